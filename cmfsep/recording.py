@@ -1,0 +1,72 @@
+"""Audio that can be read in blocks, as often as needed, whether it lies in a file or in memory."""
+
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cmfsep.errors import CmfsepError
+
+Block = NDArray[np.float32]  # (samples, channels), finite
+Progress = Callable[[float], None]  # called with the fraction of the work that is done
+
+BLOCK_BYTES = 1 << 20
+MAX_CHANNELS = 64
+MAX_RATE = 768_000
+MAX_AMPLITUDE = 1e30  # leaves float32 room for the sums that a Fourier transform takes
+
+
+class Recording(Protocol):
+    @property
+    def name(self) -> str:
+        """What error messages call it."""
+
+    @property
+    def rate(self) -> int: ...
+
+    @property
+    def channels(self) -> int: ...
+
+    @property
+    def length(self) -> int:
+        """In samples a channel."""
+
+    def blocks(self) -> Iterator[Block]:
+        """All `length` samples from the start, or a CmfsepError. Never fewer in silence."""
+
+
+def block_length(channels: int) -> int:
+    return BLOCK_BYTES // (4 * channels)
+
+
+def check_shape(name: str, rate: int, channels: int) -> None:
+    if not 1 <= rate <= MAX_RATE:
+        raise CmfsepError(f"{name}: the sample rate is {rate} Hz; expected 1 to {MAX_RATE}")
+    if not 1 <= channels <= MAX_CHANNELS:
+        raise CmfsepError(f"{name}: has {channels} channels; expected 1 to {MAX_CHANNELS}")
+
+
+class ArrayRecording:
+    """An array of shape (samples,) or (samples, channels) as a Recording."""
+
+    def __init__(self, audio: ArrayLike, rate: int, name: str) -> None:
+        samples = np.asarray(audio)
+        if samples.ndim not in (1, 2) or samples.dtype.kind not in "fi" or not samples.size:
+            raise CmfsepError(
+                f"{name}: is a {samples.dtype} array of shape {samples.shape}; "
+                "expected floats or signed integers of shape (samples,) or (samples, channels)"
+            )
+        if rate != int(rate):
+            raise CmfsepError(f"{name}: the sample rate is {rate} Hz; expected a whole number")
+        self.samples = samples.reshape(len(samples), -1)
+        self.name, self.rate = name, int(rate)
+        self.length, self.channels = self.samples.shape
+        check_shape(name, self.rate, self.channels)
+        if not -MAX_AMPLITUDE <= float(samples.min()) <= float(samples.max()) <= MAX_AMPLITUDE:
+            raise CmfsepError(f"{name}: holds NaN, infinity or samples past {MAX_AMPLITUDE:g}; expected audio")
+
+    def blocks(self) -> Iterator[Block]:
+        step = block_length(self.channels)
+        for start in range(0, self.length, step):
+            yield self.samples[start : start + step].astype(np.float32)
