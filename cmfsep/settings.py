@@ -1,5 +1,6 @@
 """The choices that a separation offers. Free of NumPy, so that the command line can list them quickly."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -49,3 +50,19 @@ class Settings:
         check_choice("resynthesis", self.resynthesis, Resynthesis)
         if self.components is not None and not 2 <= self.components <= MAX_COMPONENTS:
             raise CmfsepError(f"{self.components} components were asked for; expected 2 to {MAX_COMPONENTS}")
+
+
+def stem_names(trained: Sequence[str], settings: Settings) -> list[str]:
+    """The stems that separating with these trained sources gives, in order."""
+    if settings.components is not None:
+        if trained or settings.other:
+            raise CmfsepError("no-train learns everything from the mixture; give it no bases and no catch-all")
+        digits = len(str(settings.components))
+        return [f"component-{number:0{digits}}" for number in range(1, settings.components + 1)]
+    if not trained:
+        raise CmfsepError("no bases were given; train a source first, or ask for no-train components")
+    if len(trained) > 1 and not settings.other:
+        return list(trained)
+    if OTHER in (name.lower() for name in trained):
+        raise CmfsepError(f"a source is named {OTHER!r}, which is the catch-all's name; rename its bases")
+    return [*trained, OTHER]
