@@ -1,0 +1,155 @@
+"""Pictures of audio, bases and scores. Drawing needs the plot extra; collecting a Spectrogram does not."""
+
+import warnings
+from collections.abc import Mapping
+from itertools import cycle
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from cmfsep.errors import import_extra
+from cmfsep.recording import Block
+
+Destination = str | Path | BinaryIO
+Curves = Mapping[str, Mapping[float, float]]  # label -> TMR -> score
+
+COLUMNS = 1200  # about one a pixel
+RANGE_DB = 70
+WINDOW_SECONDS = 0.032
+_COLOURS = "magma"
+_DPI = 110
+_FLOOR = 1e-100  # keeps the logarithm of silence finite
+
+
+class Spectrogram:
+    """The power of `length` samples, averaged into at most COLUMNS columns as its blocks arrive."""
+
+    def __init__(self, rate: int, length: int) -> None:
+        self.rate, self.length = rate, length
+        size = 1 << max(4, round(np.log2(WINDOW_SECONDS * rate)))
+        self._window = np.hanning(size + 1)[:-1]
+        self._hop = min(max(length // COLUMNS, size // 8), size // 2)
+        self._frames = max(1, -(-length // self._hop))
+        self._power = np.zeros((min(self._frames, COLUMNS), size // 2 + 1))
+        self._counts = np.zeros(len(self._power))
+        self._pending: NDArray[np.float64] | None = None
+        self._received = self._done = 0
+
+    def add(self, block: Block) -> None:
+        """Take the next samples, of shape (samples,) or (samples, channels)."""
+        block = block[:, None] if block.ndim == 1 else block
+        size = len(self._window)
+        margin = np.zeros((size // 2, block.shape[1]))  # centres frame n on sample n × hop
+        self._received += len(block)
+        head = margin if self._pending is None else self._pending
+        audio = np.concatenate([head, block, margin if self._received >= self.length else margin[:0]])
+        count = max(0, min((len(audio) - size) // self._hop + 1, self._frames - self._done))
+        if count:
+            frames = sliding_window_view(audio, size, axis=0)[:: self._hop][:count]
+            # Channels add as powers, so that antiphase does not cancel.
+            power = np.mean(np.abs(np.fft.rfft(frames * self._window)) ** 2, axis=1)
+            columns = np.arange(self._done, self._done + count) * len(self._power) // self._frames
+            columns, starts, counts = np.unique(columns, return_index=True, return_counts=True)
+            self._power[columns] += np.add.reduceat(power, starts)
+            self._counts[columns] += counts
+        self._done += count
+        self._pending = audio[count * self._hop :].copy()
+
+    def decibels(self) -> NDArray[np.float64]:
+        """Shape (bins, columns). A full-scale sine reads 0 dB."""
+        power = self._power.T / np.maximum(self._counts, 1) / (self._window.sum() / 2) ** 2
+        return np.asarray(10 * np.log10(power + _FLOOR))
+
+
+def require() -> None:
+    """Fail now, and not after long work, if the plot extra is missing."""
+    import_extra("matplotlib", "plot")
+
+
+def save_spectrograms(spectrograms: Mapping[str, Spectrogram], path: Destination) -> None:
+    """Write a PNG with one titled panel for each spectrogram, all on one colour scale."""
+    figure = new_figure(10, 0.5 + 1.9 * len(spectrograms))
+    panels = figure.subplots(len(spectrograms), sharex=True, squeeze=False)[:, 0]
+    top = max(spectrogram.decibels().max() for spectrogram in spectrograms.values())
+    for panel, (title, spectrogram) in zip(panels, spectrograms.items(), strict=True):
+        image = _draw(
+            panel, spectrogram.decibels(), spectrogram.length / spectrogram.rate, spectrogram.rate, top
+        )
+        panel.set_title(_literal(title), loc="left")
+    panels[-1].set_xlabel("Time (s)")
+    figure.colorbar(image, ax=panels, label="dB", aspect=12 * len(panels), pad=0.015)
+    save(figure, path)
+
+
+def save_thumbnail(spectrogram: Spectrogram, top: float, path: Destination) -> None:
+    """Write one untitled panel as a small JPEG, with `top` dB as its brightest colour."""
+    # Fixed margins: a page holds dozens of these, and automatic layout would take most of its time.
+    figure = new_figure(5, 1.7, layout=None)
+    panel = figure.add_axes((0.1, 0.16, 0.88, 0.79))
+    _draw(panel, spectrogram.decibels(), spectrogram.length / spectrogram.rate, spectrogram.rate, top)
+    panel.xaxis.set_major_formatter("{x:g} s")
+    save(figure, path, "jpeg")
+
+
+def save_bases(spectra: NDArray[np.floating], rate: int, title: str, path: Destination) -> None:
+    """Write a PNG of magnitude spectra of shape (bases, bins), side by side and each at its own peak."""
+    shown = np.abs(spectra[:: -(-len(spectra) // (4 * COLUMNS))]).astype(np.float64)
+    decibels = 20 * np.log10(shown / (shown.max(axis=1, keepdims=True) + _FLOOR) + _FLOOR)
+    figure = new_figure(10, 4)
+    panel = figure.subplots()
+    image = _draw(panel, decibels.T, len(spectra), rate, 0)
+    panel.set_title(_literal(title), loc="left")
+    panel.set_xlabel("Basis")
+    panel.locator_params(axis="x", integer=True)
+    figure.colorbar(image, label="dB under each basis's peak", pad=0.015)
+    save(figure, path)
+
+
+def save_curves(curves: Curves, score: str, path: Destination) -> None:
+    """Write a PNG of one score against TMR, with a line for each label."""
+    figure = new_figure(9, max(3.8, 0.5 + 0.22 * len(curves)))
+    panel = figure.subplots()
+    lines = []
+    for curve, marker in zip(curves.values(), cycle("osD^vPX")):  # 7 markers × 10 colours: 70 looks
+        lines += panel.plot(*zip(*sorted(curve.items()), strict=True), marker=marker, markersize=5)
+    tmrs = sorted({tmr for curve in curves.values() for tmr in curve})
+    if len(tmrs) <= 12:
+        panel.set_xticks(tmrs)
+    panel.set(xlabel="Target-to-masker ratio (dB)", ylabel=score)
+    panel.grid(alpha=0.3)
+    figure.legend(lines, map(_literal, curves), loc="outside right upper", frameon=False)
+    save(figure, path)
+
+
+def new_figure(width: float, height: float, layout: str | None = "constrained") -> Any:
+    """A Matplotlib figure, sized in inches, that needs no display and leaves pyplot's state alone."""
+    return import_extra("matplotlib.figure", "plot").Figure((width, height), dpi=_DPI, layout=layout)
+
+
+def save(figure: Any, path: Destination, format: str = "png") -> None:
+    with warnings.catch_warnings():
+        # A name in a script that the font lacks is drawn as boxes, which is warning enough.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(path, format=format)
+
+
+def _draw(panel: Any, decibels: NDArray[np.float64], width: float, rate: int, top: float) -> Any:
+    top = max(top, 10 * np.log10(_FLOOR) + RANGE_DB)  # or silence would be the brightest colour
+    panel.set_ylabel("kHz")
+    return panel.imshow(
+        np.maximum(decibels, top - RANGE_DB),
+        origin="lower",
+        aspect="auto",
+        extent=(0, width, 0, rate / 2000),
+        cmap=_COLOURS,
+        vmin=top - RANGE_DB,
+        vmax=top,
+    )
+
+
+def _literal(name: str) -> str:
+    """A user's name for something, safe from mathtext and from bytes that are not UTF-8."""
+    return name.encode(errors="replace").decode().replace("$", r"\$")
