@@ -87,9 +87,8 @@ def atomic_outputs(paths: Iterable[StrPath], inputs: Iterable[StrPath] = ()) -> 
         if isinstance(error, OSError):
             name = dict(zip(map(str, temporaries), names, strict=True)).get(str(error.filename))
             if error.errno in _NO_ROOM:
-                raise CmfsepError(
-                    f"{name or names[0]}: cannot be written ({error.strerror}); free some space or write elsewhere"
-                ) from error
+                fault = f"{name or names[0]}: cannot be written ({error.strerror})"
+                raise CmfsepError(f"{fault}; free some space or write elsewhere") from error
             if name:
                 raise CmfsepError(f"{name}: cannot be written ({error.strerror})") from error
         raise

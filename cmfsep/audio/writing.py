@@ -142,7 +142,7 @@ class _Flac:
                 )
             except soundfile.LibsndfileError as error:
                 raise CmfsepError(
-                    f"{name}: FLAC cannot hold {channels} channels at {rate} Hz; write it with --format pcm{bits}"
+                    f"{name}: FLAC cannot hold {channels} channels at {rate} Hz; use --format pcm{bits}"
                 ) from error
 
     def write(self, samples: np.ndarray) -> None:
