@@ -26,6 +26,14 @@ def describe(error: Exception) -> str:
     return text.replace("\n", "\\n").replace("\r", "\\r")
 
 
+def short_name(path: StrPath) -> str:
+    """What outputs are named after: a file's name without its folder and suffix."""
+    path = Path(path)
+    if os.fspath(path) == STDIN:
+        return "stdin"
+    return path.stem if path.stem.strip(".") else path.name  # "...wav" must not name the folder ".."
+
+
 def identity(path: StrPath) -> tuple[int, int] | None:
     """What all names and links of one file have in common; None if there is no such file."""
     try:
@@ -105,7 +113,7 @@ def _make_folder(folder: Path, made: list[Path]) -> None:
     if folder.is_file():
         raise CmfsepError(f"{folder}: is a file; expected a folder to write into")
     _make_folder(folder.parent, made)
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)  # a job that failed may have just removed the parent
     made.append(folder)
 
 

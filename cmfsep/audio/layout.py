@@ -153,10 +153,10 @@ def _ogg_end(peek: Peek, at: int, size: int) -> int:
     """The end of the first stream's unbroken row of pages (RFC 3533). The decoder skips a bad page."""
     expected = None
     while len(header := peek(at, 27)) == 27:
-        magic, flags, serial, number, checksum, segments = struct.unpack("<4sxB8xII4sB", header)
+        magic, flags, serial, number, checksum = struct.unpack("<4sxB8xII4sx", header)
         if magic != b"OggS" or expected not in (None, (serial, number)):
             return at
-        length = 27 + segments + sum(peek(at + 27, segments))
+        length = 27 + header[26] + sum(peek(at + 27, header[26]))
         if at + length > size:
             return at + length
         # Ogg's CRC is zlib's with the bits of each byte mirrored, and no inversion at either end.
@@ -170,7 +170,7 @@ def _ogg_end(peek: Peek, at: int, size: int) -> int:
     return at + 27
 
 
-# In kbit/s, for MPEG-1 and for the later versions, by the header's layer bits (1 is layer III, 2 is layer II).
+# In kbit/s, by whether it is MPEG-1 and by the layer bits (1 is layer III, 2 is layer II).
 _LOW_BITRATES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
 _BITRATES = {
     (True, 1): (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320),

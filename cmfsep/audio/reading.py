@@ -99,7 +99,7 @@ class _AudioFile:
     @contextmanager
     def _spool(self) -> Iterator[BinaryIO]:
         """Make the source a temporary file, holding what is written to the one yielded."""
-        file = self._stack.enter_context(tempfile.TemporaryFile(buffering=0))
+        file = self._stack.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
         try:
             with os.fdopen(os.dup(file.fileno()), "wb") as buffered:
                 yield buffered

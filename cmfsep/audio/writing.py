@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from cmfsep.audio.reading import open_audio
 from cmfsep.errors import CmfsepError
 from cmfsep.files import StrPath
-from cmfsep.formats import AudioFormat
+from cmfsep.formats import BITS, AudioFormat
 from cmfsep.settings import check_choice
 
 MAX_RIFF_BYTES = 0xFFFF_FFFE
@@ -38,7 +38,7 @@ class AudioWriter:
         check_choice("format", format, AudioFormat)
         self._name = str(name or file)
         self._channels = channels
-        self._bits = 32 if format == "float" else int(format[-2:])
+        self._bits = BITS[format]
         self._sink: _Wav | _Flac
         if not format.startswith("flac"):
             self._sink = _Wav(file, rate, channels, self._bits)

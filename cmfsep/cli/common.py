@@ -5,15 +5,20 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from typing import get_args
 
 import click
 
-from cmfsep.files import StrPath, describe
+from cmfsep.files import STDIN, StrPath, describe
+from cmfsep.formats import AudioFormat
 
 # click checks nothing, because a missing file is bad I/O (exit 1) and not bad usage (exit 2).
 PATH = click.Path(path_type=Path, readable=False)
 
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print no progress and no written paths.")
+
+FORMATS = click.Choice(get_args(AudioFormat))
+FORMAT_HELP = "32-bit float WAV, PCM WAV, or FLAC of 16 or 24 bits. Audio that would clip is refused."
 
 
 @contextmanager
@@ -46,3 +51,8 @@ def print_paths(paths: Iterable[StrPath], quiet: bool = False) -> None:
 
 def print_error(error: Exception | str) -> None:
     print_line(f"cmfsep: {error if isinstance(error, str) else describe(error)}", err=True)
+
+
+def check_stdin_once(paths: Iterable[Path]) -> None:
+    if sum(os.fspath(path) == STDIN for path in paths) > 1:
+        raise click.UsageError("Standard input (-) can be read only once.")
