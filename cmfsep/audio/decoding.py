@@ -47,17 +47,21 @@ class Decoder:
     """
 
     def __init__(self, source: Source) -> None:
-        self.source = source
+        self.source, self.done = source, 0
         with source.lock:
             source.file.seek(0)
             self.sound = _Forward(os.dup(source.file.fileno()))
             self.offset = source.file.tell()
 
     def read(self, length: int) -> Block:
+        # Asked for more, FLAC would decode past the header's length, drop that, and seem to have read it.
+        if self.sound.format == "FLAC":
+            length = min(length, self.sound.frames - self.done)
         with self.source.lock:
             self.source.file.seek(self.offset)
             block: Block = self.sound.read(length, "float32", always_2d=True)
             self.offset = self.source.file.tell()
+        self.done += len(block)
         return block
 
     def position(self) -> int:

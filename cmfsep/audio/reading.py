@@ -25,6 +25,7 @@ from cmfsep.files import STDIN, StrPath
 from cmfsep.recording import MAX_AMPLITUDE, Block, Recording, block_length, check_shape
 
 KEEP_BYTES = 16 << 20  # audio up to this size stays in memory, and is decoded only that once
+RECOUNT_BYTES = 64 << 20  # a FLAC file up to this size is read to its end, whatever its header says
 
 
 @contextmanager
@@ -54,7 +55,7 @@ class _AudioFile:
         self.name = "standard input" if os.fspath(path) == STDIN else os.fspath(path)
         self._source = self._open()
         self._layout = self._check_layout()
-        self._hide_tags()
+        self._copy_if_needed()
         self.length = 0
         self._kept: list[Block] = []
         for block in self._decode():
@@ -128,15 +129,22 @@ class _AudioFile:
             raise self._unread(layout, layout.stray)
         return layout
 
-    def _hide_tags(self) -> None:
-        """Give the decoder a copy without the tags that it would trip over, or take for samples."""
+    def _copy_if_needed(self) -> None:
+        """Give the decoder a copy without what it would trip over, take for samples, or stop short at."""
         source, layout = self._source, self._layout
         knows_its_end = layout.kind in ("WAV", "AIFF", "CAF")  # and may need a chunk that comes after
         end = source.size if knows_its_end else layout.end
-        self._shift = 0
-        if layout.kind != "MP3" and (layout.start, end) != (0, source.size):
+        tagged = layout.kind != "MP3" and (layout.start, end) != (0, source.size)
+        # The FLAC decoder reads ahead, so its position would hide a length that is a few frames too small.
+        recount = layout.kind == "FLAC" and source.size <= RECOUNT_BYTES
+        self._shift = self._promised = 0
+        if tagged or recount:
             with self._spool() as spool:
                 source.copy(layout.start, end, spool)
+                if recount:  # the length is the low 36 of these bits, and 0 stands for unknown
+                    high, self._promised = divmod(int.from_bytes(source.peek(layout.start + 21, 5)), 1 << 36)
+                    spool.seek(21)
+                    spool.write((high << 36).to_bytes(5))
             self._shift = layout.start
 
     def _decode(self) -> Iterator[Block]:
@@ -160,7 +168,7 @@ class _AudioFile:
             except LibsndfileError as error:
                 cause = f"is damaged or cut short ({error.error_string.removeprefix('Error : ').rstrip('.')})"
                 raise self._refusal(cause, "copy it again, or keep what can be read") from error
-            promised, position = decoder.sound.frames, decoder.position() + self._shift
+            promised, position = self._promised or decoder.sound.frames, decoder.position() + self._shift
         if done < promised < UNKNOWN_LENGTH:
             raise self._refusal(
                 f"is damaged or cut short: it gives {done:,} samples and promises {promised:,}",
