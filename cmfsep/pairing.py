@@ -1,17 +1,16 @@
 """Find which stem files go with which references, mixtures and transcripts."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
+from cmfsep.batch.plan import REMIX
 from cmfsep.errors import CmfsepError
 from cmfsep.files import identity
+from cmfsep.formats import AUDIO_SUFFIXES
 from cmfsep.scoring import pair_names
 from cmfsep.settings import OTHER
-
-AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".caf", ".w64", ".au", ".sph"}
-REMIX = "remix"  # what `separate` calls the stems mixed again, which is no source
 
 
 @dataclass(frozen=True)
@@ -36,27 +35,28 @@ class Layout:
     transcripts: Path | None = None
     renames: Mapping[str, str] = field(default_factory=dict)  # a stem's name -> its reference's
     skip_unpaired: bool = False
+    _listings: dict[Path, dict[str, Path]] = field(default_factory=dict, init=False)  # of mixtures, by name
 
     def folders(self) -> list[tuple[Path, Path]]:
         """Each mixture's folder of stems and folder of references. In a batch, one may be missing."""
-        stems, truths = _subfolders(self.estimates), _subfolders(self.references)
-        for folder, inside in (self.estimates, stems), (self.references, truths):
-            if not inside and not self._sources(folder):
-                raise CmfsepError(
-                    f"{folder}: holds no audio; expected a file a source, or a folder a mixture"
-                )
         flat_stems, flat_truths = self._sources(self.estimates), self._sources(self.references)
-        if flat_stems and flat_truths and (flat_stems.keys() & flat_truths.keys() or not stems & truths):
+        if flat_stems.keys() & flat_truths.keys():
             return [(self.estimates, self.references)]
-        if flat_stems and not stems & truths:
-            return [(self.estimates, self.references / self.estimates.resolve().name)]
-        if flat_truths and not stems & truths:
-            if len(stems) > 1:
+        stems, truths = _subfolders(self.estimates), _subfolders(self.references)
+        for folder, holds in (self.estimates, flat_stems or stems), (self.references, flat_truths or truths):
+            if not holds:
+                raise CmfsepError(f"{folder}: holds no audio; expected a file for each source")
+        if not stems & truths:
+            if flat_stems:
+                inside = "" if flat_truths else self.estimates.resolve().name
+                return [(self.estimates, self.references / inside)]
+            if flat_truths and len(stems) == 1:
+                return [(self.estimates / stems.pop(), self.references)]
+            if flat_truths:
                 raise CmfsepError(
                     f"{self.references}: holds the references of one mixture, but {self.estimates} holds "
                     f"the stems of {len(stems)}; name one folder of stems, or give each its own references"
                 )
-            return [(self.estimates / stems.pop(), self.references)]
         names = sorted(stems & truths if self.skip_unpaired and stems & truths else stems | truths)
         if len(names) > 1 and self.mixture and not self.mixture.is_dir():
             raise CmfsepError(f"{self.mixture}: is not a folder; a batch needs the folder of its mixtures")
@@ -67,7 +67,9 @@ class Layout:
         for folder, partner, kind in (stems, truths, "stems"), (truths, stems, "references"):
             if not folder.is_dir():
                 raise CmfsepError(f"{folder}: is missing; expected the {kind} that go with {partner}")
-        name = stems.resolve().name if stems == self.estimates else stems.name
+        name = (
+            stems.resolve().name if stems == self.estimates else stems.relative_to(self.estimates).as_posix()
+        )
         estimates, references = self._sources(stems), self._sources(truths)
         renames = {
             stem: truth for stem, truth in self.renames.items() if stem in estimates and truth in references
@@ -90,21 +92,27 @@ class Layout:
             if not more
             and (path := self._transcript(name, references[truth], truth if stem == OTHER else stem))
         }
-        mixture = self.mixture
-        if mixture and mixture.is_dir():
-            if name not in self._mixtures:
-                raise CmfsepError(f"{mixture}: holds no mixture named {name!r}, which {stems} came from")
-            mixture = self._mixtures[name]
+        mixture = self._find_mixture(Path(name))
         return Case(name, {stem: estimates[stem] for stem in pairs}, references, pairs, mixture, transcripts)
 
-    @cached_property
-    def _mixtures(self) -> dict[str, Path]:
-        return _by_name(_audio_files(self.mixture)) if self.mixture else {}
+    def _find_mixture(self, name: Path) -> Path | None:
+        if not self.mixture or not self.mixture.is_dir():
+            return self.mixture
+        folder = self.mixture / name.parent
+        if folder not in self._listings:
+            self._listings[folder] = _by_name(_audio_files(folder))
+        if name.name not in self._listings[folder]:
+            raise CmfsepError(
+                f"{folder}: holds no mixture named {name.name!r}; expected the one that was separated"
+            )
+        return self._listings[folder][name.name]
 
     def _sources(self, folder: Path) -> dict[str, Path]:
         """A mixture that was saved beside its sources is not one of them."""
-        mixture = self.mixture and identity(self.mixture)
-        return _by_name([path for path in _audio_files(folder) if not mixture or identity(path) != mixture])
+        paths = _audio_files(folder)
+        if self.mixture and identity(self.mixture.parent) == identity(folder):
+            paths = [path for path in paths if path.name != self.mixture.name]
+        return _by_name(paths)
 
     def _transcript(self, mixture: str, reference: Path, source: str) -> Path | None:
         folders = [self.transcripts / mixture, self.transcripts] if self.transcripts else [reference.parent]
@@ -112,16 +120,19 @@ class Layout:
         return next(filter(Path.is_file, paths), None)
 
 
-def _visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-
-
 def _audio_files(folder: Path) -> list[Path]:
-    return [path for path in _visible(folder) if path.suffix.lower() in AUDIO_SUFFIXES and not path.is_dir()]
+    paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    return [path for path in paths if path.suffix.lower() in AUDIO_SUFFIXES and not path.is_dir()]
 
 
 def _subfolders(folder: Path) -> set[str]:
-    return {path.name for path in _visible(folder) if path.is_dir() and _audio_files(path)}
+    """Those that hold audio, at any depth, as `separate --recursive` makes them."""
+    found = set()
+    for parent, names, _ in os.walk(folder):
+        names[:] = [name for name in names if not name.startswith(".")]
+        paths = (Path(parent, name) for name in names)
+        found |= {path.relative_to(folder).as_posix() for path in paths if _audio_files(path)}
+    return found
 
 
 def _by_name(paths: list[Path]) -> dict[str, Path]:

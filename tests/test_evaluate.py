@@ -84,6 +84,15 @@ def test_a_batch(cli, batch):
     assert rows(cli("evaluate", "stems/m2", "--references", "truth", *options)) == scored[2:]
 
 
+def test_a_batch_in_nested_folders(cli, batch, lay_out):
+    lay_out("stems/day/m1", anna=A + 0.01 * C, ben=C)
+    lay_out("truth/day/m1", anna=A, ben=C)
+    lay_out("mixtures/day", m1=A + C)
+    scored = rows(cli("evaluate", "stems", "--references", "truth", "--mixture", "mixtures", "--json"))
+    gains = {row["mixture"]: round(row["si_sdr_improvement"]) for row in scored if row["source"] == "anna"}
+    assert gains == {"day/m1": 40, "m1": 20, "m2": 20}
+
+
 @pytest.mark.parametrize("fault", ["stems/m1", "truth/m1", "stems/m1/ben.wav", "mixtures/m1.wav"])
 def test_a_batch_names_a_bad_mixture_and_goes_on(cli, batch, tmp_path, fault):
     shutil.move(fault, tmp_path / "gone")

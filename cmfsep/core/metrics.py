@@ -76,7 +76,7 @@ def _dot(a: Floats, b: Floats) -> Floats:
 
 
 def _with_history(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """Put the previous TAPS − 1 samples before the references, and end with silence for filters to ring in."""
+    """Put the previous TAPS − 1 samples before the references, and end on silence, where filters ring."""
     rest = iter(chunks)
     first = next(rest)
     silent_estimates, silent_references = (np.zeros((*part.shape[:2], TAPS - 1)) for part in first)
