@@ -40,3 +40,21 @@ def write_audio(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def quick_bases(cli, sample_data, tmp_path_factory):
+    """The options that make `separate` split allison from carlo, quickly rather than well."""
+    folder, options = tmp_path_factory.mktemp("bases"), ["--effort", "fast"]
+    for name in ("allison", "carlo"):
+        result = cli("train", sample_data / name / "train.flac", "--end", 4, "-o", folder / f"{name}.npz")
+        assert result.exit_code == 0, result.stderr
+        options += ["-b", folder / f"{name}.npz"]
+    return options
+
+
+@pytest.fixture(scope="session")
+def two_voices(sample_data):
+    """A second of both voices at once, at 16 kHz."""
+    clips = [sample_data / name / "test-1.flac" for name in ("allison", "carlo")]
+    return sum(soundfile.read(clip, start=16000, frames=16000, dtype="float32")[0] for clip in clips) / 2

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def read_list(path: Path) -> list[Path]:
     """The paths in a text file, one a line, as they would be typed in the current folder."""
     piped = os.fspath(path) == STDIN
     name = "standard input" if piped else path
-    text = (sys.stdin.buffer.read() if piped else path.read_bytes()).decode("utf-8-sig", "surrogateescape")
+    text = os.fsdecode((sys.stdin.buffer.read() if piped else path.read_bytes()).removeprefix(BOM_UTF8))
     if "\0" in text:
         raise CmfsepError(f"{name}: is UTF-16 or not text; expected one path a line, saved as UTF-8")
     paths = []

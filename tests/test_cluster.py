@@ -1,0 +1,71 @@
+"""`--scheduler`, on a real Dask cluster that listens on loopback only."""
+
+import json
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from separating import CMFSEP, contents, started, wait_for
+
+from cmfsep.audio import read_audio
+from cmfsep.batch import cluster
+
+pytest.importorskip("distributed")
+
+DASK = [sys.executable, "-m", "dask"]
+LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+
+
+def test_every_stem_arrives_though_a_worker_is_killed(cli, write_audio, two_voices, quick_bases, tmp_path):
+    # The first takes long enough for its worker to be killed in the middle of it.
+    for number in range(8):
+        write_audio(f"in/{number}.wav", np.tile(np.roll(two_voices, 999 * number), 1 if number else 100))
+    (tmp_path / "in" / "bad.wav").touch()
+    (home := tmp_path / "cluster").mkdir()
+    out, found = tmp_path / "out", home / "scheduler.json"
+
+    with ExitStack() as stack:
+
+        def dask(*words):
+            silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            return stack.enter_context(started(*DASK, *words, *LOOPBACK, cwd=home, **silent))
+
+        dask("scheduler", "--port", 0, "--scheduler-file", found)
+        wait_for(lambda: found.exists() and found.read_text().endswith("}"))
+        address = json.loads(found.read_text())["address"]
+        assert address.startswith("tcp://127.0.0.1:")
+        worker = ["worker", address, "--no-nanny", "--nthreads", 1, "--local-directory", home]
+        doomed = dask(*worker)
+        command = [*CMFSEP, "separate", "in", *quick_bases, "-o", "out", "--scheduler", address, "--json"]
+        client = stack.enter_context(started(*command, cwd=tmp_path))
+        wait_for(lambda: list(out.glob("0/.*.part")))
+        doomed.kill()
+        doomed.wait()
+        assert not (out / "0" / "carlo.wav").exists()
+        dask(*worker)
+        dask(*worker)
+        lines, errors = client.communicate(timeout=300)
+
+    assert client.returncode == 1 and "bad.wav: is empty" in errors and "1 of 9 mixtures failed" in errors
+    statuses = sorted((record["mixture"], record["status"]) for record in map(json.loads, lines.splitlines()))
+    assert statuses == [*((f"in/{number}.wav", "done") for number in range(8)), ("in/bad.wav", "failed")]
+    cli("separate", tmp_path / "in", *quick_bases, "-o", serial := tmp_path / "serial")
+    assert contents(out).keys() == contents(serial).keys()
+    for name in contents(serial):
+        np.testing.assert_allclose(read_audio(out / name)[0], read_audio(serial / name)[0], atol=1e-5)
+
+
+def test_a_scheduler_that_does_not_answer_is_named(
+    cli, write_audio, two_voices, quick_bases, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        result = cli(
+            "separate", write_audio("a.wav", two_voices), *quick_bases, "-o", tmp_path, "--scheduler", address
+        )
+    assert result.exit_code == 1 and result.stderr.startswith(f"cmfsep: {address}: no Dask scheduler answers")
