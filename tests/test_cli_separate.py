@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shlex
 import subprocess
 import sys
 import termios
@@ -154,10 +155,12 @@ def test_a_missing_extra_is_named_before_any_work(
         "m.wav -b a.npz --jobs 2 --scheduler x",
         "m.wav - -b a.npz --jobs 2",
         "- --list - -b a.npz",
+        "'' -b a.npz",
+        "m.wav -b a.npz -o -",
     ],
 )
 def test_bad_usage_exits_2(words, cli, out):
-    result = cli("separate", *words.split(), "-o", out)
+    result = cli("separate", "-o", out, *shlex.split(words))
     assert (result.exit_code, result.stdout) == (2, "") and "Usage:" in result.stderr
 
 

@@ -5,15 +5,23 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
 from cmfsep.files import STDIN, StrPath, describe
 from cmfsep.formats import AudioFormat
 
-# click checks nothing, because a missing file is bad I/O (exit 1) and not bad usage (exit 2).
-PATH = click.Path(path_type=Path, readable=False)
+
+class _Path(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":  # a shell variable that is not set, which would become the current folder
+            self.fail("The path is empty.", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+# click does not look at the file, because a missing one is bad I/O (exit 1) and not bad usage (exit 2).
+PATH = _Path(path_type=Path, readable=False)
 
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print no progress and no written paths.")
 

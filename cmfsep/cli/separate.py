@@ -115,6 +115,7 @@ def separate(
         no_train or rank is None, "--rank goes with --no-train; bases get their rank from `cmfsep train`."
     )
     _require(processes == 1 or not scheduler, "--jobs is for this machine; a cluster uses all its workers.")
+    _require(os.fspath(output) != STDIN, "Stems cannot go to standard output; give -o a folder.")
     check_stdin_once([*mixtures, *lists])
 
     settings = Settings(components=(rank or DEFAULT_COMPONENTS) if no_train else None, **choices)
