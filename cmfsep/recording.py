@@ -1,6 +1,6 @@
 """Audio that can be read in blocks, as often as needed, whether it lies in a file or in memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 import numpy as np
@@ -34,6 +34,10 @@ class Recording(Protocol):
 
     def blocks(self) -> Iterator[Block]:
         """All `length` samples from the start, or a CmfsepError. Never fewer in silence."""
+
+
+def no_progress(fraction: float) -> None:
+    """The callback for callers who do not watch."""
 
 
 def block_length(channels: int) -> int:
@@ -70,3 +74,38 @@ class ArrayRecording:
         step = block_length(self.channels)
         for start in range(0, self.length, step):
             yield self.samples[start : start + step].astype(np.float32)
+
+
+class Excerpt:
+    """The part of a Recording between two times, in seconds. An end past the last sample is the last sample."""
+
+    def __init__(self, whole: Recording, start: float | None, end: float | None) -> None:
+        duration = whole.length / whole.rate
+        self.whole, self.name, self.rate, self.channels = whole, whole.name, whole.rate, whole.channels
+        self.first = round(min(start or 0, duration) * whole.rate)
+        self.length = round(min(duration if end is None else end, duration) * whole.rate) - self.first
+        if self.length <= 0:
+            raise CmfsepError(f"{self.name}: lasts {duration:.3f} s, so the time range holds no audio")
+
+    def blocks(self) -> Iterator[Block]:
+        position, last = 0, self.first + self.length
+        for block in self.whole.blocks():
+            if position + len(block) > self.first:
+                yield block[max(self.first - position, 0) : last - position]
+            position += len(block)
+            if position >= last and last < self.whole.length:  # at the very end, let the reader check the file
+                return
+
+
+def windows(recording: Recording, spans: Iterable[tuple[int, int]]) -> Iterator[Block]:
+    """The samples of each (start, stop), in one pass. Spans move forward, leave no gap and may overlap."""
+    blocks = recording.blocks()
+    held, first = np.empty((0, recording.channels), np.float32), 0
+    for start, stop in spans:
+        parts, have = [held[start - first :]], first + len(held)
+        # The last span reads past the end, where a reader makes its last checks.
+        while (have < stop or stop >= recording.length) and (block := next(blocks, None)) is not None:
+            parts.append(block)
+            have += len(block)
+        held, first = np.concatenate(parts) if len(parts) > 1 else parts[0], start
+        yield held[: stop - start]

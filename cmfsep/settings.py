@@ -14,6 +14,10 @@ Method = Literal["copy", "factorize"]
 
 OTHER = "other"  # the stem that takes whatever the trained sources do not explain
 MAX_COMPONENTS = 100
+MIN_RATE = 1000  # Hz
+WINDOW, MIN_WINDOW, MAX_WINDOW = 0.064, 0.016, 0.256  # seconds
+RANK, MAX_RANK = 100, 1000  # of factorised bases
+MAX_SECONDS = 600  # of training audio that one source keeps
 
 
 def check_choice(name: str, value: object, choices: object) -> None:
@@ -50,6 +54,10 @@ class Settings:
         check_choice("resynthesis", self.resynthesis, Resynthesis)
         if self.components is not None and not 2 <= self.components <= MAX_COMPONENTS:
             raise CmfsepError(f"{self.components} components were asked for; expected 2 to {MAX_COMPONENTS}")
+
+    @property
+    def euclidean(self) -> bool:
+        return self.cost == "euclidean" or self.model == "kameoka"
 
 
 def stem_names(trained: Sequence[str], settings: Settings) -> list[str]:

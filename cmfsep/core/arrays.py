@@ -1,0 +1,47 @@
+"""Array types, and the small operations that every model needs.
+
+Spectra are (frames, bins), so that a frame is contiguous; several sources' are (sources, frames, bins).
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Real = NDArray[np.float32]
+Complex = NDArray[np.complex64]
+Indices = NDArray[np.int32]
+
+# Guards divisions. It can be absolute because audio is scaled to a peak of one before it gets here.
+TINY = np.float32(1e-15)
+
+
+def shares(amounts: Real, axis: int = 0) -> Real:
+    """Non-negative amounts as fractions that sum to one. Where all are zero, they share alike."""
+    padded = amounts + TINY
+    padded /= padded.sum(axis=axis, keepdims=True)
+    return padded
+
+
+def power(spectrum: Complex) -> Real:
+    result: Real = np.square(spectrum.real)
+    result += np.square(spectrum.imag)
+    return result
+
+
+def norms(rows: Real) -> Real:
+    result: Real = np.sqrt(np.einsum("...f,...f->...", rows, rows)) + TINY
+    return result
+
+
+def largest(values: Real, count: int) -> NDArray[np.intp]:
+    """Where the `count` largest values are along the last axis, in no particular order."""
+    count = min(count, values.shape[-1])
+    return np.argpartition(values, -count, axis=-1)[..., -count:]
+
+
+def aligned_stack(parts: list[Real]) -> Real:
+    """Concatenate into memory that starts on a cache line, so that the widest loads do not straddle two."""
+    size = sum(part.size for part in parts)
+    memory = np.empty(size + 16, np.float32)
+    start = -memory.ctypes.data % 64 // 4
+    shape = (sum(map(len, parts)), *parts[0].shape[1:])
+    return np.concatenate(parts, out=memory[start : start + size].reshape(shape))

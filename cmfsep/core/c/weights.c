@@ -1,0 +1,106 @@
+/* Multiplicative steps on each frame's own short list of bases.
+ *
+ * bases: (rows, bands). target: (frames, bands). chosen, weights, costs: (frames, places).
+ */
+
+#include "simd.h"
+
+/* The places still in use, padded to a multiple of four with a spare one whose weight is zero. */
+typedef struct {
+    const float **rows;
+    float *weights, *costs;
+    int32_t *places;
+    long count;
+} Active;
+
+INLINE void pad(Active *active, const float *bases) {
+    for (long i = active->count; i % 4; i++)
+        active->rows[i] = bases, active->weights[i] = 0, active->costs[i] = 1;
+}
+
+INLINE void rebuild(const Active *active, float *model, long bands) {
+    memset(model, 0, bands * sizeof(float));
+    for (long i = 0; i < active->count; i += 4) add_scaled4(model, active->weights + i, active->rows + i, bands);
+}
+
+/* w *= (B . target/model / cost)^2, then rescaled so that cost . w is the target's sum, as at the optimum.
+ * A weight that is falling and explains less than `least` is dropped. */
+INLINE void kl_step(Active *active, const float *target, float total, float *model, long bands, float least) {
+    float ratio[bands] ALIGNED, spent = 0;
+    SIMD for (long f = 0; f < bands; f++) ratio[f] = target[f] / (model[f] + 1e-7f * total), model[f] = 0;
+    long kept = 0;
+    for (long i = 0; i < active->count; i += 4) {
+        float gain[4], *weights = active->weights + i, *costs = active->costs + i;
+        dot4(active->rows + i, ratio, bands, gain);
+        for (int k = 0; k < 4; k++) {
+            gain[k] /= costs[k];
+            weights[k] *= gain[k] * gain[k];
+            weights[k] = weights[k] * costs[k] > (gain[k] < 1 ? least : 0) ? weights[k] : 0;
+        }
+        add_scaled4(model, weights, active->rows + i, bands);
+    }
+    for (long i = 0; i < active->count; i++) {
+        spent += active->weights[i] * active->costs[i];
+        active->rows[kept] = active->rows[i], active->places[kept] = active->places[i];
+        active->weights[kept] = active->weights[i], active->costs[kept] = active->costs[i];
+        kept += active->weights[i] > 0;
+    }
+    active->count = kept;
+    float scale = total / (spent + 1e-7f * total);
+    SIMD for (long i = 0; i < kept; i++) active->weights[i] *= scale;
+    SIMD for (long f = 0; f < bands; f++) model[f] *= scale;
+}
+
+/* w *= B . target / (B . model + cost), where the cost is the sparsity penalty alone. */
+INLINE void euclidean_step(Active *active, const float *target, float *model, long bands, float least) {
+    for (long i = 0; i < active->count; i += 4) {
+        float want[4], have[4];
+        dot4(active->rows + i, target, bands, want);
+        dot4(active->rows + i, model, bands, have);
+        for (int k = 0; k < 4; k++) {
+            float weight = active->weights[i + k] * want[k] / (have[k] + active->costs[i + k] + 1e-30f);
+            active->weights[i + k] = weight > 1e-6f * least ? weight : 0;
+        }
+    }
+    rebuild(active, model, bands);
+}
+
+/* Returns the multiplications done. */
+KERNEL long refine(long frames, const float *target, const int32_t *chosen, float *weights, const float *costs,
+                   long places, const float *bases, long bands, long steps, long euclidean, float neglect) {
+    const float *rows[places + 4];
+    float values[places + 4], prices[places + 4], model[bands] ALIGNED;
+    int32_t origins[places + 4];
+    long work = 0;
+    for (long t = 0; t < frames; t++, target += bands, chosen += places, weights += places, costs += places) {
+        Active active = {rows, values, prices, origins, 0};
+        float total = 0;
+        for (long f = 0; f < bands; f++) total += target[f];
+        for (long m = 0; m < places; m++) {
+            long i = active.count;
+            rows[i] = bases + chosen[m] * bands, values[i] = weights[m], prices[i] = costs[m], origins[i] = m;
+            active.count += weights[m] > 0 && total > 1e-20f;
+            weights[m] = 0;
+        }
+        pad(&active, bases);
+        rebuild(&active, model, bands);
+        for (long s = 0; s < steps && active.count; s++) {
+            work += (euclidean ? 3 : 2) * active.count * bands;
+            if (euclidean) euclidean_step(&active, target, model, bands, neglect * total);
+            else kl_step(&active, target, total, model, bands, neglect * total);
+            pad(&active, bases);
+        }
+        for (long i = 0; i < active.count; i++) weights[origins[i]] = values[i];
+    }
+    return work;
+}
+
+/* model (frames, bands) += the weighted bases of columns first..last. */
+KERNEL long combine(long frames, float *model, const int32_t *chosen, const float *weights, long places,
+                    long first, long last, const float *bases, long bands) {
+    long work = 0;
+    for (long t = 0; t < frames; t++)
+        for (long m = t * places + first; m < t * places + last; m++)
+            if (weights[m] > 0) add_scaled(model + t * bands, weights[m], bases + chosen[m] * bands, bands), work += bands;
+    return work;
+}

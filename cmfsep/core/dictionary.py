@@ -1,0 +1,146 @@
+"""Every source's bases, laid out on one mixture's frequency grid for the solver."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from cmfsep.core.arrays import Complex, Indices, Real, aligned_stack, norms, power
+from cmfsep.core.bands import Bands
+from cmfsep.core.stft import Stft
+
+QUIET_DB = 40  # training frames this far under the loud ones are pauses, not the source
+PHASE_HZ = 1250  # above this, no two utterances repeat a waveform closely enough to learn from
+SPARSITY = 1.5  # the penalty on a weight, beside the 5 to 15 that its basis costs in the KL divergence
+PADDING = 4  # silent atoms around each run of frames, so that an atom's neighbours always exist
+CHUNK_BYTES = 1 << 21
+FIT = (128, 32)
+COARSE = (2, 48, 16)
+DETAIL = (256, 64)
+
+
+class Grid:
+    """The bins that the bases cover, and the three resolutions at which magnitudes are modelled."""
+
+    def __init__(self, bins: int, spacing: float) -> None:
+        self.bins, self.spacing = bins, spacing
+
+        def below(hz: float) -> int:
+            return round(hz / spacing / 16) * 16 or 16
+
+        self.detail = Bands.graded(np.arange(bins), bins, width=1, even=below(DETAIL[0] * 15.625), growing=DETAIL[1])
+        self.fit = Bands.graded(self.detail.edges, bins, width=1, even=below(FIT[0] * 15.625), growing=FIT[1])
+        self.coarse = Bands.graded(self.detail.edges, bins, width=COARSE[0], even=below(COARSE[1] * 15.625), growing=COARSE[2])
+        self.fit_roots = np.sqrt(self.fit.pool(self.detail.pool(np.ones(bins, np.float32))))
+        self.low = min(below(PHASE_HZ), self.detail.plain)  # bins in which phase is learned
+
+
+@dataclass(frozen=True)
+class Source:
+    """Bases of one source.
+
+    spectra: (bases, detail bands), of unit L2 norm before pooling.
+    loudness: (bases,), the log of each one's level against the source's, or NaN where it has none.
+    atoms: (rows, 2, low bins), complex training frames of unit norm: real parts, then imaginary parts.
+    links: (bases, any number), the atoms that stand for each basis.
+    """
+
+    spectra: Real
+    loudness: Real
+    atoms: Real
+    links: Indices
+
+
+def audible(energy: Real) -> np.typing.NDArray[np.bool_]:
+    """Which frames hold the source and not a pause."""
+    loud = np.percentile(energy[energy > energy.max() * 1e-8], 95) if energy.any() else 0
+    return np.asarray(energy > loud * 10 ** (-QUIET_DB / 10))
+
+
+def as_atoms(frames: Complex) -> Real:
+    atoms = np.zeros((len(frames) + 2 * PADDING, 2, frames.shape[1]), np.float32)
+    unit = frames / (np.sqrt(power(frames).sum(axis=1, keepdims=True)) + np.float32(1e-12))
+    atoms[PADDING:-PADDING, 0], atoms[PADDING:-PADDING, 1] = unit.real, unit.imag
+    return atoms
+
+
+def copy_frames(audio: Real, stft: Stft, grid: Grid, stride: int, offset: int) -> Source:
+    """Copy-to-train: every `stride`th audible frame is a basis, and every frame an atom."""
+    frames = stft.frames(audio)
+    step = stride * max(1, CHUNK_BYTES // (4 * stft.size * stride))
+    offset %= min(stride, len(frames))
+    spectra, levels, low = [], [], []
+    for start in range(0, len(frames), step):
+        spectrum = stft.transform(frames[start : start + step])
+        magnitudes = np.abs(spectrum[offset::stride, : grid.bins])
+        levels.append(norms(magnitudes))
+        spectra.append(grid.detail.pool(magnitudes) / levels[-1][:, None])
+        low.append(spectrum[:, : grid.low].copy())
+    level = np.concatenate(levels)
+    kept = np.flatnonzero(audible(level**2))
+    return Source(
+        spectra=np.concatenate(spectra)[kept],
+        loudness=np.log(level[kept] / np.sqrt(np.mean(level[kept] ** 2))),
+        atoms=as_atoms(np.concatenate(low)),
+        links=(PADDING + offset + stride * kept[:, None]).astype(np.int32),
+    )
+
+
+def from_factors(magnitudes: Real, grid: Grid, examples: Complex | None = None) -> Source:
+    """Factorised bases, (bases, bins), with the frames that stand for each, (bases, any number, low bins)."""
+    if examples is None:
+        examples = np.zeros((len(magnitudes), 0, grid.low), np.complex64)
+    count, each, _ = examples.shape
+    return Source(
+        spectra=grid.detail.pool(magnitudes / norms(magnitudes)[:, None]),
+        loudness=np.full(count, np.nan, np.float32),
+        atoms=as_atoms(examples.reshape(count * each, grid.low)),
+        links=PADDING + np.arange(count * each, dtype=np.int32).reshape(count, each),
+    )
+
+
+class Dictionary:
+    """Sources stacked into single arrays. Each source may come in several parts, such as pitches.
+
+    Source j's bases are the rows starts[j] to starts[j + 1]. `fit` and `coarse` are the spectra as the
+    solver's two stages want them; `mass` is each one's sum.
+    """
+
+    def __init__(self, grid: Grid, sources: Sequence[Sequence[Source]], *, euclidean: bool = False) -> None:
+        parts = [part for source in sources for part in source]
+        self.grid, self.euclidean = grid, euclidean
+        self.starts = np.cumsum([0, *(sum(len(p.spectra) for p in s) for s in sources)], dtype=np.int32)
+        self.spectra = aligned_stack([part.spectra for part in parts])
+        self.loudness = np.concatenate([part.loudness for part in parts])
+        self.mass, fit, self.coarse = self._derive(self.spectra)
+        self.fit = aligned_stack([fit])
+        self.atoms = aligned_stack([part.atoms for part in parts])
+        offsets = iter(np.cumsum([0, *(len(part.atoms) for part in parts)], dtype=np.int32))
+        self.links = [np.concatenate([part.links + next(offsets) for part in source]) for source in sources]
+
+    def _derive(self, spectra: Real) -> tuple[Real, Real, Real]:
+        mass = spectra.sum(axis=1)
+        return mass, self.features(spectra), self.grid.coarse.pool(spectra) / (mass + np.float32(SPARSITY))[:, None]
+
+    def features(self, magnitudes: Real) -> Real:
+        """Detail bands as the fit sees them. A sum of n bins counts n times over in a squared distance."""
+        pooled = self.grid.fit.pool(magnitudes)
+        return pooled / self.grid.fit_roots if self.euclidean else pooled
+
+    def extended(self, spectra: Real) -> "Dictionary":
+        """A copy with one more source, which has magnitudes only."""
+        new = copy(self)
+        mass, fit, coarse = self._derive(spectra)
+        new.starts = np.append(self.starts, self.starts[-1] + np.int32(len(spectra)))
+        new.spectra, new.fit = aligned_stack([self.spectra, spectra]), aligned_stack([self.fit, fit])
+        new.mass, new.coarse = np.concatenate([self.mass, mass]), np.concatenate([self.coarse, coarse])
+        new.loudness = np.concatenate([self.loudness, np.full_like(mass, np.nan)])
+        new.links = [*self.links, np.empty((len(spectra), 0), np.int32)]
+        return new
+
+    def replace_last(self, spectra: Real) -> None:
+        """Give the last source new spectra."""
+        rows = slice(self.starts[-2], None)
+        self.spectra[rows] = spectra
+        self.mass[rows], self.fit[rows], self.coarse[rows] = self._derive(spectra)

@@ -1,0 +1,32 @@
+"""The three settings of the one solver."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    pitches: int  # copies of a minute of training audio, each at another pitch
+    pitch_step: float  # between those copies, as a ratio less one
+    stride: int  # every so-manieth training frame is a basis
+    shortlist: int  # bases that a frame keeps of each source
+    steps: int  # multiplicative steps on them
+    candidates: int  # of these, the waveforms that learned phase tries to align
+    atoms: int  # and the ones it then fits
+    rounds: tuple[int, ...]  # of learned phase; between two entries the weights are fitted again
+    kameoka_steps: int
+
+
+BUDGETS = {
+    "fast": Budget(
+        pitches=3, pitch_step=0.04, stride=4, shortlist=64, steps=12, candidates=16, atoms=8, rounds=(2,),
+        kameoka_steps=10,
+    ),
+    "normal": Budget(
+        pitches=5, pitch_step=0.03, stride=3, shortlist=128, steps=30, candidates=32, atoms=16, rounds=(2, 2),
+        kameoka_steps=30,
+    ),
+    "best": Budget(
+        pitches=9, pitch_step=0.02, stride=2, shortlist=384, steps=40, candidates=96, atoms=32,
+        rounds=(3, 3, 3, 3), kameoka_steps=100,
+    ),
+}

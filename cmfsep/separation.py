@@ -1,0 +1,139 @@
+"""Separate a mixture of any length, in overlapping segments."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
+from itertools import islice, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from threadpoolctl import ThreadpoolController
+
+from cmfsep.bases import Bases
+from cmfsep.core.arrays import Real
+from cmfsep.core.dictionary import Dictionary
+from cmfsep.core.effort import BUDGETS
+from cmfsep.core.kernels import Threads
+from cmfsep.core.segment import separate_segment
+from cmfsep.core.solver import Solver
+from cmfsep.core.stft import Stft
+from cmfsep.errors import CmfsepError
+from cmfsep.preparation import common_grid, prepare
+from cmfsep.recording import ArrayRecording, Block, Progress, Recording, no_progress, windows
+from cmfsep.settings import MIN_RATE, WINDOW, Settings, stem_names
+from cmfsep.training import learn_components
+
+SEGMENT_SECONDS = 12  # long enough to judge each source's level, short enough to follow a changing noise
+SEGMENT_BYTES = 1 << 24  # of stems; many channels or sources get shorter segments
+OVERLAP_WINDOWS = 4  # that neighbouring segments share, and fade across
+AT_ONCE = 3  # segments at most, to keep memory flat on any number of cores
+
+
+class Separator:
+    """Separates any number of mixtures with the same sources, preparing their bases once.
+
+    threads: the most to use; by default, one for each core. The result does not depend on it.
+    """
+
+    def __init__(
+        self, bases: Mapping[str, Bases], settings: Settings | None = None, *, threads: int | None = None
+    ) -> None:
+        self.settings = settings or Settings()
+        self.names = stem_names(list(bases), self.settings)
+        self.threads = Threads(threads or usable_cores())
+        self._bases = list(bases.values())
+        self._window = _common_window(bases)
+        self._budget = BUDGETS[self.settings.effort]
+        self._segment_threads = Threads(min(self.threads.count, AT_ONCE))
+        # Our threads share out the frames. BLAS's own would only spin beside them.
+        self._serial_blas = partial(ThreadpoolController().limit, limits=1, user_api="blas")
+        self._trained = lru_cache(maxsize=2)(self._prepare_trained)
+
+    def stream(self, mixture: Recording, progress: Progress | None = None) -> Iterator[Real]:
+        """Yield the stems in consecutive blocks of (sources, samples, channels)."""
+        if mixture.rate < MIN_RATE:
+            raise CmfsepError(f"{mixture.name}: the sample rate is {mixture.rate} Hz; expected {MIN_RATE} or more")
+        stft = Stft.lasting(self._window, mixture.rate)
+        overlap = OVERLAP_WINDOWS * stft.size
+        spans = self._spans(mixture, overlap)
+        with self._serial_blas():
+            work = self._segment_work(mixture, stft)
+        fade = np.sin(np.linspace(0, np.pi / 2, overlap, dtype=np.float32))[:, None] ** 2
+        tail = None
+        for stems, (_, stop) in zip(self._each(work, windows(mixture, spans)), spans, strict=True):
+            if tail is not None:
+                stems[:, :overlap] = tail + fade * (stems[:, :overlap] - tail)
+            if stop < mixture.length:
+                stems, tail = stems[:, :-overlap], stems[:, -overlap:].copy()
+            yield stems
+            (progress or no_progress)(stop / mixture.length)
+
+    def _spans(self, mixture: Recording, overlap: int) -> list[tuple[int, int]]:
+        """Equal segments, so that the last is never a scrap."""
+        affordable = SEGMENT_BYTES // (4 * len(self.names) * mixture.channels)
+        longest = max(min(SEGMENT_SECONDS * mixture.rate, affordable), 4 * overlap)
+        edges = np.linspace(0, mixture.length, -(-mixture.length // longest) + 1).round().astype(int).tolist()
+        return [(max(start - overlap, 0), stop) for start, stop in pairwise(edges)]
+
+    def _each(self, work: Callable[[Block], Real], segments: Iterator[Block]) -> Iterator[Real]:
+        while batch := list(islice(segments, self._segment_threads.count)):
+            with self._serial_blas():
+                done = self._segment_threads.map(work, batch)
+            while done:
+                yield done.pop(0)
+
+    def _segment_work(self, mixture: Recording, stft: Stft) -> Callable[[Block], Real]:
+        settings = self.settings
+        if settings.components:
+            dictionary = self._prepare_components(mixture, stft, settings.components)
+        else:
+            dictionary = self._trained(stft, mixture.rate)
+        whole = settings.resynthesis == "mixture"
+        solver = Solver(
+            dictionary=dictionary,
+            budget=self._budget,
+            model=settings.model,
+            whole=whole,
+            catch_all=len(dictionary.links) < len(self.names),
+            threads=self.threads,
+        )
+        return partial(
+            separate_segment, split=solver.split, sources=len(self.names), stft=stft, bins=dictionary.grid.bins, whole=whole
+        )
+
+    def _prepare_trained(self, stft: Stft, rate: int) -> Dictionary:
+        grid = common_grid(self._bases, stft, rate)
+        sources = prepare(self._bases, grid, self._budget, self.threads)
+        return Dictionary(grid, sources, euclidean=self.settings.euclidean)
+
+    def _prepare_components(self, mixture: Recording, stft: Stft, count: int) -> Dictionary:
+        """No-train: factorise the whole mixture, and make each basis a source."""
+        bases = learn_components(mixture, count, self.settings)
+        grid = common_grid(bases, stft, mixture.rate)
+        return Dictionary(grid, prepare(bases, grid, self._budget, self.threads), euclidean=self.settings.euclidean)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _common_window(bases: Mapping[str, Bases]) -> float:
+    if len({source.window for source in bases.values()}) > 1:
+        found = ", ".join(f"{name} {1000 * source.window:g} ms" for name, source in bases.items())
+        raise CmfsepError(f"the bases have different windows ({found}); train them with the same --window")
+    return next((source.window for source in bases.values()), WINDOW)
+
+
+def separate(
+    mixture: ArrayLike,
+    rate: int,
+    bases: Mapping[str, Bases],
+    *,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> dict[str, Real]:
+    """Return each source's stem by name, in the mixture's shape. The keywords are those of `Settings`."""
+    separator = Separator(bases, Settings(**settings))
+    stems = np.concatenate(list(separator.stream(ArrayRecording(mixture, rate, "the mixture"), progress)), axis=1)
+    return {name: stem.reshape(np.shape(mixture)) for name, stem in zip(separator.names, stems, strict=True)}
