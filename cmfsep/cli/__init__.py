@@ -1,7 +1,6 @@
 """The command line: one file a command, each of which parses, calls and prints."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -20,7 +19,7 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS or not find_spec(f"cmfsep.cli.{cmd_name}"):
+        if cmd_name not in COMMANDS:
             return None
         command: click.Command = getattr(import_module(f"cmfsep.cli.{cmd_name}"), cmd_name)
         return command
