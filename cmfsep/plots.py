@@ -88,7 +88,7 @@ def save_thumbnail(spectrogram: Spectrogram, top: float, path: Destination) -> N
     """Write one untitled panel as a small JPEG, with `top` dB as its brightest colour."""
     # Fixed margins: a page holds dozens of these, and automatic layout would take most of its time.
     figure = new_figure(5, 1.7, layout=None)
-    panel = figure.add_axes((0.1, 0.16, 0.88, 0.79))
+    panel = figure.add_axes((0.1, 0.16, 0.86, 0.79))
     _draw(panel, spectrogram.decibels(), spectrogram.length / spectrogram.rate, spectrogram.rate, top)
     panel.xaxis.set_major_formatter("{x:g} s")
     save(figure, path, "jpeg")
