@@ -19,34 +19,63 @@ DASK = [sys.executable, "-m", "dask"]
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
 
 
-def test_every_stem_arrives_though_a_worker_is_killed(cli, write_audio, two_voices, quick_bases, tmp_path):
+def dask(*words):
+    return started(*DASK, *words, *LOOPBACK, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+@pytest.fixture
+def scheduler(tmp_path):
+    """Its process and its address."""
+    found = tmp_path / "scheduler.json"
+    with dask("scheduler", "--port", 0, "--scheduler-file", found) as process:
+        wait_for(lambda: found.exists() and found.read_text().endswith("}"))
+        address = json.loads(found.read_text())["address"]
+        assert address.startswith("tcp://127.0.0.1:")
+        yield process, address
+
+
+def test_a_lost_scheduler_is_one_line(scheduler, write_audio, two_voices, quick_bases, tmp_path):
+    process, address = scheduler
+    impatient = (
+        "from cmfsep.batch import cluster; cluster.CONNECT_SECONDS = 2; from cmfsep.cli import main; main()"
+    )
+    words = [
+        "separate",
+        write_audio("a.wav", two_voices),
+        *quick_bases,
+        "-o",
+        tmp_path,
+        "--scheduler",
+        address,
+    ]
+    with started(sys.executable, "-c", impatient, *words) as client:
+        assert "no workers yet" in client.stderr.readline()
+        process.kill()
+        _, errors = client.communicate(timeout=120)
+    assert client.returncode == 1
+    assert errors.startswith(f"cmfsep: {address}: the cluster failed") and errors.count("\n") == 1
+
+
+def test_every_stem_arrives_though_a_worker_is_killed(
+    scheduler, cli, write_audio, two_voices, quick_bases, tmp_path
+):
     # The first takes long enough for its worker to be killed in the middle of it.
     for number in range(8):
         write_audio(f"in/{number}.wav", np.tile(np.roll(two_voices, 999 * number), 1 if number else 100))
     (tmp_path / "in" / "bad.wav").touch()
-    (home := tmp_path / "cluster").mkdir()
-    out, found = tmp_path / "out", home / "scheduler.json"
+    out, (_, address) = tmp_path / "out", scheduler
 
     with ExitStack() as stack:
-
-        def dask(*words):
-            silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-            return stack.enter_context(started(*DASK, *words, *LOOPBACK, cwd=home, **silent))
-
-        dask("scheduler", "--port", 0, "--scheduler-file", found)
-        wait_for(lambda: found.exists() and found.read_text().endswith("}"))
-        address = json.loads(found.read_text())["address"]
-        assert address.startswith("tcp://127.0.0.1:")
-        worker = ["worker", address, "--no-nanny", "--nthreads", 1, "--local-directory", home]
-        doomed = dask(*worker)
+        worker = ["worker", address, "--no-nanny", "--nthreads", 1, "--local-directory", tmp_path / "dask"]
+        doomed = stack.enter_context(dask(*worker))
         command = [*CMFSEP, "separate", "in", *quick_bases, "-o", "out", "--scheduler", address, "--json"]
         client = stack.enter_context(started(*command, cwd=tmp_path))
         wait_for(lambda: list(out.glob("0/.*.part")))
         doomed.kill()
         doomed.wait()
         assert not (out / "0" / "carlo.wav").exists()
-        dask(*worker)
-        dask(*worker)
+        stack.enter_context(dask(*worker))
+        stack.enter_context(dask(*worker))
         lines, errors = client.communicate(timeout=300)
 
     assert client.returncode == 1 and "bad.wav: is empty" in errors and "1 of 9 mixtures failed" in errors

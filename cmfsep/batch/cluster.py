@@ -1,9 +1,13 @@
 """Jobs on a Dask cluster whose workers see the same files under the same absolute paths."""
 
+import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from types import ModuleType
+from typing import Any
 
 from cmfsep.bases import Bases
 from cmfsep.batch.plan import Job, Outcome, Recipe
@@ -30,31 +34,43 @@ def run(
             f"{address}: no Dask scheduler answers ({describe(error)}); "
             "give the address that `dask scheduler` prints"
         ) from error
-    with client:
-        if not client.nthreads():
-            notify(f"{address}: has no workers yet; waiting for one")
-        batch = uuid.uuid4().hex
-        remote = [Job(job.mixture.absolute(), job.folder.absolute()) for job in jobs]
-        keys = [f"cmfsep-{batch}-{number}" for number in range(len(jobs))]
-        local = dict(zip(keys, jobs, strict=True))
-        futures = distributed.as_completed(
-            client.map(_do, remote, key=keys, recipe=recipe, batch=batch), loop=client.loop
-        )
-        for finished, future in enumerate(futures, 1):
-            job = local[future.key]
-            try:
-                outcome = replace(future.result(), job=job)
-            except distributed.KilledWorker:
-                error_text = f"{job.mixture}: every worker that tried it died; give the workers more memory"
-                outcome = Outcome(job, "failed", error=error_text)
-            except Exception as error:  # whatever a worker raised, or the loss of the scheduler
-                raise CmfsepError(
-                    f"{address}: the cluster failed ({describe(error)}); resume with --skip-existing "
-                    "once the scheduler and all workers run, with this cmfsep and the same files"
-                ) from error
-            future.release()  # or it would be done again if its worker died later
-            progress(finished / len(jobs))
-            yield outcome
+    try:
+        with _no_logging(), client:
+            if not client.nthreads():
+                notify(f"{address}: has no workers yet; waiting for one")
+            for finished, outcome in enumerate(_submit(distributed, client, recipe, jobs), 1):
+                progress(finished / len(jobs))
+                yield outcome
+    except Exception as error:  # whatever a worker raised, or the loss of the scheduler
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        raise CmfsepError(
+            f"{address}: the cluster failed ({cause}); resume with --skip-existing "
+            "once the scheduler and all workers run, with this cmfsep and the same files"
+        ) from error
+
+
+def _submit(distributed: ModuleType, client: Any, recipe: Recipe, jobs: Sequence[Job]) -> Iterator[Outcome]:
+    batch = uuid.uuid4().hex
+    by_key = {f"cmfsep-{batch}-{number}": job for number, job in enumerate(jobs)}
+    remote = [Job(job.mixture.absolute(), job.folder.absolute()) for job in jobs]
+    futures = client.map(_do, remote, key=list(by_key), recipe=recipe, batch=batch)
+    for future in distributed.as_completed(futures, loop=client.loop):
+        job = by_key[future.key]
+        try:
+            yield replace(future.result(), job=job)
+        except distributed.KilledWorker:
+            yield Outcome(job, "failed", error=f"{job.mixture}: each worker that tried it died; add memory")
+        future.release()  # or it would be done again if its worker died later
+
+
+@contextmanager
+def _no_logging() -> Iterator[None]:
+    """Dask logs pages of tracebacks for a lost connection, which `run` reports in a line."""
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 # In each worker process: the Worker of the latest batch. It takes one job at a time, on all the threads.

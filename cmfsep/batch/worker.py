@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -63,7 +63,7 @@ class Worker:
                 )
                 for file, path in files
             ]
-            for stems in stack.enter_context(closing(self.separator.stream(mixture, progress))):
+            for stems in self.separator.stream(mixture, progress):
                 tracks = [*stems, self._remix(stems)] if recipe.turn_down else list(stems)
                 for writer, track in zip(writers, tracks, strict=True):
                     writer.write(track)
