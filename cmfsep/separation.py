@@ -1,6 +1,5 @@
 """Separate a mixture of any length, in overlapping segments."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, partial
 from itertools import islice, pairwise
@@ -12,12 +11,12 @@ from threadpoolctl import ThreadpoolController
 
 from cmfsep.bases import Bases
 from cmfsep.core.arrays import Real
-from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import BUDGETS
 from cmfsep.core.kernels import Threads
 from cmfsep.core.segment import separate_segment
 from cmfsep.core.solver import Solver
 from cmfsep.core.stft import Stft
+from cmfsep.cores import count_cores
 from cmfsep.errors import CmfsepError
 from cmfsep.preparation import common_grid, prepare
 from cmfsep.recording import ArrayRecording, Block, Progress, Recording, no_progress, windows
@@ -41,14 +40,12 @@ class Separator:
     ) -> None:
         self.settings = settings or Settings()
         self.names = stem_names(list(bases), self.settings)
-        self.threads = Threads(threads or usable_cores())
-        self._bases = list(bases.values())
+        self.threads = Threads(threads or count_cores())
         self._window = _common_window(bases)
-        self._budget = BUDGETS[self.settings.effort]
         self._segment_threads = Threads(min(self.threads.count, AT_ONCE))
         # Our threads share out the frames. BLAS's own would only spin beside them.
         self._serial_blas = partial(ThreadpoolController().limit, limits=1, user_api="blas")
-        self._trained = lru_cache(maxsize=2)(self._prepare_trained)
+        self._trained_solver = lru_cache(maxsize=2)(partial(self._solver, list(bases.values())))
 
     def stream(self, mixture: Recording, progress: Progress | None = None) -> Iterator[Real]:
         """Yield the stems in consecutive blocks of (sources, samples, channels)."""
@@ -58,7 +55,11 @@ class Separator:
         overlap = OVERLAP_WINDOWS * stft.size
         spans = self._spans(mixture, overlap)
         with self._serial_blas():
-            work = self._segment_work(mixture, stft)
+            if count := self.settings.components:
+                solver = self._solver(learn_components(mixture, count, self.settings), stft, mixture.rate)
+            else:
+                solver = self._trained_solver(stft, mixture.rate)
+        work = partial(separate_segment, solver, stft)
         fade = np.sin(np.linspace(0, np.pi / 2, overlap, dtype=np.float32))[:, None] ** 2
         tail = None
         for stems, (_, stop) in zip(self._each(work, windows(mixture, spans)), spans, strict=True):
@@ -83,39 +84,15 @@ class Separator:
             while done:
                 yield done.pop(0)
 
-    def _segment_work(self, mixture: Recording, stft: Stft) -> Callable[[Block], Real]:
-        settings = self.settings
-        if settings.components:
-            dictionary = self._prepare_components(mixture, stft, settings.components)
-        else:
-            dictionary = self._trained(stft, mixture.rate)
-        whole = settings.resynthesis == "mixture"
-        solver = Solver(
-            dictionary=dictionary,
-            budget=self._budget,
-            model=settings.model,
-            whole=whole,
-            catch_all=len(dictionary.links) < len(self.names),
-            threads=self.threads,
+    def _solver(self, bases: list[Bases], stft: Stft, rate: int) -> Solver:
+        grid, budget = common_grid(bases, stft, rate), BUDGETS[self.settings.effort]
+        return Solver(
+            *(grid, prepare(bases, grid, budget, self.threads), budget, self.threads),
+            model=self.settings.model,
+            euclidean=self.settings.euclidean,
+            whole=self.settings.resynthesis == "mixture",
+            catch_all=len(bases) < len(self.names),
         )
-        return partial(
-            separate_segment, split=solver.split, sources=len(self.names), stft=stft, bins=dictionary.grid.bins, whole=whole
-        )
-
-    def _prepare_trained(self, stft: Stft, rate: int) -> Dictionary:
-        grid = common_grid(self._bases, stft, rate)
-        sources = prepare(self._bases, grid, self._budget, self.threads)
-        return Dictionary(grid, sources, euclidean=self.settings.euclidean)
-
-    def _prepare_components(self, mixture: Recording, stft: Stft, count: int) -> Dictionary:
-        """No-train: factorise the whole mixture, and make each basis a source."""
-        bases = learn_components(mixture, count, self.settings)
-        grid = common_grid(bases, stft, mixture.rate)
-        return Dictionary(grid, prepare(bases, grid, self._budget, self.threads), euclidean=self.settings.euclidean)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _common_window(bases: Mapping[str, Bases]) -> float:

@@ -13,14 +13,10 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
 from cmfsep.batch.plan import Job, Outcome, Recipe
+from cmfsep.cores import count_cores
 from cmfsep.errors import CmfsepError
 from cmfsep.files import describe
 from cmfsep.signals import exit_on_termination
-
-
-def count_cores() -> int:
-    """The cores that this process may use, which under a job scheduler are fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def run(

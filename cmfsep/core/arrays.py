@@ -3,6 +3,8 @@
 Spectra are (frames, bins), so that a frame is contiguous; several sources' are (sources, frames, bins).
 """
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,9 +29,18 @@ def power(spectrum: Complex) -> Real:
     return result
 
 
+def planes(spectrum: Complex) -> Real:
+    """(..., bins) -> (..., 2, bins), real parts and then imaginary parts, as the kernels take them."""
+    return np.stack([spectrum.real, spectrum.imag], axis=-2)
+
+
 def norms(rows: Real) -> Real:
     result: Real = np.sqrt(np.einsum("...f,...f->...", rows, rows)) + TINY
     return result
+
+
+def slices(edges: Indices) -> list[slice]:
+    return [slice(start, stop) for start, stop in pairwise(edges.tolist())]
 
 
 def largest(values: Real, count: int) -> NDArray[np.intp]:

@@ -7,24 +7,23 @@ from cmfsep.core.arrays import Real
 
 
 class Bands:
-    """Sums runs of columns. `edges` are the bins at which bands start; `columns`, those of the input."""
+    """Sums runs of columns into `even` bands of `width` bins, then `growing` ones that widen geometrically.
 
-    def __init__(self, edges: NDArray[np.intp], columns: NDArray[np.intp]) -> None:
-        self._band_of_column = np.searchsorted(edges, columns, side="right") - 1
-        used, self._band_of_column = np.unique(self._band_of_column, return_inverse=True)
-        self._widths = np.bincount(self._band_of_column)
-        self.count = len(used)
-        self.edges = columns[np.cumsum(self._widths) - self._widths]
-        self.plain = int(np.cumprod(self._widths == 1).sum())  # leading bands that are single columns
-        pooled = self._band_of_column[self.plain :, None] == np.arange(self.plain, self.count)
-        self._matrix = pooled.astype(np.float32)
+    `columns` are the bins at which the input's columns start, out of `bins`.
+    """
 
-    @classmethod
-    def graded(cls, columns: NDArray[np.intp], bins: int, *, width: int, even: int, growing: int) -> "Bands":
-        """`even` bands of `width` bins, then `growing` ones that widen geometrically up to the last bin."""
+    def __init__(self, columns: NDArray[np.intp], bins: int, *, width: int, even: int, growing: int) -> None:
         corner = width * even
-        upper = np.geomspace(corner, max(bins, corner), growing, endpoint=False).round().astype(np.intp)
-        return cls(np.concatenate([np.arange(0, corner, width), upper]), columns)
+        upper = np.geomspace(corner, max(bins, corner), growing, endpoint=False).round()
+        wanted = np.searchsorted(np.concatenate([np.arange(0, corner, width), upper]), columns, side="right")
+        _, first, self._band_of_column, self._widths = np.unique(
+            wanted, return_index=True, return_inverse=True, return_counts=True
+        )
+        self.edges = columns[first]  # the bins at which bands start
+        self.roots: Real = np.sqrt(np.diff(self.edges, append=bins), dtype=np.float32)  # of their widths in bins
+        self.plain = int(np.cumprod(self._widths == 1).sum())  # leading bands that are single columns
+        pooled = self._band_of_column[self.plain :, None] == np.arange(self.plain, len(first))
+        self._matrix = pooled.astype(np.float32)
 
     def pool(self, values: Real) -> Real:
         """(..., columns) -> (..., bands)."""

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmfsep.core.arrays import Complex, Indices, Real, aligned_stack, norms, power
+from cmfsep.core.arrays import Complex, Indices, Real, aligned_stack, norms, planes, power, slices
 from cmfsep.core.bands import Bands
 from cmfsep.core.stft import Stft
 
 QUIET_DB = 40  # training frames this far under the loud ones are pauses, not the source
-PHASE_HZ = 1250  # above this, no two utterances repeat a waveform closely enough to learn from
-SPARSITY = 1.5  # the penalty on a weight, beside the 5 to 15 that its basis costs in the KL divergence
+PHASE_HZ = 1000  # above this, no two utterances repeat a waveform closely enough to learn from
 PADDING = 4  # silent atoms around each run of frames, so that an atom's neighbours always exist
 CHUNK_BYTES = 1 << 21
 FIT = (128, 32)
@@ -29,10 +28,9 @@ class Grid:
         def below(hz: float) -> int:
             return round(hz / spacing / 16) * 16 or 16
 
-        self.detail = Bands.graded(np.arange(bins), bins, width=1, even=below(DETAIL[0] * 15.625), growing=DETAIL[1])
-        self.fit = Bands.graded(self.detail.edges, bins, width=1, even=below(FIT[0] * 15.625), growing=FIT[1])
-        self.coarse = Bands.graded(self.detail.edges, bins, width=COARSE[0], even=below(COARSE[1] * 15.625), growing=COARSE[2])
-        self.fit_roots = np.sqrt(self.fit.pool(self.detail.pool(np.ones(bins, np.float32))))
+        self.detail = Bands(np.arange(bins), bins, width=1, even=below(DETAIL[0] * 15.625), growing=DETAIL[1])
+        self.fit = Bands(self.detail.edges, bins, width=1, even=below(FIT[0] * 15.625), growing=FIT[1])
+        self.coarse = Bands(self.detail.edges, bins, width=COARSE[0], even=below(COARSE[1] * 15.625), growing=COARSE[2])
         self.low = min(below(PHASE_HZ), self.detail.plain)  # bins in which phase is learned
 
 
@@ -59,10 +57,8 @@ def audible(energy: Real) -> np.typing.NDArray[np.bool_]:
 
 
 def as_atoms(frames: Complex) -> Real:
-    atoms = np.zeros((len(frames) + 2 * PADDING, 2, frames.shape[1]), np.float32)
     unit = frames / (np.sqrt(power(frames).sum(axis=1, keepdims=True)) + np.float32(1e-12))
-    atoms[PADDING:-PADDING, 0], atoms[PADDING:-PADDING, 1] = unit.real, unit.imag
-    return atoms
+    return np.pad(planes(unit), ((PADDING, PADDING), (0, 0), (0, 0)))
 
 
 def copy_frames(audio: Real, stft: Stft, grid: Grid, stride: int, offset: int) -> Source:
@@ -103,44 +99,51 @@ def from_factors(magnitudes: Real, grid: Grid, examples: Complex | None = None) 
 class Dictionary:
     """Sources stacked into single arrays. Each source may come in several parts, such as pitches.
 
-    Source j's bases are the rows starts[j] to starts[j + 1]. `fit` and `coarse` are the spectra as the
-    solver's two stages want them; `mass` is each one's sum.
+    Source j's bases are the rows starts[j] to starts[j + 1]. `mass` is each one's sum, and `penalty` what a
+    unit of its weight costs besides. `coarse` and `fit` are the spectra as the solver's two stages want them.
     """
 
-    def __init__(self, grid: Grid, sources: Sequence[Sequence[Source]], *, euclidean: bool = False) -> None:
+    def __init__(
+        self, grid: Grid, sources: Sequence[Sequence[Source]], *, penalty: float, euclidean: bool = False
+    ) -> None:
         parts = [part for source in sources for part in source]
         self.grid, self.euclidean = grid, euclidean
         self.starts = np.cumsum([0, *(sum(len(p.spectra) for p in s) for s in sources)], dtype=np.int32)
         self.spectra = aligned_stack([part.spectra for part in parts])
         self.loudness = np.concatenate([part.loudness for part in parts])
-        self.mass, fit, self.coarse = self._derive(self.spectra)
+        self.penalty = np.full_like(self.loudness, penalty)
+        self.mass, fit, self.coarse = self._derive(self.spectra, self.penalty)
         self.fit = aligned_stack([fit])
         self.atoms = aligned_stack([part.atoms for part in parts])
         offsets = iter(np.cumsum([0, *(len(part.atoms) for part in parts)], dtype=np.int32))
         self.links = [np.concatenate([part.links + next(offsets) for part in source]) for source in sources]
 
-    def _derive(self, spectra: Real) -> tuple[Real, Real, Real]:
+    def _derive(self, spectra: Real, penalty: Real) -> tuple[Real, Real, Real]:
         mass = spectra.sum(axis=1)
-        return mass, self.features(spectra), self.grid.coarse.pool(spectra) / (mass + np.float32(SPARSITY))[:, None]
+        return mass, self.features(spectra), self.grid.coarse.pool(spectra) / (mass + penalty)[:, None]
+
+    def rows(self) -> list[slice]:
+        return slices(self.starts)
 
     def features(self, magnitudes: Real) -> Real:
-        """Detail bands as the fit sees them. A sum of n bins counts n times over in a squared distance."""
+        """Detail bands as the fit sees them. A sum of n bins would count n times over in a squared distance."""
         pooled = self.grid.fit.pool(magnitudes)
-        return pooled / self.grid.fit_roots if self.euclidean else pooled
+        return pooled / self.grid.fit.roots if self.euclidean else pooled
 
-    def extended(self, spectra: Real) -> "Dictionary":
+    def extended(self, spectra: Real, penalty: Real) -> "Dictionary":
         """A copy with one more source, which has magnitudes only."""
         new = copy(self)
-        mass, fit, coarse = self._derive(spectra)
+        mass, fit, coarse = self._derive(spectra, penalty)
         new.starts = np.append(self.starts, self.starts[-1] + np.int32(len(spectra)))
         new.spectra, new.fit = aligned_stack([self.spectra, spectra]), aligned_stack([self.fit, fit])
         new.mass, new.coarse = np.concatenate([self.mass, mass]), np.concatenate([self.coarse, coarse])
+        new.penalty = np.concatenate([self.penalty, penalty])
         new.loudness = np.concatenate([self.loudness, np.full_like(mass, np.nan)])
         new.links = [*self.links, np.empty((len(spectra), 0), np.int32)]
         return new
 
     def replace_last(self, spectra: Real) -> None:
-        """Give the last source new spectra."""
-        rows = slice(self.starts[-2], None)
+        """Give the last bases these spectra."""
+        rows = slice(-len(spectra), None)
         self.spectra[rows] = spectra
-        self.mass[rows], self.fit[rows], self.coarse[rows] = self._derive(spectra)
+        self.mass[rows], self.fit[rows], self.coarse[rows] = self._derive(spectra, self.penalty[rows])

@@ -22,7 +22,7 @@ BUDGETS = {
         kameoka_steps=10,
     ),
     "normal": Budget(
-        pitches=5, pitch_step=0.03, stride=3, shortlist=128, steps=30, candidates=32, atoms=16, rounds=(2, 2),
+        pitches=5, pitch_step=0.03, stride=3, shortlist=128, steps=18, candidates=32, atoms=16, rounds=(2, 2),
         kameoka_steps=30,
     ),
     "best": Budget(

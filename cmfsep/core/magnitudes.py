@@ -1,81 +1,74 @@
-"""Each source's magnitudes in a mixture: sparse weights, then what makes them fit a voice better."""
-
-from functools import cache
+"""Each source's magnitudes in a mixture: sparse weights, and what makes them suit real sources better."""
 
 import numpy as np
 
-from cmfsep.core import dictionary as D
-from cmfsep.core import weights as W
-from cmfsep.core.arrays import TINY, Real, norms
+from cmfsep.core.arrays import TINY, Real
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import Budget
 from cmfsep.core.kernels import Threads
 from cmfsep.core.weights import Weights, combine, refine, shortlist
 
-STAGES = 3
-LOUDNESS_PENALTY = 0.3
-LOUDNESS_CAP = 3.0
-LOUDNESS_BIAS = 0.0
-SOFT_PENALTY = 0.0
-SMOOTHING = 0.17
-ENVELOPE_BANDS = 20
+STAGES = 3  # of a fit; between them the sources' levels are measured again
+LOUDNESS_PENALTY = 0.6  # for each squared neper too loud
+SMOOTHING = 0.25  # of a frame's model that goes to each neighbour
+ENVELOPE_BANDS = 20  # between the knots of the smooth gain
 ENVELOPE_STEPS = 3
-REFIT_STEPS = 0.5
-REFIT_SPARSITY = 1.5
 
 
 def fit_weights(dictionary: Dictionary, target: Real, budget: Budget, threads: Threads) -> Weights:
+    """All sources together, to the mixture's magnitudes: (frames, detail bands)."""
     weights = shortlist(dictionary, dictionary.starts, target, budget.shortlist, threads)
-    fit = dictionary.features(target)
-    loudness = dictionary.loudness[weights.chosen]
+    features = dictionary.features(target)
     for stage in range(STAGES):
-        extra = loudness_penalty(weights, loudness) if stage else 0
-        refine(dictionary, weights, fit, np.float32(D.SPARSITY) + extra, budget.steps // STAGES, threads)
+        extra = loudness_penalty(dictionary, weights) if stage else np.float32(0)
+        refine(dictionary, weights, features, extra, budget.steps // STAGES, threads)
     return weights
 
 
 def refit_weights(dictionary: Dictionary, targets: Real, budget: Budget, threads: Threads) -> Weights:
+    """Each source by itself, to an estimate of its own magnitudes: (sources, frames, detail bands)."""
     parts = []
     for j, target in enumerate(targets):
         weights = shortlist(dictionary, dictionary.starts[j : j + 2], target, budget.shortlist, threads)
-        costs = np.float32(REFIT_SPARSITY) + loudness_penalty(weights, dictionary.loudness[weights.chosen])
-        refine(dictionary, weights, dictionary.features(target), costs, int(budget.steps * REFIT_STEPS), threads)
+        extra = loudness_penalty(dictionary, weights)
+        refine(dictionary, weights, dictionary.features(target), extra, budget.steps // STAGES, threads)
         parts.append(weights)
     return Weights.join(parts)
 
 
-def loudness_penalty(weights: Weights, loudness: Real) -> Real:
-    """Charge a basis for playing louder than it was trained: a breath, turned up, can pass for anything."""
-    excess = np.empty_like(loudness)
+def loudness_penalty(dictionary: Dictionary, weights: Weights) -> Real:
+    """Charge a basis for playing louder than it was trained: a breath, turned up, can pass for anything.
+
+    Both levels are relative to the source's own, so neither the mixture's gain nor the training's matters.
+    """
+    excess = -dictionary.loudness[weights.chosen]
     for columns in weights.columns():
         level = weights.values[:, columns].sum(axis=1, keepdims=True) + TINY
-        excess[:, columns] = np.log(level / np.sqrt(np.mean(level**2)) + 1e-3) - loudness[:, columns] + LOUDNESS_BIAS
-    soft = np.minimum(np.fmax(-excess, 0), LOUDNESS_CAP)
-    excess = np.minimum(np.fmax(excess, 0), LOUDNESS_CAP)  # fmax turns NaN, for no loudness, into zero
-    return np.float32(LOUDNESS_PENALTY) * excess * excess + np.float32(SOFT_PENALTY) * soft * soft
+        excess[:, columns] += np.log(level / np.sqrt(np.mean(level**2)) + np.float32(1e-3))
+    excess = np.minimum(np.fmax(excess, 0), 3)  # fmax also turns NaN, a basis without a loudness, into zero
+    return np.float32(LOUDNESS_PENALTY) * excess * excess
 
 
-def smooth_in_time(values: Real, amount: float) -> Real:
-    """Move `amount` of each frame to each of its neighbours. (..., frames, bands)."""
+def smooth_in_time(values: Real) -> Real:
+    """(..., frames, bands), each frame blended with its two neighbours."""
     flow = np.diff(values, axis=-2)
-    flow *= np.float32(amount)
+    flow *= np.float32(SMOOTHING)
     result = values.copy()
     result[..., :-1, :] += flow
     result[..., 1:, :] -= flow
     return result
 
 
-@cache
-def _triangles(bands: int, width: int) -> Real:
-    centres = np.arange(0, bands + width, width)
-    return np.maximum(0, 1 - np.abs(np.arange(bands)[:, None] - centres) / width).astype(np.float32)
-
-
 def source_models(dictionary: Dictionary, weights: Weights, target: Real, threads: Threads) -> Real:
-    models = smooth_in_time(combine(weights, dictionary.spectra, threads), SMOOTHING)
-    triangles = _triangles(target.shape[1], int(ENVELOPE_BANDS))
+    """(sources, frames, detail bands), each under a smooth gain that brings their sum nearer the target.
+
+    The gain stands for a vowel or a microphone that the training audio did not have.
+    """
+    models = smooth_in_time(combine(weights, dictionary.spectra, threads))
+    bands = np.arange(target.shape[1], dtype=np.float32) / ENVELOPE_BANDS
+    triangles = np.maximum(0, 1 - np.abs(bands[:, None] - np.arange(bands[-1] + 1, dtype=np.float32)))
     for _ in range(ENVELOPE_STEPS):
         wanted = (models * (target / (models.sum(axis=0) + TINY))) @ triangles
-        gain = smooth_in_time(wanted, 0.3) / (smooth_in_time(models @ triangles, 0.3) + TINY)
+        gain = smooth_in_time(wanted) / (smooth_in_time(models @ triangles) + TINY)
         models *= gain @ triangles.T
     return models

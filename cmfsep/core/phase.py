@@ -1,143 +1,158 @@
-"""Learned phase."""
+"""Learned phase: complex matrix factorisation whose bases are the training audio's own waveforms.
+
+A voice repeats the shape of its pitch pulses, so a training frame at the right pitch, delayed until its pulses
+line up, predicts the phase of every low harmonic at once. Each frame of the mixture is fitted as a sum of such
+atoms with real gains. That tells voices apart even where their harmonics share a bin, which magnitudes cannot.
+
+A round aligns atoms with the current estimates, fits them, and shares out what is left. docs/method.md has
+the equations. Everything here is the low band: (sources, frames, low bins).
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from cmfsep.core import kernels
-from cmfsep.core.arrays import TINY, Complex, Indices, Real, largest, power, shares
+from cmfsep.core.alignment import Aligner, Survey
+from cmfsep.core.arrays import Complex, Indices, Real, largest, planes, power, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import Budget
 from cmfsep.core.stft import Stft
 from cmfsep.core.weights import Weights
 
-DELAY_STEP = 0.375e-3
-SUBSTEPS = 6
-NEIGHBOURS = (-2, -1, 1, 2)
-PASSED = 8
-PASSED_WEIGHT = 0.5
-LEAK = 0.3
-TRUST = 0.4
-EMPH_TOTAL = 1.0
-EMPH_SHARE = 0.5
-PRIOR_POWER = 0.5
-SHARPNESS = 15.0
-PRIOR = 3.0
+NEIGHBOURS = (-2, -1, 1, 2)  # frames whose best atoms are continued into this one
+PASSED_ON = 8  # atoms that each of them offers
+LEAK = 0.4  # of the other sources left in an alignment's target, so that a wrong start can be undone
+SHARPNESS = 10.0  # how steeply an atom's variance rises with its match
+PRIOR = 2.0  # the atoms' total variance, as a multiple of their source's energy
+SOLVES, FOCUS = 2, 0.5  # the second solve moves this much of the variance to the atoms that the first used
+MAGNITUDE_SHARE = 0.2  # of a source's claim on the residual that comes from its magnitude model
+# A source whose waveforms do not repeat is noise to the atoms of the others, and claims more of the residual.
+DOUBT_NOISE, DOUBT_CLAIM = 3.0, 1.5
+HOPELESS = 0.8  # where every source's doubt is above this, the mixture's phase does better
+FEEDBACK = 0.4  # the exponent with which the estimates correct the magnitude models
+PRIOR_POWER = 0.3
 CONF_POWER = 1.0
-NOISE_POWER = 1.2
-UNMODELLED = 1.0
-MISFIT = 0.0
-FREE_SHARE = 0.5
-SOLVES = 2
-FOCUS = 0.5
-BOOST = 1.1
-MODEL_SHARE = 0.8
-SHARE_POWER = 1.7
-MOMENTUM = 0.1
-POLARITY = 1
-LAST_TRUST = 0.0
-CONF_SHARE = 0.0
+SHARE_POWER = 0.85
+EMPH_SHARE = 0.5
+PASSED_WEIGHT = 0.5
 
 
-def planes(spectrum: Complex) -> Real:
-    return np.stack([spectrum.real, spectrum.imag], axis=-2)
+@dataclass(frozen=True)
+class Candidates:
+    """Atoms for each frame of one source, and how likely each is: both (frames, a multiple of 4)."""
+
+    rows: Indices
+    prior: Real
 
 
 class LearnedPhase:
-    def __init__(self, dictionary: Dictionary, mixture: Complex, models, budget: Budget, threads: kernels.Threads) -> None:
+    """`estimates` sum to the mixture. `waveforms` are the atoms' model alone, for the `sources` that have atoms."""
+
+    def __init__(
+        self,
+        dictionary: Dictionary,
+        mixture: Complex,
+        weights: Weights,
+        models: Real,
+        budget: Budget,
+        threads: kernels.Threads,
+    ) -> None:
         self.dictionary, self.mixture, self.budget, self.threads = dictionary, mixture, budget, threads
-        grid = dictionary.grid
-        self.estimates = shares(models**2) * mixture
-        self.stft = Stft.holding(grid.low + 8)
         self.sources = [j for j, links in enumerate(dictionary.links) if links.size]
-        radians = 2 * np.pi * np.arange(grid.low) * grid.spacing * DELAY_STEP
-        angles = np.outer(radians, np.arange(kernels.LANES))
-        self.cosines, self.sines = np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
-        reach = (kernels.LANES - 1) * SUBSTEPS
-        ramps = planes(np.exp(-1j * np.outer(np.arange(-reach, reach + 1) / SUBSTEPS, radians)).astype(np.complex64))
-        self.ramps = np.concatenate([ramps, -ramps])
-        self.polarity: dict[int, int] = {}
-        self.used: dict[int, tuple[Indices, Real]] = {}
+        self.aligner = Aligner(dictionary, threads)
+        self.stft = Stft.holding(mixture.shape[1] + 8)  # spare bins, so that the top ones do not fold back
+        self.estimates: Complex = shares(models**2) * mixture
+        self.waveforms = np.zeros_like(self.estimates)
+        self.continued: dict[int, list[Candidates]] = {}
+        self.adopt(weights, models)
 
-    def candidates(self, j, weights, count):
-        columns = weights.columns()[j]
-        links = self.dictionary.links[j]
-        values = weights.values[:, columns]
-        best = largest(values, -(-count // links.shape[1]))
-        rows = links[np.take_along_axis(weights.chosen[:, columns], best, 1) - self.dictionary.starts[j]]
-        prior = np.repeat(np.take_along_axis(values, best, 1), links.shape[1], axis=1)
-        padding = ((0, 0), (0, -prior.shape[1] % 4 + max(0, count - prior.shape[1]) // 4 * 4))
-        return np.pad(rows.reshape(prior.shape), padding), shares(np.pad(prior, padding), axis=1)
+        powers, level = self._powers()
+        surveys = [Survey(turn=1, doubt=1)] * len(models)
+        for j, found in self.candidates.items():
+            loudness = level[:, 0] * np.sqrt(powers[j].sum(axis=1))
+            surveys[j] = self.aligner.survey(*self._target(j, powers, level), found.rows, found.prior, loudness)
+        self.turns = np.array([survey.turn for survey in surveys], np.complex64)
+        self.doubts = np.array([survey.doubt for survey in surveys], np.float32)[:, None, None]
+        self.hopeless = bool(self.doubts.min() > HOPELESS)
 
-    def align(self, target, emphasis, rows):
-        delays, matches = np.empty((2, *rows.shape), np.float32)
+    def adopt(self, weights: Weights, models: Real) -> None:
+        """Work from these weights and their magnitude models from now on."""
+        self.models = models + np.float32(1e-9)
+        self.candidates = {j: self._from_weights(j, weights) for j in self.sources}
+
+    def improve(self) -> None:
+        """One round."""
+        powers, level = self._powers()
+        chosen = [self._choose(j, powers, level) for j in self.sources]
+        rows, delays, variances = (np.stack(arrays, axis=1) for arrays in zip(*chosen, strict=True))
+        noise = np.sqrt(powers.sum(axis=0)) + np.float32(DOUBT_NOISE) * (self.doubts * powers).sum(axis=0)
+        gains, parts = self._project(self.mixture / level, noise, rows, delays, variances)
+        # Frames were fitted one by one; making them agree with each other averages their errors away.
+        self.waveforms[self.sources] = self.threads.map(self.stft.make_consistent, list(parts * level))
+        claims = (MAGNITUDE_SHARE + DOUBT_CLAIM * self.doubts) * powers
+        claims += (1 - MAGNITUDE_SHARE) * power(self.waveforms / level)
+        residual = self.mixture - self.waveforms.sum(axis=0)
+        self.estimates = self.waveforms + shares(claims**SHARE_POWER) * residual
+        self.continued = {j: self._continue(rows[:, i], gains[:, i]) for i, j in enumerate(self.sources)}
+
+    def _powers(self) -> tuple[Real, Real]:
+        """Each source's expected power relative to its frame's mean, and the root of that mean."""
+        magnitudes = self.models
+        if self.continued:
+            magnitudes = magnitudes * (np.abs(self.estimates) / magnitudes + 0.1) ** FEEDBACK
+        powers = magnitudes**2
+        mean = powers.sum(axis=0).mean(axis=1, keepdims=True)
+        return powers / mean, np.sqrt(mean)
+
+    def _target(self, j: int, powers: Real, level: Real) -> tuple[Complex, Real]:
+        """What source j's atoms are aligned with, and how much each bin counts: more where j dominates it."""
+        target = (1 - LEAK) * self.estimates[j] + LEAK * self.mixture
+        total = powers.sum(axis=0)
+        return target / level, (powers[j] / total) ** EMPH_SHARE / np.sqrt(total)
+
+    def _from_weights(self, j: int, weights: Weights) -> Candidates:
+        columns, links = weights.columns()[j], self.dictionary.links[j]
+        values, each = weights.values[:, columns], links.shape[1]
+        best = largest(values, -(-self.budget.candidates // each))
+        bases = np.take_along_axis(weights.chosen[:, columns], best, axis=1) - self.dictionary.starts[j]
+        prior = np.repeat(np.take_along_axis(values, best, axis=1), each, axis=1)
+        spare = ((0, 0), (0, max(self.budget.candidates - prior.shape[1], -prior.shape[1] % 4)))  # row 0 is silent
+        return Candidates(np.pad(links[bases].reshape(prior.shape), spare), shares(np.pad(prior, spare), axis=1))
+
+    def _continue(self, rows: Indices, gains: Real) -> list[Candidates]:
+        """An atom that fitted frame t suggests, for frame t + 1, the atom that followed it in training."""
+        best = largest(gains, PASSED_ON)
+        rows = np.take_along_axis(rows, best, axis=1)
+        prior = shares(np.maximum(np.take_along_axis(gains, best, axis=1), 0), axis=1) * PASSED_WEIGHT
+        last = len(self.dictionary.atoms) - 1
+        return [Candidates((np.roll(rows, n, 0) + n).clip(0, last), np.roll(prior, n, 0)) for n in NEIGHBOURS]
+
+    def _choose(self, j: int, powers: Real, level: Real) -> tuple[Indices, Indices, Real]:
+        """Source j's best-aligned atoms, their delays, and the variances of their gains."""
+        offers = [self.candidates[j], *self.continued.get(j, [])]
+        rows = np.concatenate([offer.rows for offer in offers], axis=1)
+        prior = np.concatenate([offer.prior for offer in offers], axis=1)
+        target, emphasis = self._target(j, powers, level)
+        delays, matches = self.aligner.align(target / self.turns[j], emphasis, rows)
+        merit = prior**PRIOR_POWER * np.exp(SHARPNESS * matches)
+        best = largest(merit, self.budget.atoms) + rows.shape[1] * np.arange(len(rows))[:, None]
+        merit = shares(merit.take(best), axis=1)
+        confidence = (merit * matches.take(best)).sum(axis=1, keepdims=True).clip(1e-3, 1)
+        variances = merit * (PRIOR * confidence**CONF_POWER * powers[j].sum(axis=1, keepdims=True))
+        return rows.take(best), delays.take(best) + j * len(self.aligner.ramps), variances
+
+    def _project(
+        self, mixture: Complex, noise: Real, rows: Indices, delays: Indices, variances: Real
+    ) -> tuple[Real, Complex]:
+        """The atoms' most probable gains, and each source's sum of them."""
+        frames, sources, places = rows.shape
+        bins = mixture.shape[1]
+        gains, parts = np.empty_like(variances), np.empty((frames, sources, 2, bins), np.float32)
+        ramps = planes(self.turns[:, None, None] * self.aligner.ramps)
         self.threads.run(
-            kernels.align, [planes(target), emphasis, rows, delays, matches],
-            rows.shape[1], self.dictionary.atoms, target.shape[1], self.cosines, self.sines,
+            kernels.project,
+            [planes(mixture), 1 / np.sqrt(noise + 1e-4), rows, delays, variances, gains, parts],
+            *(sources, places, self.dictionary.atoms, bins, ramps, SOLVES, FOCUS),
         )
-        return delays, matches
-
-    def improve(self, weights, models, rounds):
-        estimates = self.estimates
-        X = self.mixture
-        cands = {j: self.candidates(j, weights, self.budget.candidates) for j in self.sources}
-        unph = [j for j in range(len(models)) if j not in self.sources]
-        models = models + np.float32(1e-9)
-        for _ in range(rounds):
-            Y = models
-            if self.used or LAST_TRUST:
-                Y = models * (np.abs(estimates) / models + np.float32(0.1)) ** np.float32(TRUST)
-            P = Y * Y
-            tot = P.sum(0)
-            m = P / tot
-            mean = tot.mean(1, keepdims=True)
-            tot = tot / mean
-            base = tot ** np.float32(-EMPH_TOTAL / 2)
-            noise = tot ** np.float32(NOISE_POWER / 2)
-            for j in unph:
-                noise += np.float32(UNMODELLED) * P[j] / mean
-            R, DL, PV, CF = [], [], [], []
-            for j in self.sources:
-                rows, prior = cands[j]
-                z = (estimates[j] + np.float32(LEAK) * (X - estimates[j])) / np.sqrt(mean)
-                q = base * m[j] ** np.float32(EMPH_SHARE)
-                if j not in self.polarity:
-                    sub = np.ascontiguousarray(rows[::4])
-                    votes = [self.align(s * z[::4], q[::4].copy(), sub)[1].max(1) @ np.sqrt(P[j, ::4].sum(1)) for s in (1, -1)]
-                    self.polarity[j] = 1 if votes[0] >= votes[1] or not POLARITY else -1
-                if j in self.used:
-                    r0, u = self.used[j]
-                    rows = np.concatenate([rows, *(np.roll(r0, s, 0) + s for s in NEIGHBOURS)], 1).clip(0, len(self.dictionary.atoms) - 1)
-                    prior = np.concatenate([prior, *(np.roll(u, s, 0) for s in NEIGHBOURS)], 1)
-                delays, rho = self.align(self.polarity[j] * z, q, rows)
-                pv = prior ** np.float32(PRIOR_POWER) * np.exp(np.float32(SHARPNESS) * (rho - rho.max(1, keepdims=True)))
-                best = largest(pv, self.budget.atoms)
-                pv, rho, rows, delays = (np.take_along_axis(a, best, 1) for a in (pv, rho, rows, delays))
-                pv = shares(pv, 1)
-                conf = (pv * rho).sum(1, keepdims=True).clip(1e-3, 1)
-                CF.append(conf)
-                if MISFIT:
-                    noise += np.float32(MISFIT) * (1 - conf) * P[j] / mean
-                PV.append(pv * (np.float32(PRIOR) * conf ** np.float32(CONF_POWER) * P[j].sum(1, keepdims=True) / mean))
-                R.append(rows)
-                DL.append(np.rint((delays + (kernels.LANES - 1)) * SUBSTEPS).astype(np.int32) + (len(self.ramps) // 2 if self.polarity[j] < 0 else 0))
-            rows, delays, variances = (np.stack(a, 1) for a in (R, DL, PV))
-            gains = np.empty_like(variances)
-            parts = np.empty((len(X), len(R), 2, X.shape[1]), np.float32)
-            self.threads.run(
-                kernels.project, [planes(X / np.sqrt(mean)), 1 / np.sqrt(noise + np.float32(1e-4)), rows, delays, variances, gains, parts],
-                len(R), rows.shape[2], self.dictionary.atoms, X.shape[1], self.ramps, SOLVES, FOCUS,
-            )
-            for i, j in enumerate(self.sources):
-                best = largest(gains[:, i], PASSED)
-                u = shares(np.maximum(np.take_along_axis(gains[:, i], best, 1), 0), 1)
-                self.used[j] = np.take_along_axis(rows[:, i], best, 1), u * np.float32(PASSED_WEIGHT)
-            mu = np.zeros_like(estimates)
-            c = (parts[:, :, 0] + 1j * parts[:, :, 1]).transpose(1, 0, 2) * (np.float32(BOOST) * np.sqrt(mean))
-            mu[self.sources] = self.threads.map(self.stft.make_consistent, list(c))
-            V = P * np.float32(1 - MODEL_SHARE) + np.float32(MODEL_SHARE) * power(mu)
-            V[unph] = P[unph] * np.float32(FREE_SHARE)
-            if CONF_SHARE:
-                for j, conf in zip(self.sources, CF):
-                    V[j] *= (1.05 - conf) ** np.float32(CONF_SHARE)
-            new = mu + shares(V ** np.float32(SHARE_POWER / 2)) * (X - mu.sum(0))
-            estimates = new + np.float32(MOMENTUM) * (new - estimates)
-        self.estimates, self.waveforms = estimates, mu[self.sources]
+        return gains, (parts[:, :, 0] + 1j * parts[:, :, 1]).swapaxes(0, 1)

@@ -1,31 +1,19 @@
-"""From one segment's samples to its stems, around a model that splits one channel's spectrum."""
-
-from collections.abc import Callable
+"""From one segment's samples to its stems, around a solver that splits one channel's spectrum."""
 
 import numpy as np
 
 from cmfsep.core.arrays import Complex, Real, power, shares
 from cmfsep.core.channels import principal_axes
+from cmfsep.core.solver import Solver
 from cmfsep.core.stft import Stft
 
 FAINT = 1e-2  # a component with less of the strongest one's energy follows the others' split
 ABSENT = 1e-12  # and one with less than this is rounding error
 
 
-def separate_segment(
-    audio: Real,
-    split: Callable[[Complex], Complex],
-    *,
-    sources: int,
-    stft: Stft,
-    bins: int,
-    whole: bool,
-) -> Real:
-    """(samples, channels) -> (sources, samples, channels).
-
-    `split` takes the lowest `bins` bins, the ones that the bases cover, and returns each source's part.
-    If `whole`, those parts sum to what it was given.
-    """
+def separate_segment(solver: Solver, stft: Stft, audio: Real) -> Real:
+    """(samples, channels) -> (sources, samples, channels)."""
+    sources, bins, whole = solver.sources, solver.grid.bins, solver.whole
     signals = np.ascontiguousarray(audio.T)
     offset = signals.mean(axis=1, keepdims=True, dtype=np.float64).astype(np.float32)
     signals = signals - offset  # no source owns a DC offset, and it would swamp the low bins
@@ -42,7 +30,7 @@ def separate_segment(
             if energy < FAINT:
                 parts = shares(found) * spectrum[:, :bins]
             else:
-                parts = split(spectrum[:, :bins])
+                parts = solver.split(spectrum[:, :bins])
                 found = found + power(parts) if len(signals) > 1 else found
             for j, part in enumerate(_extend(parts, spectrum, computed)):
                 stems[j] += (peak * axis)[:, None] * stft.synthesise(part, len(audio))

@@ -1,13 +1,11 @@
 """The three models, each as a way to split one channel's spectrum among the sources."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from cmfsep.core import kameoka
 from cmfsep.core.arrays import Complex, Real, largest, shares
-from cmfsep.core.catch_all import with_catch_all
-from cmfsep.core.dictionary import Dictionary
+from cmfsep.core.catch_all import TRAINED_PENALTY, CatchAll
+from cmfsep.core.dictionary import Dictionary, Grid, Source
 from cmfsep.core.effort import Budget
 from cmfsep.core.kernels import Threads
 from cmfsep.core.magnitudes import fit_weights, refit_weights, source_models
@@ -15,46 +13,56 @@ from cmfsep.core.phase import LearnedPhase
 from cmfsep.core.weights import Weights
 
 KAMEOKA_ACTIVE = 24  # bases of each source that a frame keeps phases for
-MASK_POWER = 2.0
+PENALTY = 2.5  # on a unit of weight, beside the 5 to 15 that its basis costs in the KL divergence
 
 
-@dataclass(frozen=True, kw_only=True)
 class Solver:
     """whole: share out what the model misses. catch_all: add a last source, learned from each spectrum."""
 
-    dictionary: Dictionary
-    budget: Budget
-    model: str
-    whole: bool
-    catch_all: bool
-    threads: Threads
+    def __init__(
+        self,
+        grid: Grid,
+        sources: list[list[Source]],
+        budget: Budget,
+        threads: Threads,
+        *,
+        model: str,
+        euclidean: bool,
+        whole: bool,
+        catch_all: bool,
+    ) -> None:
+        self.grid, self.budget, self.threads, self.model, self.whole = grid, budget, threads, model, whole
+        penalty = TRAINED_PENALTY if catch_all else PENALTY
+        self.dictionary = Dictionary(grid, sources, penalty=penalty, euclidean=euclidean)
+        self.catch_all = CatchAll(self.dictionary, budget, threads) if catch_all else None
+        self.sources = len(sources) + catch_all
 
     def split(self, spectrum: Complex) -> Complex:
         """(frames, bins) -> (sources, frames, bins)."""
-        dictionary = self.dictionary
-        target = dictionary.grid.detail.pool(np.abs(spectrum))
-        if self.catch_all:
-            dictionary = with_catch_all(dictionary, target, self.budget, self.threads)
+        target = self.grid.detail.pool(np.abs(spectrum))
+        dictionary = self.catch_all.extend(target) if self.catch_all else self.dictionary
         weights = fit_weights(dictionary, target, self.budget, self.threads)
         if self.model == "kameoka":
             return self._free_phase(dictionary, weights, spectrum)
         models = source_models(dictionary, weights, target, self.threads)
-        if self.model == "cmf" and dictionary.grid.low and any(links.size for links in dictionary.links):
+        if self.model == "cmf" and any(links.size for links in dictionary.links):
             return self._learned_phase(dictionary, weights, models, target, spectrum)
         return self._mixture_phase(models, spectrum)
 
     def _mixture_phase(self, models: Real, spectrum: Complex) -> Complex:
-        detail = self.dictionary.grid.detail
+        detail = self.grid.detail
         if self.whole:
-            return detail.repeat(shares(models ** np.float32(MASK_POWER))) * spectrum
+            return detail.repeat(shares(models**2)) * spectrum
         parts: Complex = detail.spread(models) * np.exp(1j * np.angle(spectrum))
         return parts
 
     def _learned_phase(
         self, dictionary: Dictionary, weights: Weights, models: Real, target: Real, spectrum: Complex
     ) -> Complex:
-        low = dictionary.grid.low
-        phase = LearnedPhase(dictionary, spectrum[:, :low], models[:, :, :low], self.budget, self.threads)
+        low = self.grid.low
+        phase = LearnedPhase(dictionary, spectrum[:, :low], weights, models[:, :, :low], self.budget, self.threads)
+        if phase.hopeless:
+            return self._mixture_phase(models, spectrum)
         for index, rounds in enumerate(self.budget.rounds):
             if index:
                 # Cancelling the other sources has uncovered each one's own magnitudes.
@@ -62,12 +70,14 @@ class Solver:
                 targets[:, :, :low] = np.abs(phase.estimates)
                 weights = refit_weights(dictionary, targets, self.budget, self.threads)
                 models = source_models(dictionary, weights, target, self.threads)
-            phase.improve(weights, models[:, :, :low], rounds)
+                phase.adopt(weights, models[:, :, :low])
+            for _ in range(rounds):
+                phase.improve()
         parts = self._mixture_phase(models, spectrum)
         if self.whole:
             parts[:, :, :low] = phase.estimates
         else:
-            parts[phase.sources, :, :low] = phase.waveforms
+            parts[phase.sources, :, :low] = phase.waveforms[phase.sources]
         return parts
 
     def _free_phase(self, dictionary: Dictionary, weights: Weights, spectrum: Complex) -> Complex:
@@ -81,7 +91,7 @@ class Solver:
         )
 
         def fit(block: slice) -> Complex:
-            bases = dictionary.grid.detail.spread(dictionary.spectra[active.chosen[block]])
+            bases = self.grid.detail.spread(dictionary.spectra[active.chosen[block]])
             steps = self.budget.kameoka_steps
             return kameoka.fit(spectrum[block], bases, active.values[block], active.columns(), steps)
 

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmfsep.core import dictionary as D
 from cmfsep.core import kernels
-from cmfsep.core.arrays import TINY, Indices, Real, norms, shares
+from cmfsep.core.arrays import TINY, Indices, Real, norms, shares, slices
 from cmfsep.core.dictionary import Dictionary
 
 SHORTLIST_STEPS = 4
-SHORTLIST_NEGLECT = 0.3  # of an even share: a basis that falls under it is not looked at again
-NEGLECT = 1e-5  # of a frame: a falling weight that explains less is dropped
+SHORTLIST_NEGLECT = 0.9  # of its source's mean weight: a basis that falls under it is not looked at again
+NEGLECT = 3e-4  # of a frame: a falling weight that explains less is dropped
 EUCLIDEAN_PENALTY = 0.05  # of a frame's norm: what a unit of the KL penalty becomes under the Euclidean cost
 
 
@@ -27,7 +26,14 @@ class Weights:
     places: Indices
 
     def columns(self) -> list[slice]:
-        return [slice(a, b) for a, b in zip(self.places[:-1], self.places[1:], strict=True)]
+        return slices(self.places)
+
+    def dense(self, first: int, count: int) -> Real:
+        """(frames, count): the weights of so many bases, from this row on."""
+        matrix = np.zeros((len(self.values), count), np.float32)
+        frames, places = np.nonzero((self.chosen >= first) & (self.chosen < first + count) & (self.values > 0))
+        matrix[frames, self.chosen[frames, places] - first] = self.values[frames, places]
+        return matrix
 
     @classmethod
     def join(cls, parts: "list[Weights]") -> "Weights":
@@ -52,7 +58,7 @@ def shortlist(dictionary: Dictionary, starts: Indices, target: Real, size: int, 
         *(SHORTLIST_STEPS, SHORTLIST_NEGLECT),
     )
     values *= (target.sum(axis=1) / (values.sum(axis=1) + TINY))[:, None]
-    values /= dictionary.mass[chosen] + np.float32(D.SPARSITY)
+    values /= dictionary.mass[chosen] + dictionary.penalty[chosen]
     return Weights(chosen, values, places)
 
 
@@ -60,13 +66,14 @@ def refine(
     dictionary: Dictionary,
     weights: Weights,
     features: Real,
-    penalty: Real | np.float32,
+    extra: Real | np.float32,
     steps: int,
     threads: kernels.Threads,
 ) -> None:
-    """Multiplicative steps, in place, towards the least divergence plus Σ penalty * weight."""
+    """Multiplicative steps, in place, towards the least divergence plus Σ (penalty + extra) * weight."""
+    penalty = dictionary.penalty[weights.chosen] + extra
     if dictionary.euclidean:
-        costs = np.zeros_like(weights.values) + penalty * (np.float32(EUCLIDEAN_PENALTY) * norms(features)[:, None])
+        costs = penalty * (np.float32(EUCLIDEAN_PENALTY) * norms(features)[:, None])
     else:
         costs = dictionary.mass[weights.chosen] + penalty
     threads.run(

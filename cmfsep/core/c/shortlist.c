@@ -43,22 +43,28 @@ INLINE void step(Tile *tile, const float *bases, long bands, Lanes *restrict rat
     }
 }
 
-/* Scale each frame's weights to sum to one, and drop the bases that no frame gives more than `least`. */
-INLINE void prune(Tile *tile, long bands, Lanes *model, float least) {
-    Lanes scale = {0};
-    for (long i = 0; i < tile->count; i++) EACH_LANE(l) scale[l] += tile->weights[i][l];
+/* Scale each frame's weights to sum to one. Drop the bases that every frame gives less than `neglect` of their
+ * source's mean weight: measured against all sources, a quiet one would lose all of its bases at once. */
+INLINE void prune(Tile *tile, long bands, Lanes *model, long sources, const int32_t *starts, float neglect) {
+    Lanes scale = {0}, sums[sources];
+    long ends[sources], kept = 0;
+    for (long j = 0, i = 0; j < sources; ends[j++] = i) {
+        Lanes sum = {0};
+        for (; i < tile->count && tile->alive[i] < starts[j + 1]; i++) EACH_LANE(l) sum[l] += tile->weights[i][l];
+        EACH_LANE(l) scale[l] += sums[j][l] = sum[l];
+    }
     EACH_LANE(l) scale[l] = 1 / (scale[l] + 1e-30f);
     for (long f = 0; f < bands; f++) EACH_LANE(l) model[f][l] *= scale[l];
-    long kept = 0;
-    for (long i = 0; i < tile->count; i++) {
-        int wanted = 0;
-        for (int l = 0; l < LANES; l++) {
-            float weight = larger(tile->weights[i][l] * scale[l], 1e-15f); /* denormals are slow */
-            tile->weights[kept][l] = weight;
-            wanted |= weight > least;
+    for (long j = 0, i = 0; j < sources; j++) {
+        Lanes least;
+        EACH_LANE(l) least[l] = neglect * sums[j][l] / (starts[j + 1] - starts[j]);
+        for (; i < ends[j]; i++) {
+            float margin = -1;
+            for (int l = 0; l < LANES; l++) margin = larger(margin, tile->weights[i][l] - least[l]);
+            EACH_LANE(l) tile->weights[kept][l] = larger(tile->weights[i][l] * scale[l], 1e-15f); /* no denormals */
+            tile->alive[kept] = tile->alive[i];
+            kept += margin >= 0;
         }
-        tile->alive[kept] = tile->alive[i];
-        kept += wanted;
     }
     tile->count = kept;
 }
@@ -122,7 +128,7 @@ KERNEL long shortlist(long frames, const float *target, int32_t *chosen, float *
             for (long f = 0; f < bands; f++) EACH_LANE(l) ratio[f][l] = wanted[f][l] / (model[f][l] + 1e-6f);
             work += 2 * tile.count * bands * here;
             step(&tile, bases, bands, ratio, model);
-            prune(&tile, bands, model, neglect / rows);
+            prune(&tile, bands, model, sources, starts, neglect);
         }
         for (long j = 0, first = 0, last = 0; j < sources; j++, first = last) {
             while (last < tile.count && tile.alive[last] < starts[j + 1]) last++;

@@ -1,0 +1,67 @@
+"""A voice in general, from textbook acoustics: harmonics under formants. Nothing here is learned from audio."""
+
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmfsep.core.arrays import Real, norms, shares
+from cmfsep.core.dictionary import Grid
+
+LOWEST_PITCH, HIGHEST_PITCH = 75, 330  # Hz
+FIRST_FORMANTS = (250, 350, 480, 620, 780)
+SECOND_FORMANTS = (900, 1300, 1750, 2250)
+UPPER_FORMANTS = (2650, 3600, 4600)
+BANDWIDTHS = (100, 150, 250, 350, 500)  # of the five formants
+HISSES = (3000, 4000, 5500, 7500)  # centres of fricatives
+WAVER = 0.012  # how far the pitch moves within a frame, which blurs the upper harmonics
+
+
+def _pitches(highest: float) -> NDArray[np.float64]:
+    return np.exp(np.arange(np.log(LOWEST_PITCH), np.log(highest), 0.02))
+
+
+def _combs(pitches: NDArray[np.float64], hz: NDArray[np.float64], spacing: float) -> NDArray[np.float64]:
+    """(pitches, bins): a peak at each harmonic, as wide as the window and the wavering make it."""
+    nearest = np.maximum(np.rint(hz / pitches[:, None]), 1) * pitches[:, None]
+    width = np.hypot(0.75 * spacing, WAVER * hz)
+    return np.asarray(np.exp(-0.5 * ((hz - nearest) / width) ** 2) * np.sqrt(0.75 * spacing / width))
+
+
+def _vowel(first: float, second: float, hz: NDArray[np.float64]) -> NDArray[np.float64]:
+    envelope = np.hypot(1, hz / 150) ** -0.7  # the glottal source falls by 4 dB an octave
+    for formant, bandwidth in zip((first, second, *UPPER_FORMANTS), BANDWIDTHS, strict=True):
+        envelope *= formant**2 / np.hypot(formant**2 - hz**2, hz * bandwidth)
+    return np.asarray(envelope + 0.002 * envelope.max() / (1 + hz / 4000))
+
+
+def generic_voice(grid: Grid) -> Real:
+    """Bases for any speaking voice, (bases, detail bands): each vowel at each pitch, and some fricatives."""
+    hz = np.arange(grid.bins) * grid.spacing
+    excitations = _combs(_pitches(0.9 * HIGHEST_PITCH), hz, grid.spacing) + np.minimum(hz / 10_000, 0.3)
+    vowels = [excitations * _vowel(*formants, hz) for formants in product(FIRST_FORMANTS, SECOND_FORMANTS)]
+    hisses = [np.exp(-0.5 * ((hz / centre - 1) / width) ** 2) + 0.02 for centre in HISSES for width in (0.15, 0.3)]
+    spectra = np.vstack([*vowels, *hisses]).astype(np.float32)
+    return grid.detail.pool(spectra / norms(spectra)[:, None])
+
+
+def is_voice(spectra: Real, importance: Real, grid: Grid) -> bool:
+    """Whether many of these spectra have a speaking pitch, and they differ as an engine's would not."""
+    bins = min(round(1500 / grid.spacing), grid.detail.plain)
+    hz = np.arange(bins) * grid.spacing
+    nearby = np.abs(hz[:, None] - hz) < 200
+
+    def ripple(values: NDArray[np.floating]) -> Real:
+        rest = (values - values @ (nearby / nearby.sum(axis=0)))[:, hz > 40].astype(np.float32)
+        return np.asarray(rest / norms(rest)[:, None])
+
+    low, importance = spectra[:, :bins], shares(importance)
+    pitches = _pitches(900)  # past any speaking pitch, so that a baby's cry is not heard an octave down
+    match = ripple(np.sqrt(low)) @ ripple(_combs(pitches, hz, grid.spacing)).T
+    voiced = (match.max(axis=1) > 0.6) & (pitches[match.argmax(axis=1)] < HIGHEST_PITCH)
+    sameness = norms(importance @ (low / norms(low)[:, None])) ** 2
+    return bool(importance @ voiced > VOICED and sameness < SAME)
+
+
+VOICED = 0.25
+SAME = 0.65
