@@ -13,7 +13,7 @@ REACH = kernels.LANES - 1  # steps to either side
 SUBSTEPS = 6  # to which the best delay is then interpolated
 SURVEY_FRAMES, SURVEY_ATOMS = 128, 16
 # Noise matches as well upside down, with a contrast near zero. A voice in a dry room has 0.07 to 0.2.
-NO_CONTRAST, CLEAR_CONTRAST = 0.01, 0.07
+NO_CONTRAST, CLEAR_CONTRAST = 0.01, 0.09
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ from cmfsep.core.weights import combine, refine, shortlist
 RANK = 24
 START_STEPS = 10  # of plain NMF, before the free bases meet the trained ones
 JOINT_STEPS = 5
+VOICED = 0.25  # the share of a trained source that must be voiced for it to be a voice; speech has 0.4 to 0.8
+VOICED_REST = 0.05  # the same for what a trained voice leaves, having taken much of any other voice
 # Whichever bases are cheaper take what both could explain, so these four set the balance.
 TRAINED_PENALTY = 1.7
 VOICE_PENALTY = 1.4
@@ -30,7 +32,7 @@ class CatchAll:
         self.trained, self.budget, self.threads = trained, budget, threads
         self.voice = generic_voice(trained.grid)
         self.voice_is_trained = any(
-            is_voice(trained.spectra[rows], np.exp(np.nan_to_num(trained.loudness[rows])), trained.grid)
+            is_voice(trained.spectra[rows], np.exp(np.nan_to_num(trained.loudness[rows])), trained.grid, VOICED)
             for rows in trained.rows()
         )
 
@@ -38,7 +40,7 @@ class CatchAll:
         """The trained dictionary with one more source, for what it does not explain of these magnitudes."""
         if self.voice_is_trained:
             dictionary, rest = self._learn(target, target, self.voice[:0], FREE_PENALTY)
-            if not is_voice(rest, rest.sum(axis=1), self.trained.grid):
+            if not is_voice(rest, rest.sum(axis=1), self.trained.grid, VOICED_REST):
                 return dictionary
         dictionary = self.trained.extended(self.voice, np.full(len(self.voice), VOICE_PENALTY, np.float32))
         models = combine(fit_weights(dictionary, target, self.budget, self.threads), dictionary.spectra, self.threads)

@@ -20,7 +20,7 @@ from cmfsep.core.effort import Budget
 from cmfsep.core.stft import Stft
 from cmfsep.core.weights import Weights
 
-NEIGHBOURS = (-2, -1, 1, 2)  # frames whose best atoms are continued into this one
+NEIGHBOURS = (-1, 1)  # frames whose best atoms are continued into this one
 PASSED_ON = 8  # atoms that each of them offers
 LEAK = 0.4  # of the other sources left in an alignment's target, so that a wrong start can be undone
 SHARPNESS = 10.0  # how steeply an atom's variance rises with its match
@@ -28,14 +28,10 @@ PRIOR = 2.0  # the atoms' total variance, as a multiple of their source's energy
 SOLVES, FOCUS = 2, 0.5  # the second solve moves this much of the variance to the atoms that the first used
 MAGNITUDE_SHARE = 0.2  # of a source's claim on the residual that comes from its magnitude model
 # A source whose waveforms do not repeat is noise to the atoms of the others, and claims more of the residual.
-DOUBT_NOISE, DOUBT_CLAIM = 3.0, 1.5
+DOUBT_NOISE, DOUBT_CLAIM = 5.0, 1.5
 HOPELESS = 0.8  # where every source's doubt is above this, the mixture's phase does better
 FEEDBACK = 0.4  # the exponent with which the estimates correct the magnitude models
-PRIOR_POWER = 0.3
-CONF_POWER = 1.0
-SHARE_POWER = 0.85
-EMPH_SHARE = 0.5
-PASSED_WEIGHT = 0.5
+CLAIM_POWER = 0.7  # under one, since the residual is where the models are wrong
 
 
 @dataclass(frozen=True)
@@ -93,7 +89,7 @@ class LearnedPhase:
         claims = (MAGNITUDE_SHARE + DOUBT_CLAIM * self.doubts) * powers
         claims += (1 - MAGNITUDE_SHARE) * power(self.waveforms / level)
         residual = self.mixture - self.waveforms.sum(axis=0)
-        self.estimates = self.waveforms + shares(claims**SHARE_POWER) * residual
+        self.estimates = self.waveforms + shares(claims**CLAIM_POWER) * residual
         self.continued = {j: self._continue(rows[:, i], gains[:, i]) for i, j in enumerate(self.sources)}
 
     def _powers(self) -> tuple[Real, Real]:
@@ -109,7 +105,7 @@ class LearnedPhase:
         """What source j's atoms are aligned with, and how much each bin counts: more where j dominates it."""
         target = (1 - LEAK) * self.estimates[j] + LEAK * self.mixture
         total = powers.sum(axis=0)
-        return target / level, (powers[j] / total) ** EMPH_SHARE / np.sqrt(total)
+        return target / level, np.sqrt(powers[j]) / total
 
     def _from_weights(self, j: int, weights: Weights) -> Candidates:
         columns, links = weights.columns()[j], self.dictionary.links[j]
@@ -124,7 +120,7 @@ class LearnedPhase:
         """An atom that fitted frame t suggests, for frame t + 1, the atom that followed it in training."""
         best = largest(gains, PASSED_ON)
         rows = np.take_along_axis(rows, best, axis=1)
-        prior = shares(np.maximum(np.take_along_axis(gains, best, axis=1), 0), axis=1) * PASSED_WEIGHT
+        prior = shares(np.maximum(np.take_along_axis(gains, best, axis=1), 0), axis=1) / len(NEIGHBOURS)
         last = len(self.dictionary.atoms) - 1
         return [Candidates((np.roll(rows, n, 0) + n).clip(0, last), np.roll(prior, n, 0)) for n in NEIGHBOURS]
 
@@ -135,11 +131,11 @@ class LearnedPhase:
         prior = np.concatenate([offer.prior for offer in offers], axis=1)
         target, emphasis = self._target(j, powers, level)
         delays, matches = self.aligner.align(target / self.turns[j], emphasis, rows)
-        merit = prior**PRIOR_POWER * np.exp(SHARPNESS * matches)
+        merit = np.sqrt(prior) * np.exp(SHARPNESS * matches)
         best = largest(merit, self.budget.atoms) + rows.shape[1] * np.arange(len(rows))[:, None]
         merit = shares(merit.take(best), axis=1)
         confidence = (merit * matches.take(best)).sum(axis=1, keepdims=True).clip(1e-3, 1)
-        variances = merit * (PRIOR * confidence**CONF_POWER * powers[j].sum(axis=1, keepdims=True))
+        variances = merit * (PRIOR * confidence * powers[j].sum(axis=1, keepdims=True))
         return rows.take(best), delays.take(best) + j * len(self.aligner.ramps), variances
 
     def _project(

@@ -14,6 +14,7 @@ SECOND_FORMANTS = (900, 1300, 1750, 2250)
 UPPER_FORMANTS = (2650, 3600, 4600)
 BANDWIDTHS = (100, 150, 250, 350, 500)  # of the five formants
 HISSES = (3000, 4000, 5500, 7500)  # centres of fricatives
+SAME = 0.65  # spectra's mean cosine to each other: about 0.4 for speech, over 0.7 for steady noise
 WAVER = 0.012  # how far the pitch moves within a frame, which blurs the upper harmonics
 
 
@@ -45,8 +46,8 @@ def generic_voice(grid: Grid) -> Real:
     return grid.detail.pool(spectra / norms(spectra)[:, None])
 
 
-def is_voice(spectra: Real, importance: Real, grid: Grid) -> bool:
-    """Whether many of these spectra have a speaking pitch, and they differ as an engine's would not."""
+def is_voice(spectra: Real, importance: Real, grid: Grid, least: float) -> bool:
+    """Whether the `least` share of these spectra have a speaking pitch, and they differ as an engine's would not."""
     bins = min(round(1500 / grid.spacing), grid.detail.plain)
     hz = np.arange(bins) * grid.spacing
     nearby = np.abs(hz[:, None] - hz) < 200
@@ -60,8 +61,4 @@ def is_voice(spectra: Real, importance: Real, grid: Grid) -> bool:
     match = ripple(np.sqrt(low)) @ ripple(_combs(pitches, hz, grid.spacing)).T
     voiced = (match.max(axis=1) > 0.6) & (pitches[match.argmax(axis=1)] < HIGHEST_PITCH)
     sameness = norms(importance @ (low / norms(low)[:, None])) ** 2
-    return bool(importance @ voiced > VOICED and sameness < SAME)
-
-
-VOICED = 0.25
-SAME = 0.65
+    return bool(importance @ voiced > least and sameness < SAME)

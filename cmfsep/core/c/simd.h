@@ -17,6 +17,9 @@
 #define ALIGNED __attribute__((aligned(64)))
 #define SIMD _Pragma("omp simd")
 
+/* Without this, GCC merges two calls of a vector loop into one scalar loop, at a fifth of the speed. */
+#define KEEP_APART __asm__ volatile("" ::: "memory")
+
 enum { LANES = 16 };
 
 /* Loops over a fixed number of lanes compile to whole registers, whatever their width. */
@@ -46,10 +49,12 @@ INLINE void dot4(const float *const rows[4], const float *x, long n, float out[4
 
 INLINE void add_scaled(float *restrict sum, float scale, const float *restrict row, long n) {
     SIMD for (long i = 0; i < n; i++) sum[i] += scale * row[i];
+    KEEP_APART;
 }
 
 INLINE void add_scaled4(float *restrict sum, const float scale[4], const float *const rows[4], long n) {
     const float *a = rows[0], *b = rows[1], *c = rows[2], *d = rows[3];
     float p = scale[0], q = scale[1], r = scale[2], s = scale[3];
     SIMD for (long i = 0; i < n; i++) sum[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i];
+    KEEP_APART;
 }

@@ -25,20 +25,15 @@ INLINE void rebuild(const Active *active, float *model, long bands) {
 
 /* w *= (B . target/model / cost)^2, then rescaled so that cost . w is the target's sum, as at the optimum.
  * A weight that is falling and explains less than `least` is dropped. */
-INLINE void kl_step(Active *active, const float *target, float total, float *model, long bands, float least) {
-    float ratio[bands] ALIGNED, spent = 0;
-    SIMD for (long f = 0; f < bands; f++) ratio[f] = target[f] / (model[f] + 1e-7f * total), model[f] = 0;
-    long kept = 0;
-    for (long i = 0; i < active->count; i += 4) {
-        float gain[4], *weights = active->weights + i, *costs = active->costs + i;
-        dot4(active->rows + i, ratio, bands, gain);
-        for (int k = 0; k < 4; k++) {
-            gain[k] /= costs[k];
-            weights[k] *= gain[k] * gain[k];
-            weights[k] = weights[k] * costs[k] > (gain[k] < 1 ? least : 0) ? weights[k] : 0;
-        }
-        add_scaled4(model, weights, active->rows + i, bands);
+INLINE void kl_step(Active *active, const float *target, float total, const float *model, long bands, float least) {
+    float ratio[bands] ALIGNED, gains[active->count + 4], spent = 0;
+    SIMD for (long f = 0; f < bands; f++) ratio[f] = target[f] / (model[f] + 1e-7f * total);
+    for (long i = 0; i < active->count; i += 4) dot4(active->rows + i, ratio, bands, gains + i);
+    SIMD for (long i = 0; i < active->count; i++) {
+        float cost = active->costs[i], gain = gains[i] / cost, weight = active->weights[i] * gain * gain;
+        active->weights[i] = weight * cost > (gain < 1 ? least : 0) ? weight : 0;
     }
+    long kept = 0;
     for (long i = 0; i < active->count; i++) {
         spent += active->weights[i] * active->costs[i];
         active->rows[kept] = active->rows[i], active->places[kept] = active->places[i];
@@ -48,11 +43,10 @@ INLINE void kl_step(Active *active, const float *target, float total, float *mod
     active->count = kept;
     float scale = total / (spent + 1e-7f * total);
     SIMD for (long i = 0; i < kept; i++) active->weights[i] *= scale;
-    SIMD for (long f = 0; f < bands; f++) model[f] *= scale;
 }
 
 /* w *= B . target / (B . model + cost), where the cost is the sparsity penalty alone. */
-INLINE void euclidean_step(Active *active, const float *target, float *model, long bands, float least) {
+INLINE void euclidean_step(Active *active, const float *target, const float *model, long bands, float least) {
     for (long i = 0; i < active->count; i += 4) {
         float want[4], have[4];
         dot4(active->rows + i, target, bands, want);
@@ -62,7 +56,6 @@ INLINE void euclidean_step(Active *active, const float *target, float *model, lo
             active->weights[i + k] = weight > 1e-6f * least ? weight : 0;
         }
     }
-    rebuild(active, model, bands);
 }
 
 /* Returns the multiplications done. */
@@ -82,13 +75,12 @@ KERNEL long refine(long frames, const float *target, const int32_t *chosen, floa
             active.count += weights[m] > 0 && total > 1e-20f;
             weights[m] = 0;
         }
-        pad(&active, bases);
-        rebuild(&active, model, bands);
         for (long s = 0; s < steps && active.count; s++) {
+            pad(&active, bases);
+            rebuild(&active, model, bands);
             work += (euclidean ? 3 : 2) * active.count * bands;
             if (euclidean) euclidean_step(&active, target, model, bands, neglect * total);
             else kl_step(&active, target, total, model, bands, neglect * total);
-            pad(&active, bases);
         }
         for (long i = 0; i < active.count; i++) weights[origins[i]] = values[i];
     }
