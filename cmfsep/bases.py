@@ -52,19 +52,23 @@ class Bases:
         _expect(self.method in get_args(Method), "an unknown method")
         _expect(self.model in get_args(Model), "an unknown model")
         _expect(isinstance(self.rate, int) and MIN_RATE <= self.rate <= MAX_RATE, "an impossible rate")
-        _expect(isinstance(self.window, float) and MIN_WINDOW <= self.window <= MAX_WINDOW, "an impossible window")
+        _expect(
+            isinstance(self.window, float) and MIN_WINDOW <= self.window <= MAX_WINDOW, "an impossible window"
+        )
         _expect(isinstance(self.seconds, float) and 0 < self.seconds < 1e6, "an impossible duration")
         for dimensions, array in enumerate([self.audio, self.spectra, self.examples], start=1):
             fits = isinstance(array, np.ndarray) and array.dtype == np.float32 and array.ndim == dimensions
             _expect(fits, "an array of the wrong type or shape")
-            _expect(-1e3 < array.min(initial=0) and array.max(initial=0) < 1e3, "numbers out of range")
+            _expect(array.min(initial=0) > -1e3 and array.max(initial=0) < 1e3, "numbers out of range")
         if self.method == "copy":
             _expect(len(self.audio) >= self.stft.size and np.abs(self.audio).max() > 1e-3, "no audio")
             _expect(len(self.audio) <= 2 * MAX_SECONDS * self.rate, "too much audio")
         else:
             rank, bins = self.spectra.shape
             _expect(1 <= rank <= MAX_RANK and bins == self.stft.bins, "spectra of the wrong shape")
-            _expect(self.spectra.min() >= 0 and self.spectra.max(axis=1).min() > 1e-3, "empty or negative spectra")
+            _expect(
+                self.spectra.min() >= 0 and self.spectra.max(axis=1).min() > 1e-3, "empty or negative spectra"
+            )
             count, each, samples = self.examples.shape
             fits = (count, samples) == (rank, round(self.window * EXAMPLE_RATE)) and each <= 64
             _expect(fits or not self.examples.size, "examples of the wrong shape")
@@ -118,11 +122,16 @@ def _expect(holds: object, fault: str) -> None:
 
 
 def _check_header(archive: zipfile.ZipFile) -> None:
-    _expect("format.npy" in archive.namelist() and str(_read(archive, "format")) == FORMAT, "other data than bases")
+    _expect(
+        "format.npy" in archive.namelist() and str(_read(archive, "format")) == FORMAT,
+        "other data than bases",
+    )
     version = _read(archive, "version")
     _expect(isinstance(version, int) and version >= 1, "no format version")
     if version > VERSION:
-        raise CmfsepError(f"has format version {version}, but this cmfsep reads up to {VERSION}; upgrade cmfsep")
+        raise CmfsepError(
+            f"has format version {version}, but this cmfsep reads up to {VERSION}; upgrade cmfsep"
+        )
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> Any:

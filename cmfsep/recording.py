@@ -68,7 +68,9 @@ class ArrayRecording:
         self.length, self.channels = self.samples.shape
         check_shape(name, self.rate, self.channels)
         if not -MAX_AMPLITUDE <= float(samples.min()) <= float(samples.max()) <= MAX_AMPLITUDE:
-            raise CmfsepError(f"{name}: holds NaN, infinity or samples past {MAX_AMPLITUDE:g}; expected audio")
+            raise CmfsepError(
+                f"{name}: holds NaN, infinity or samples past {MAX_AMPLITUDE:g}; expected audio"
+            )
 
     def blocks(self) -> Iterator[Block]:
         step = block_length(self.channels)
@@ -93,7 +95,9 @@ class Excerpt:
             if position + len(block) > self.first:
                 yield block[max(self.first - position, 0) : last - position]
             position += len(block)
-            if position >= last and last < self.whole.length:  # at the very end, let the reader check the file
+            if (
+                position >= last and last < self.whole.length
+            ):  # at the very end, let the reader check the file
                 return
 
 

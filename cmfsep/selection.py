@@ -66,7 +66,9 @@ def select(recordings: Iterable[Recording], progress: Progress) -> Selection:
 def _audible_pieces(recording: Recording, progress: Progress) -> Iterator[tuple[int, Real]]:
     """Each second that is not a pause, as mono at a standard level, so that files need not match."""
     if recording.rate < MIN_RATE:
-        raise CmfsepError(f"{recording.name}: the sample rate is {recording.rate} Hz; expected {MIN_RATE} or more")
+        raise CmfsepError(
+            f"{recording.name}: the sample rate is {recording.rate} Hz; expected {MIN_RATE} or more"
+        )
     spans = [(start, start + recording.rate) for start in range(0, recording.length, recording.rate)]
     covariance, total, variances = np.zeros((recording.channels,) * 2), np.zeros(recording.channels), []
     for block in windows(recording, spans):

@@ -50,7 +50,9 @@ class Separator:
     def stream(self, mixture: Recording, progress: Progress | None = None) -> Iterator[Real]:
         """Yield the stems in consecutive blocks of (sources, samples, channels)."""
         if mixture.rate < MIN_RATE:
-            raise CmfsepError(f"{mixture.name}: the sample rate is {mixture.rate} Hz; expected {MIN_RATE} or more")
+            raise CmfsepError(
+                f"{mixture.name}: the sample rate is {mixture.rate} Hz; expected {MIN_RATE} or more"
+            )
         stft = Stft.lasting(self._window, mixture.rate)
         overlap = OVERLAP_WINDOWS * stft.size
         spans = self._spans(mixture, overlap)
@@ -112,5 +114,7 @@ def separate(
 ) -> dict[str, Real]:
     """Return each source's stem by name, in the mixture's shape. The keywords are those of `Settings`."""
     separator = Separator(bases, Settings(**settings))
-    stems = np.concatenate(list(separator.stream(ArrayRecording(mixture, rate, "the mixture"), progress)), axis=1)
+    stems = np.concatenate(
+        list(separator.stream(ArrayRecording(mixture, rate, "the mixture"), progress)), axis=1
+    )
     return {name: stem.reshape(np.shape(mixture)) for name, stem in zip(separator.names, stems, strict=True)}

@@ -64,7 +64,9 @@ def stem_names(trained: Sequence[str], settings: Settings) -> list[str]:
     """The stems that separating with these trained sources gives, in order."""
     if settings.components is not None:
         if trained or settings.other:
-            raise CmfsepError("no-train learns everything from the mixture; give it no bases and no catch-all")
+            raise CmfsepError(
+                "no-train learns everything from the mixture; give it no bases and no catch-all"
+            )
         digits = len(str(settings.components))
         return [f"component-{number:0{digits}}" for number in range(1, settings.components + 1)]
     if not trained:

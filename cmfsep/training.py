@@ -15,7 +15,18 @@ from cmfsep.core.stft import Stft
 from cmfsep.errors import CmfsepError
 from cmfsep.recording import ArrayRecording, Progress, Recording, no_progress
 from cmfsep.selection import select
-from cmfsep.settings import MAX_RANK, MAX_WINDOW, MIN_WINDOW, RANK, WINDOW, Cost, Method, Model, Settings, check_choice
+from cmfsep.settings import (
+    MAX_RANK,
+    MAX_WINDOW,
+    MIN_WINDOW,
+    RANK,
+    WINDOW,
+    Cost,
+    Method,
+    Model,
+    Settings,
+    check_choice,
+)
 
 STEPS = 100
 SPARSITY = {"kl": 1.5, "euclidean": 0.05}  # for frames whose mean norm is one
@@ -49,7 +60,14 @@ def train(
     names = [f"training audio {i + 1}" if several else "the training audio" for i in range(len(clips))]
     recordings = map(ArrayRecording, clips, rates, names)  # type: ignore[arg-type]
     return train_recordings(
-        recordings, len(clips), method=method, rank=rank, model=model, cost=cost, window=window, progress=progress
+        recordings,
+        len(clips),
+        method=method,
+        rank=rank,
+        model=model,
+        cost=cost,
+        window=window,
+        progress=progress,
     )
 
 
@@ -82,7 +100,9 @@ def train_recordings(
             f"{selection.name}: holds {len(audio) / rate:.3f} s of sound, less than one window; "
             "expected about a minute"
         )
-    copied = Bases(method="copy", model=model, rate=rate, window=float(window), seconds=len(audio) / rate, audio=audio)
+    copied = Bases(
+        method="copy", model=model, rate=rate, window=float(window), seconds=len(audio) / rate, audio=audio
+    )
     if method == "copy":
         return copied
     frames = len(audio) // copied.stft.hop
@@ -93,8 +113,12 @@ def train_recordings(
 
 def learn_components(mixture: Recording, count: int, settings: Settings) -> list[Bases]:
     """No-train: factorise the mixture itself, and make each basis a source, the lowest in pitch first."""
-    model: Model = "kameoka" if settings.model == "kameoka" else "nmf"  # a mixture has no clean phase to learn
-    bases = train_recordings([mixture], 1, method="factorize", rank=count, model=model, cost=settings.cost, window=WINDOW)
+    model: Model = (
+        "kameoka" if settings.model == "kameoka" else "nmf"
+    )  # a mixture has no clean phase to learn
+    bases = train_recordings(
+        [mixture], 1, method="factorize", rank=count, model=model, cost=settings.cost, window=WINDOW
+    )
     centres = np.square(bases.spectra) @ np.arange(bases.stft.bins)
     return [replace(bases, spectra=bases.spectra[[k]]) for k in np.argsort(centres, kind="stable")]
 
@@ -118,11 +142,15 @@ def factorise(copied: Bases, rank: int, cost: Cost, progress: Progress) -> Bases
     )
     examples = copied.examples
     if copied.model == "kameoka":
-        spectra = kameoka.factorise(spectrum, spectra, weights, lambda done: progress(first + (1 - first) * done))
+        spectra = kameoka.factorise(
+            spectrum, spectra, weights, lambda done: progress(first + (1 - first) * done)
+        )
     elif copied.model == "cmf":
         dominance = weights / np.sqrt(weights.sum(axis=1, keepdims=True))  # loud, and largely this basis
         examples = _waveforms(copied, (stride * kept[largest(dominance.T, EXAMPLES)]).astype(np.int32))
-    return replace(copied, method="factorize", audio=copied.audio[:0].copy(), spectra=spectra, examples=examples)
+    return replace(
+        copied, method="factorize", audio=copied.audio[:0].copy(), spectra=spectra, examples=examples
+    )
 
 
 def _waveforms(copied: Bases, frames: Indices) -> Real:

@@ -41,7 +41,9 @@ def inspect(path: Path, as_json: bool, plot: Path | None) -> None:
     if plot:
         from cmfsep.plots import save_bases
 
-        title = f"{facts['source']}: {count} bases" + (f", {len(spectra)} shown" if len(spectra) < count else "")
+        title = f"{facts['source']}: {count} bases" + (
+            f", {len(spectra)} shown" if len(spectra) < count else ""
+        )
         with atomic_outputs([plot], [path]) as (temporary,):
             save_bases(spectra, bases.rate, title, temporary)
     if as_json:
@@ -50,7 +52,8 @@ def inspect(path: Path, as_json: bool, plot: Path | None) -> None:
     lines = {
         "Source": facts["source"],
         "Format": f"version {VERSION}",
-        "Bases": f"{count}, " + ("copied, for every model" if audio == "all" else f"factorised for {bases.model}"),
+        "Bases": f"{count}, "
+        + ("copied, for every model" if audio == "all" else f"factorised for {bases.model}"),
         "Trained on": f"{bases.seconds:.1f} s at {bases.rate} Hz",
         "STFT": f"{1000 * bases.window:g} ms window ({bases.stft.size} samples), hop {bases.stft.hop}",
         "Learned phase": "no" if audio == "none" else "yes",

@@ -36,7 +36,9 @@ class _Time(click.ParamType):  # type: ignore[type-arg]
 
 @click.command(short_help="Learn a source from clean audio.")
 @click.argument("audio", metavar="AUDIO...", type=PATH, nargs=-1, required=True)
-@click.option("-o", "--output", metavar="NAME.npz", type=PATH, required=True, help="Its stem will be NAME.wav.")
+@click.option(
+    "-o", "--output", metavar="NAME.npz", type=PATH, required=True, help="Its stem will be NAME.wav."
+)
 @click.option("--start", type=_Time(), help="Use one file from this time on, as in 75.5 or 1:15.5.")
 @click.option("--end", type=_Time(), help="Use one file up to this time.")
 @click.option(
@@ -46,7 +48,10 @@ class _Time(click.ParamType):  # type: ignore[type-arg]
     help="Keep the audio's frames as bases, or factorise them into fewer.",
 )
 @click.option(
-    "--rank", metavar="N", type=click.IntRange(1, MAX_RANK), help=f"How many bases to factorise into; {RANK} by default."
+    "--rank",
+    metavar="N",
+    type=click.IntRange(1, MAX_RANK),
+    help=f"How many bases to factorise into; {RANK} by default.",
 )
 @click.option(
     "--model",
@@ -54,7 +59,9 @@ class _Time(click.ParamType):  # type: ignore[type-arg]
     default="cmf",
     help="What to factorise for. Copied bases serve every model.",
 )
-@click.option("--cost", type=click.Choice(get_args(Cost)), default="kl", help="What cmf and nmf factorise by.")
+@click.option(
+    "--cost", type=click.Choice(get_args(Cost)), default="kl", help="What cmf and nmf factorise by."
+)
 @click.option(
     "--window",
     metavar="MS",
@@ -106,7 +113,9 @@ def train(
     print_paths([output], quiet)
 
 
-def _open_each(paths: list[Path], start: float | None, end: float | None) -> "Generator[Recording, None, None]":
+def _open_each(
+    paths: list[Path], start: float | None, end: float | None
+) -> "Generator[Recording, None, None]":
     from cmfsep.audio import open_audio
     from cmfsep.recording import Excerpt
 

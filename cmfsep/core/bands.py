@@ -20,7 +20,9 @@ class Bands:
             wanted, return_index=True, return_inverse=True, return_counts=True
         )
         self.edges = columns[first]  # the bins at which bands start
-        self.roots: Real = np.sqrt(np.diff(self.edges, append=bins), dtype=np.float32)  # of their widths in bins
+        self.roots: Real = np.sqrt(
+            np.diff(self.edges, append=bins), dtype=np.float32
+        )  # of their widths in bins
         self.plain = int(np.cumprod(self._widths == 1).sum())  # leading bands that are single columns
         pooled = self._band_of_column[self.plain :, None] == np.arange(self.plain, len(first))
         self._matrix = pooled.astype(np.float32)

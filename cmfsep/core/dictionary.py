@@ -5,18 +5,17 @@ from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cmfsep.core.arrays import Complex, Indices, Real, aligned_stack, norms, planes, power, slices
 from cmfsep.core.bands import Bands
+from cmfsep.core.kernels import LANES
 from cmfsep.core.stft import Stft
 
 QUIET_DB = 40  # training frames this far under the loud ones are pauses, not the source
 PHASE_HZ = 1000  # above this, no two utterances repeat a waveform closely enough to learn from
 PADDING = 4  # silent atoms around each run of frames, so that an atom's neighbours always exist
 CHUNK_BYTES = 1 << 21
-FIT = (128, 32)
-COARSE = (2, 48, 16)
-DETAIL = (256, 64)
 
 
 class Grid:
@@ -25,13 +24,15 @@ class Grid:
     def __init__(self, bins: int, spacing: float) -> None:
         self.bins, self.spacing = bins, spacing
 
-        def below(hz: float) -> int:
-            return round(hz / spacing / 16) * 16 or 16
+        def below(hz: float) -> int:  # in whole vectors, which the kernels take fastest
+            return LANES * max(round(hz / spacing / LANES), 1)
 
-        self.detail = Bands(np.arange(bins), bins, width=1, even=below(DETAIL[0] * 15.625), growing=DETAIL[1])
-        self.fit = Bands(self.detail.edges, bins, width=1, even=below(FIT[0] * 15.625), growing=FIT[1])
-        self.coarse = Bands(self.detail.edges, bins, width=COARSE[0], even=below(COARSE[1] * 15.625), growing=COARSE[2])
-        self.low = min(below(PHASE_HZ), self.detail.plain)  # bins in which phase is learned
+        self.detail = Bands(
+            np.arange(bins), bins, width=1, even=below(4000), growing=64
+        )  # to split the mixture
+        self.fit = Bands(self.detail.edges, bins, width=1, even=below(2000), growing=32)  # to fit weights
+        self.coarse = Bands(self.detail.edges, bins, width=2, even=below(750), growing=16)  # to shortlist
+        self.low = min(below(PHASE_HZ), self.detail.plain)  # the bins in which phase is learned
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Source:
     links: Indices
 
 
-def audible(energy: Real) -> np.typing.NDArray[np.bool_]:
+def audible(energy: Real) -> NDArray[np.bool_]:
     """Which frames hold the source and not a pause."""
     loud = np.percentile(energy[energy > energy.max() * 1e-8], 95) if energy.any() else 0
     return np.asarray(energy > loud * 10 ** (-QUIET_DB / 10))
@@ -142,8 +143,8 @@ class Dictionary:
         new.links = [*self.links, np.empty((len(spectra), 0), np.int32)]
         return new
 
-    def replace_last(self, spectra: Real) -> None:
-        """Give the last bases these spectra."""
+    def replace_last(self, spectra: Real, penalty: Real) -> None:
+        """Give the last bases these spectra and penalties."""
         rows = slice(-len(spectra), None)
-        self.spectra[rows] = spectra
-        self.mass[rows], self.fit[rows], self.coarse[rows] = self._derive(spectra, self.penalty[rows])
+        self.spectra[rows], self.penalty[rows] = spectra, penalty
+        self.mass[rows], self.fit[rows], self.coarse[rows] = self._derive(spectra, penalty)

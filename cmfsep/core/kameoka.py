@@ -80,7 +80,9 @@ def training_step(spectrum: Complex, bases: Real, chosen: Indices, weights: Real
         weights[block], reach = step(spectrum[block], active, old, phases[block], SPARSITY)
         # W² / β is Y W² / (B W_old); its 1 / B is common to all frames, and multiplies the quotient below.
         owner = (chosen[block][..., None] == np.arange(len(bases))).astype(np.float32)
-        pull += (owner * weights[block, :, None]).reshape(-1, len(bases)).T @ reach.reshape(-1, bases.shape[1])
+        pull += (owner * weights[block, :, None]).reshape(-1, len(bases)).T @ reach.reshape(
+            -1, bases.shape[1]
+        )
         push += _weigh(weights[block] ** 2 / old, owner).T @ _weigh(old, active)
     result: Real = np.where(push > 0, np.maximum(bases * pull / (push + TINY), nmf.FLOOR), bases)
     return result

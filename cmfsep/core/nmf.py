@@ -17,7 +17,9 @@ def start(magnitudes: Real, rank: int, seed: int = 0) -> tuple[Real, Real]:
     random = np.random.default_rng(seed)
     frames = magnitudes[random.choice(len(magnitudes), rank, replace=rank > len(magnitudes))]
     mean = magnitudes.mean(axis=0)
-    bases = frames / norms(frames)[:, None] + mean / norms(mean) * random.random(frames.shape, np.float32) + FLOOR
+    bases = (
+        frames / norms(frames)[:, None] + mean / norms(mean) * random.random(frames.shape, np.float32) + FLOOR
+    )
     bases /= norms(bases)[:, None]
     return bases, np.repeat(norms(magnitudes)[:, None] / rank, rank, axis=1)
 

@@ -67,7 +67,9 @@ class LearnedPhase:
         surveys = [Survey(turn=1, doubt=1)] * len(models)
         for j, found in self.candidates.items():
             loudness = level[:, 0] * np.sqrt(powers[j].sum(axis=1))
-            surveys[j] = self.aligner.survey(*self._target(j, powers, level), found.rows, found.prior, loudness)
+            surveys[j] = self.aligner.survey(
+                *self._target(j, powers, level), found.rows, found.prior, loudness
+            )
         self.turns = np.array([survey.turn for survey in surveys], np.complex64)
         self.doubts = np.array([survey.doubt for survey in surveys], np.float32)[:, None, None]
         self.hopeless = bool(self.doubts.min() > HOPELESS)
@@ -113,8 +115,13 @@ class LearnedPhase:
         best = largest(values, -(-self.budget.candidates // each))
         bases = np.take_along_axis(weights.chosen[:, columns], best, axis=1) - self.dictionary.starts[j]
         prior = np.repeat(np.take_along_axis(values, best, axis=1), each, axis=1)
-        spare = ((0, 0), (0, max(self.budget.candidates - prior.shape[1], -prior.shape[1] % 4)))  # row 0 is silent
-        return Candidates(np.pad(links[bases].reshape(prior.shape), spare), shares(np.pad(prior, spare), axis=1))
+        spare = (
+            (0, 0),
+            (0, max(self.budget.candidates - prior.shape[1], -prior.shape[1] % 4)),
+        )  # row 0 is silent
+        return Candidates(
+            np.pad(links[bases].reshape(prior.shape), spare), shares(np.pad(prior, spare), axis=1)
+        )
 
     def _continue(self, rows: Indices, gains: Real) -> list[Candidates]:
         """An atom that fitted frame t suggests, for frame t + 1, the atom that followed it in training."""

@@ -60,7 +60,9 @@ class Solver:
         self, dictionary: Dictionary, weights: Weights, models: Real, target: Real, spectrum: Complex
     ) -> Complex:
         low = self.grid.low
-        phase = LearnedPhase(dictionary, spectrum[:, :low], weights, models[:, :, :low], self.budget, self.threads)
+        phase = LearnedPhase(
+            dictionary, spectrum[:, :low], weights, models[:, :, :low], self.budget, self.threads
+        )
         if phase.hopeless:
             return self._mixture_phase(models, spectrum)
         for index, rounds in enumerate(self.budget.rounds):
@@ -81,7 +83,10 @@ class Solver:
         return parts
 
     def _free_phase(self, dictionary: Dictionary, weights: Weights, spectrum: Complex) -> Complex:
-        best = [columns.start + largest(weights.values[:, columns], KAMEOKA_ACTIVE) for columns in weights.columns()]
+        best = [
+            columns.start + largest(weights.values[:, columns], KAMEOKA_ACTIVE)
+            for columns in weights.columns()
+        ]
         # In order of basis, so that which basis gets which starting phase does not hang on rounding.
         kept = np.sort(np.concatenate(best, axis=1), axis=1)
         active = Weights(

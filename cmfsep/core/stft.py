@@ -11,7 +11,13 @@ from cmfsep.core.arrays import Complex, Real
 OVERLAP = 4  # frames that cover each sample
 TAPER = 1.3  # the window is a sine to this power: 1 is the square root of Hann's, 2 is Hann's
 FAST_SIZES = np.array(
-    sorted(OVERLAP * 2**a * 3**b * 5**c * 7**d for a in range(18) for b in range(4) for c in (0, 1, 2) for d in (0, 1))
+    sorted(
+        OVERLAP * 2**a * 3**b * 5**c * 7**d
+        for a in range(18)
+        for b in range(4)
+        for c in (0, 1, 2)
+        for d in (0, 1)
+    )
 )
 
 

@@ -31,7 +31,9 @@ class Weights:
     def dense(self, first: int, count: int) -> Real:
         """(frames, count): the weights of so many bases, from this row on."""
         matrix = np.zeros((len(self.values), count), np.float32)
-        frames, places = np.nonzero((self.chosen >= first) & (self.chosen < first + count) & (self.values > 0))
+        frames, places = np.nonzero(
+            (self.chosen >= first) & (self.chosen < first + count) & (self.values > 0)
+        )
         matrix[frames, self.chosen[frames, places] - first] = self.values[frames, places]
         return matrix
 
@@ -45,7 +47,9 @@ class Weights:
         )
 
 
-def shortlist(dictionary: Dictionary, starts: Indices, target: Real, size: int, threads: kernels.Threads) -> Weights:
+def shortlist(
+    dictionary: Dictionary, starts: Indices, target: Real, size: int, threads: kernels.Threads
+) -> Weights:
     """Rough weights on the `size` most promising bases of each source whose rows `starts` marks out."""
     places = np.cumsum([0, *np.minimum(np.diff(starts), size)], dtype=np.int32)
     chosen = np.tile(np.repeat(starts[:-1], np.diff(places)), (len(target), 1))
@@ -73,6 +77,7 @@ def refine(
     """Multiplicative steps, in place, towards the least divergence plus Σ (penalty + extra) * weight."""
     penalty = dictionary.penalty[weights.chosen] + extra
     if dictionary.euclidean:
+        steps *= 3  # KL's are squared and rescaled, and so go about three times as far
         costs = penalty * (np.float32(EUCLIDEAN_PENALTY) * norms(features)[:, None])
     else:
         costs = dictionary.mass[weights.chosen] + penalty
