@@ -24,10 +24,6 @@ MAX_BYTES = 1 << 28  # twice what training can write
 EXAMPLE_RATE = 4000  # of the short waveforms that factorised bases carry
 
 
-def _nothing(dimensions: int) -> Any:
-    return field(default_factory=lambda: np.zeros((0,) * dimensions, np.float32), repr=False)
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Bases:
     """One trained source.
@@ -44,9 +40,9 @@ class Bases:
     rate: int
     window: float
     seconds: float
-    audio: Real = _nothing(1)
-    spectra: Real = _nothing(2)
-    examples: Real = _nothing(3)
+    audio: Real = field(default_factory=lambda: np.zeros(0, np.float32), repr=False)
+    spectra: Real = field(default_factory=lambda: np.zeros((0, 0), np.float32), repr=False)
+    examples: Real = field(default_factory=lambda: np.zeros((0, 0, 0), np.float32), repr=False)
 
     def __post_init__(self) -> None:
         _expect(self.method in get_args(Method), "an unknown method")

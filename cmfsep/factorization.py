@@ -13,7 +13,7 @@ from cmfsep.core.augmented import FactorModel, Factors, Matrix, stack
 from cmfsep.core.constrained_als import Constraints
 from cmfsep.core.unmixing import unmix
 from cmfsep.errors import CmfsepError
-from cmfsep.recording import Progress, check_shape
+from cmfsep.recording import Progress, check_shape, no_progress
 from cmfsep.settings import check_choice
 
 Start = Literal["svd", "random"]
@@ -74,7 +74,7 @@ def factorize(
     seed: int = 0,
     tolerance: float = 1e-7,
     max_iterations: int = 10_000,
-    progress: Progress | None = None,
+    progress: Progress = no_progress,
 ) -> Factorization:
     """Factorise a real or complex matrix Y of shape (rows, samples) by alternating least squares.
 
@@ -102,7 +102,7 @@ def factorize(
 
     matrix = pair_channels(np.asarray(data)) if audio else np.asarray(data)
     check_matrix(matrix, rank)
-    stopping = als.Stopping(tolerance, max_iterations, progress or (lambda fraction: None))
+    stopping = als.Stopping(tolerance, max_iterations, progress)
     # The blocks are too small to gain from threads, and the rounding would depend on how many there are.
     with threadpool_limits(1, "blas"):
         return solve(matrix, model, rank, constraints, seed if start == "random" else None, stopping, audio)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cmfsep.errors import CmfsepError
-from cmfsep.recording import ArrayRecording, Block, Progress, Recording, block_length
+from cmfsep.recording import ArrayRecording, Block, Progress, Recording, block_length, no_progress
 from cmfsep.settings import check_choice
 
 Length = Literal["target", "shortest", "longest"]
@@ -65,7 +65,7 @@ class Mixer:
         lengths = [max(1, round(recording.length * self.rate / recording.rate)) for recording in inputs]
         self.length = {"target": lengths[0], "shortest": min(lengths), "longest": max(lengths)}[length]
 
-    def stream(self, progress: Progress | None = None) -> Iterator[NDArray[np.float32]]:
+    def stream(self, progress: Progress = no_progress) -> Iterator[NDArray[np.float32]]:
         """Yield the references as (inputs, samples, channels). Their sum is the mixture."""
         gains = self._balance(self._aligned(0, progress))
         peak = max(
@@ -95,7 +95,7 @@ class Mixer:
         gains[0] = 1
         return gains
 
-    def _aligned(self, passes_done: int, progress: Progress | None) -> Iterator[NDArray[np.float64]]:
+    def _aligned(self, passes_done: int, progress: Progress) -> Iterator[NDArray[np.float64]]:
         """One of three passes over all inputs side by side, as (inputs, samples, channels)."""
         step = max(1024, block_length(self.channels) // len(self._inputs))
         streams = [_regroup(_at_rate(recording, self.rate), step, self.length) for recording in self._inputs]
@@ -104,8 +104,7 @@ class Mixer:
             for row, part in zip(block, parts, strict=True):
                 row[:] = part
             yield block
-            if progress:
-                progress((passes_done + min(1, (start + step) / self.length)) / 3)
+            progress((passes_done + min(1, (start + step) / self.length)) / 3)
 
 
 def _at_rate(recording: Recording, rate: int) -> Iterator[Block]:

@@ -31,7 +31,7 @@ def _tasks(bases: Bases, grid: Grid, budget: Budget) -> list[Callable[[], Source
     if bases.method == "factorize":
         return [lambda: from_factors(_regrid(bases, grid), grid, _example_spectra(bases, grid))]
     # More than a minute brings more pitches of its own, and needs fewer copies.
-    reach = int(budget.pitches * min(1, 60 / bases.seconds) ** 0.5 / 2)
+    reach = int(budget.pitches * min(1, 60 * bases.rate / len(bases.audio)) ** 0.5 / 2)
     return [partial(_copy, bases, grid, budget, shift) for shift in range(-reach, reach + 1)]
 
 

@@ -79,7 +79,7 @@ class ArrayRecording:
 
 
 class Excerpt:
-    """The part of a Recording between two times, in seconds. An end past the last sample is the last sample."""
+    """The part of a Recording between two times, in seconds. An end past its last sample is allowed."""
 
     def __init__(self, whole: Recording, start: float | None, end: float | None) -> None:
         duration = whole.length / whole.rate

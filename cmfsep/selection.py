@@ -78,7 +78,7 @@ def _audible_pieces(recording: Recording, progress: Progress) -> Iterator[tuple[
         variances.append(products.trace() / len(block))
         progress(len(variances) / len(spans) / 2)
     if not covariance.any():
-        raise CmfsepError(f"{recording.name}: is silent; expected a clean recording of the source")
+        raise CmfsepError(f"{recording.name}: is silent; expected sound to learn from")
     energy = np.array(variances)
     wanted = audible(energy / energy.max())
     downmix = principal_axes(covariance)[0][0] / np.sqrt(energy[wanted].mean())
@@ -114,7 +114,7 @@ def _drop_repeats(pieces: list[Piece]) -> list[Piece]:
 
 
 def _join(pieces: list[Piece]) -> tuple[Real, int]:
-    """Join at the highest rate that half of the audio has, since bases must not claim a band that most lack."""
+    """Join at the highest rate that half of the audio has: bases must not claim a band that most lack."""
     by_rate = sorted(pieces, key=lambda piece: -piece.rate)
     seconds = np.cumsum([piece.seconds for piece in by_rate])
     rate = by_rate[np.searchsorted(seconds, seconds[-1] / 2)].rate

@@ -47,7 +47,14 @@ class Separator:
         self._serial_blas = partial(ThreadpoolController().limit, limits=1, user_api="blas")
         self._trained_solver = lru_cache(maxsize=2)(partial(self._solver, list(bases.values())))
 
-    def stream(self, mixture: Recording, progress: Progress | None = None) -> Iterator[Real]:
+    def separate(self, mixture: ArrayLike, rate: int, progress: Progress = no_progress) -> dict[str, Real]:
+        """Return each source's stem by name, in the mixture's shape."""
+        stems = np.concatenate(
+            list(self.stream(ArrayRecording(mixture, rate, "the mixture"), progress)), axis=1
+        )
+        return {name: stem.reshape(np.shape(mixture)) for name, stem in zip(self.names, stems, strict=True)}
+
+    def stream(self, mixture: Recording, progress: Progress = no_progress) -> Iterator[Real]:
         """Yield the stems in consecutive blocks of (sources, samples, channels)."""
         if mixture.rate < MIN_RATE:
             raise CmfsepError(
@@ -70,7 +77,7 @@ class Separator:
             if stop < mixture.length:
                 stems, tail = stems[:, :-overlap], stems[:, -overlap:].copy()
             yield stems
-            (progress or no_progress)(stop / mixture.length)
+            progress(stop / mixture.length)
 
     def _spans(self, mixture: Recording, overlap: int) -> list[tuple[int, int]]:
         """Equal segments, so that the last is never a scrap."""
@@ -89,7 +96,10 @@ class Separator:
     def _solver(self, bases: list[Bases], stft: Stft, rate: int) -> Solver:
         grid, budget = common_grid(bases, stft, rate), BUDGETS[self.settings.effort]
         return Solver(
-            *(grid, prepare(bases, grid, budget, self.threads), budget, self.threads),
+            grid,
+            prepare(bases, grid, budget, self.threads),
+            budget,
+            self.threads,
             model=self.settings.model,
             euclidean=self.settings.euclidean,
             whole=self.settings.resynthesis == "mixture",
@@ -109,12 +119,8 @@ def separate(
     rate: int,
     bases: Mapping[str, Bases],
     *,
-    progress: Progress | None = None,
+    progress: Progress = no_progress,
     **settings: Any,
 ) -> dict[str, Real]:
     """Return each source's stem by name, in the mixture's shape. The keywords are those of `Settings`."""
-    separator = Separator(bases, Settings(**settings))
-    stems = np.concatenate(
-        list(separator.stream(ArrayRecording(mixture, rate, "the mixture"), progress)), axis=1
-    )
-    return {name: stem.reshape(np.shape(mixture)) for name, stem in zip(separator.names, stems, strict=True)}
+    return Separator(bases, Settings(**settings)).separate(mixture, rate, progress)

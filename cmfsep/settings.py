@@ -13,7 +13,7 @@ Resynthesis = Literal["mixture", "model"]
 Method = Literal["copy", "factorize"]
 
 OTHER = "other"  # the stem that takes whatever the trained sources do not explain
-MAX_COMPONENTS = 100
+MAX_SOURCES = MAX_COMPONENTS = 100
 MIN_RATE = 1000  # Hz
 WINDOW, MIN_WINDOW, MAX_WINDOW = 0.064, 0.016, 0.256  # seconds
 RANK, MAX_RANK = 100, 1000  # of factorised bases
@@ -71,6 +71,8 @@ def stem_names(trained: Sequence[str], settings: Settings) -> list[str]:
         return [f"component-{number:0{digits}}" for number in range(1, settings.components + 1)]
     if not trained:
         raise CmfsepError("no bases were given; train a source first, or ask for no-train components")
+    if len(trained) > MAX_SOURCES:
+        raise CmfsepError(f"{len(trained)} sources were given; expected at most {MAX_SOURCES}")
     if len(trained) > 1 and not settings.other:
         return list(trained)
     if OTHER in (name.lower() for name in trained):

@@ -14,7 +14,7 @@ from cmfsep.core.dictionary import audible
 from cmfsep.core.stft import Stft
 from cmfsep.errors import CmfsepError
 from cmfsep.recording import ArrayRecording, Progress, Recording, no_progress
-from cmfsep.selection import select
+from cmfsep.selection import Selection, select
 from cmfsep.settings import (
     MAX_RANK,
     MAX_WINDOW,
@@ -94,36 +94,37 @@ def train_recordings(
         raise CmfsepError(f"the rank is {rank}; expected 1 to {MAX_RANK}")
     reading = 1.0 if method == "copy" else 0.1
     selection = select(recordings, lambda done: progress(reading * done / count))
+    copied = _copy(selection, model, float(window))
+    if method == "copy":
+        return copied
+    frames = len(copied.audio) // copied.stft.hop
+    if (rank := rank or RANK) > frames:
+        raise CmfsepError(f"{selection.name}: has {frames} frames, too few for {rank} bases; lower the rank")
+    return _factorise(copied, rank, cost, lambda done: progress(reading + (1 - reading) * done))
+
+
+def learn_components(mixture: Recording, count: int, settings: Settings) -> list[Bases]:
+    """No-train: factorise the mixture itself, and make each basis a source, the lowest in pitch first."""
+    model: Model = "kameoka" if settings.model == "kameoka" else "nmf"  # a mixture has no clean phase
+    copied = _copy(select([mixture], no_progress), model, WINDOW)
+    # A penalty would favour bases that hold a whole frame, and so several sources.
+    bases = _factorise(copied, count, settings.cost, no_progress, sparse=False)
+    centres = np.square(bases.spectra) @ np.arange(bases.stft.bins)
+    return [replace(bases, spectra=bases.spectra[[k]]) for k in np.argsort(centres, kind="stable")]
+
+
+def _copy(selection: Selection, model: Model, window: float) -> Bases:
+    """Copy-to-train."""
     audio, rate = selection.audio, selection.rate
     if len(audio) < Stft.lasting(window, rate).size:
         raise CmfsepError(
             f"{selection.name}: holds {len(audio) / rate:.3f} s of sound, less than one window; "
             "expected about a minute"
         )
-    copied = Bases(
-        method="copy", model=model, rate=rate, window=float(window), seconds=len(audio) / rate, audio=audio
-    )
-    if method == "copy":
-        return copied
-    frames = len(audio) // copied.stft.hop
-    if (rank := rank or RANK) > frames:
-        raise CmfsepError(f"{selection.name}: has {frames} frames, too few for {rank} bases; lower the rank")
-    return factorise(copied, rank, cost, lambda done: progress(reading + (1 - reading) * done))
+    return Bases(method="copy", model=model, rate=rate, window=window, seconds=len(audio) / rate, audio=audio)
 
 
-def learn_components(mixture: Recording, count: int, settings: Settings) -> list[Bases]:
-    """No-train: factorise the mixture itself, and make each basis a source, the lowest in pitch first."""
-    model: Model = (
-        "kameoka" if settings.model == "kameoka" else "nmf"
-    )  # a mixture has no clean phase to learn
-    bases = train_recordings(
-        [mixture], 1, method="factorize", rank=count, model=model, cost=settings.cost, window=WINDOW
-    )
-    centres = np.square(bases.spectra) @ np.arange(bases.stft.bins)
-    return [replace(bases, spectra=bases.spectra[[k]]) for k in np.argsort(centres, kind="stable")]
-
-
-def factorise(copied: Bases, rank: int, cost: Cost, progress: Progress) -> Bases:
+def _factorise(copied: Bases, rank: int, cost: Cost, progress: Progress, *, sparse: bool = True) -> Bases:
     """Factorize-to-train, on the frames of copied bases."""
     stft = copied.stft
     frames = stft.frames(copied.audio)
@@ -136,7 +137,7 @@ def factorise(copied: Bases, rank: int, cost: Cost, progress: Progress) -> Bases
         np.abs(spectrum),
         rank,
         steps=STEPS,
-        sparsity=SPARSITY[cost],
+        sparsity=SPARSITY[cost] if sparse else 0,
         euclidean=cost == "euclidean",
         progress=lambda done: progress(first * done),
     )

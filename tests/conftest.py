@@ -1,5 +1,6 @@
 """Fixtures that all tests share."""
 
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import soundfile
 from click.testing import CliRunner
 from hypothesis import settings
 
+import cmfsep
 from cmfsep.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -58,3 +60,32 @@ def two_voices(sample_data):
     """A second of both voices at once, at 16 kHz."""
     clips = [sample_data / name / "test-1.flac" for name in ("allison", "carlo")]
     return sum(soundfile.read(clip, start=16000, frames=16000, dtype="float32")[0] for clip in clips) / 2
+
+
+@pytest.fixture(scope="session")
+def speech(sample_data):
+    """speech("allison", "train") is that file's samples, at 16 kHz."""
+    return cache(lambda name, part: soundfile.read(sample_data / name / f"{part}.flac", dtype="float32")[0])
+
+
+@pytest.fixture(scope="session")
+def voices(speech):
+    """Both sample voices, trained on their whole minute."""
+    return {name: cmfsep.train(speech(name, "train"), 16000) for name in ("allison", "carlo")}
+
+
+@pytest.fixture(scope="session")
+def brief_voices(speech):
+    """The same on eight seconds each, for tests that do not judge quality."""
+    return {name: cmfsep.train(speech(name, "train")[:128_000], 16000) for name in ("allison", "carlo")}
+
+
+@pytest.fixture(scope="session")
+def references(speech):
+    """references(clip, tmr) is both voices as they are in a mixture of those test clips."""
+
+    def parts(clip=3, tmr=0):
+        clips = [speech(name, f"test-{clip}") for name in ("allison", "carlo")]
+        return dict(zip(("allison", "carlo"), cmfsep.mix(*clips, tmr=tmr, length="shortest")[1], strict=True))
+
+    return parts

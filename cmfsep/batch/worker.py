@@ -14,7 +14,7 @@ from cmfsep.bases import Bases
 from cmfsep.batch.plan import Job, Outcome, Recipe
 from cmfsep.errors import CmfsepError
 from cmfsep.files import atomic_outputs, describe
-from cmfsep.recording import Progress, Recording
+from cmfsep.recording import Progress, Recording, no_progress
 from cmfsep.separation import Separator
 
 
@@ -37,7 +37,7 @@ class Worker:
         bases = {name: Bases.load(path) for name, path in recipe.bases.items()}
         self.separator = Separator(bases, recipe.settings, threads=threads)
 
-    def do(self, job: Job, progress: Progress | None = None) -> Outcome:
+    def do(self, job: Job, progress: Progress = no_progress) -> Outcome:
         start = time.perf_counter()
         try:
             outputs = self.recipe.outputs(job)
@@ -50,7 +50,7 @@ class Worker:
         return Outcome(job, "done", time.perf_counter() - start)
 
     def _separate(
-        self, mixture: Recording, temporaries: list[Path], outputs: list[Path], progress: Progress | None
+        self, mixture: Recording, temporaries: list[Path], outputs: list[Path], progress: Progress
     ) -> None:
         recipe = self.recipe
         files = list(zip(temporaries, outputs, strict=True))[: -1 if recipe.plot else None]

@@ -38,7 +38,7 @@ class Aligner:
         self.ramps: Complex = np.exp(-1j * np.outer(delays, radians)).astype(np.complex64)
 
     def align(self, target: Complex, emphasis: Real, rows: Indices) -> tuple[Indices, Real]:
-        """For the atoms `rows`, (frames, a multiple of 4), the best row of `ramps` and the correlation there."""
+        """For each atom of `rows`, (frames, a multiple of 4): its best row of `ramps`, and its match."""
         delays, matches = np.empty((2, *rows.shape), np.float32)
         self.threads.run(
             kernels.align,
@@ -48,7 +48,7 @@ class Aligner:
         return np.rint((delays + REACH) * SUBSTEPS).astype(np.int32).clip(0, len(self.ramps) - 1), matches
 
     def survey(self, target: Complex, emphasis: Real, rows: Indices, prior: Real, level: Real) -> Survey:
-        """Match the loudest frames under four quarter turns. The scores trace a cosine, if phase repeats at all."""
+        """Match the loudest frames under four quarter turns. If phase repeats, the scores trace a cosine."""
         loud = largest(level, SURVEY_FRAMES)
         rows = np.take_along_axis(rows[loud], largest(prior[loud], SURVEY_ATOMS), axis=1)
         cosine = 0j

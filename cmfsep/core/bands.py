@@ -37,4 +37,4 @@ class Bands:
 
     def spread(self, values: Real) -> Real:
         """(..., bands) -> (..., columns), each band's sum shared evenly."""
-        return self.repeat(values / self._widths.astype(np.float32))
+        return self.repeat(np.divide(values, self._widths, dtype=np.float32))

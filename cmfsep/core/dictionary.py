@@ -127,7 +127,7 @@ class Dictionary:
         return slices(self.starts)
 
     def features(self, magnitudes: Real) -> Real:
-        """Detail bands as the fit sees them. A sum of n bins would count n times over in a squared distance."""
+        """Detail bands as the fit sees them. In a squared distance, n pooled bins would count n times."""
         pooled = self.grid.fit.pool(magnitudes)
         return pooled / self.grid.fit.roots if self.euclidean else pooled
 

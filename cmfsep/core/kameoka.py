@@ -26,8 +26,8 @@ TRAINING_STEPS = 30
 def start_phases(mixture: Complex, active: int) -> Complex:
     """The mixture's phase, turned a little for each basis and bin.
 
-    From the mixture's phase itself the phases would never move, and this would be Euclidean NMF. The turns are
-    seeded and the same in every frame, so that a frame's result does not depend on its place in a block.
+    From the mixture's phase itself the phases would never move, and this would be Euclidean NMF. The turns
+    are seeded and the same in every frame, so that a frame's result does not depend on its place in a block.
     """
     turns = np.random.default_rng(0).normal(0, JITTER, (active, mixture.shape[1]))
     phases: Complex = np.exp(1j * np.angle(mixture))[:, None] * np.exp(1j * turns).astype(np.complex64)

@@ -46,7 +46,7 @@ def loudness_penalty(dictionary: Dictionary, weights: Weights) -> Real:
         level = weights.values[:, columns].sum(axis=1, keepdims=True) + TINY
         excess[:, columns] += np.log(level / np.sqrt(np.mean(level**2)) + np.float32(1e-3))
     excess = np.minimum(np.fmax(excess, 0), 3)  # fmax also turns NaN, a basis without a loudness, into zero
-    return np.float32(LOUDNESS_PENALTY) * excess * excess
+    return np.asarray(LOUDNESS_PENALTY * excess * excess)
 
 
 def smooth_in_time(values: Real) -> Real:

@@ -13,7 +13,7 @@ FLOOR = np.float32(1e-12)  # keeps the factors out of the slow denormal range
 
 
 def start(magnitudes: Real, rank: int, seed: int = 0) -> tuple[Real, Real]:
-    """Bases that are random frames, blurred towards the mean so that no bin starts at zero, and even weights."""
+    """Even weights, and random frames as bases, blurred towards the mean so that no bin starts at zero."""
     random = np.random.default_rng(seed)
     frames = magnitudes[random.choice(len(magnitudes), rank, replace=rank > len(magnitudes))]
     mean = magnitudes.mean(axis=0)
@@ -35,7 +35,7 @@ def update_weights(magnitudes: Real, bases: Real, weights: Real, sparsity: float
 
 
 def update_bases(magnitudes: Real, model: Real, bases: Real, weights: Real, euclidean: bool) -> Real:
-    """One multiplicative step with the normalisation inside the gradient (Le Roux, Weninger and Hershey 2015).
+    """A multiplicative step with the normalisation inside the gradient (Le Roux, Weninger and Hershey, 2015).
 
     Normalising afterwards instead would let the bases grow to dodge the penalty on the weights.
     """

@@ -1,8 +1,8 @@
 """Learned phase: complex matrix factorisation whose bases are the training audio's own waveforms.
 
-A voice repeats the shape of its pitch pulses, so a training frame at the right pitch, delayed until its pulses
-line up, predicts the phase of every low harmonic at once. Each frame of the mixture is fitted as a sum of such
-atoms with real gains. That tells voices apart even where their harmonics share a bin, which magnitudes cannot.
+A voice repeats the shape of its pitch pulses. So a training frame at the right pitch, delayed until its
+pulses line up, predicts the phase of every low harmonic at once. Each frame of the mixture is fitted as a
+sum of such atoms with real gains, which tells voices apart even where their harmonics share a bin.
 
 A round aligns atoms with the current estimates, fits them, and shares out what is left. docs/method.md has
 the equations. Everything here is the low band: (sources, frames, low bins).
@@ -21,6 +21,7 @@ from cmfsep.core.stft import Stft
 from cmfsep.core.weights import Weights
 
 NEIGHBOURS = (-1, 1)  # frames whose best atoms are continued into this one
+MOST_ATOMS = 128  # of all sources in one frame: solving for them takes cubic time
 PASSED_ON = 8  # atoms that each of them offers
 LEAK = 0.4  # of the other sources left in an alignment's target, so that a wrong start can be undone
 SHARPNESS = 10.0  # how steeply an atom's variance rises with its match
@@ -43,7 +44,7 @@ class Candidates:
 
 
 class LearnedPhase:
-    """`estimates` sum to the mixture. `waveforms` are the atoms' model alone, for the `sources` that have atoms."""
+    """`estimates` sum to the mixture. `waveforms` are the atoms' model alone, of the `sources` with atoms."""
 
     def __init__(
         self,
@@ -56,6 +57,7 @@ class LearnedPhase:
     ) -> None:
         self.dictionary, self.mixture, self.budget, self.threads = dictionary, mixture, budget, threads
         self.sources = [j for j, links in enumerate(dictionary.links) if links.size]
+        self.places = min(budget.atoms, 4 * max(MOST_ATOMS // (4 * len(self.sources)), 1))
         self.aligner = Aligner(dictionary, threads)
         self.stft = Stft.holding(mixture.shape[1] + 8)  # spare bins, so that the top ones do not fold back
         self.estimates: Complex = shares(models**2) * mixture
@@ -139,7 +141,7 @@ class LearnedPhase:
         target, emphasis = self._target(j, powers, level)
         delays, matches = self.aligner.align(target / self.turns[j], emphasis, rows)
         merit = np.sqrt(prior) * np.exp(SHARPNESS * matches)
-        best = largest(merit, self.budget.atoms) + rows.shape[1] * np.arange(len(rows))[:, None]
+        best = largest(merit, self.places) + rows.shape[1] * np.arange(len(rows))[:, None]
         merit = shares(merit.take(best), axis=1)
         confidence = (merit * matches.take(best)).sum(axis=1, keepdims=True).clip(1e-3, 1)
         variances = merit * (PRIOR * confidence * powers[j].sum(axis=1, keepdims=True))

@@ -17,7 +17,11 @@ PENALTY = 2.5  # on a unit of weight, beside the 5 to 15 that its basis costs in
 
 
 class Solver:
-    """whole: share out what the model misses. catch_all: add a last source, learned from each spectrum."""
+    """Splits spectra on one grid among these sources.
+
+    whole: share out what the model misses, so that the parts sum to the spectrum.
+    catch_all: add a last source, learned from each spectrum.
+    """
 
     def __init__(
         self,
@@ -87,7 +91,7 @@ class Solver:
             columns.start + largest(weights.values[:, columns], KAMEOKA_ACTIVE)
             for columns in weights.columns()
         ]
-        # In order of basis, so that which basis gets which starting phase does not hang on rounding.
+        # In order of place, so that which basis gets which starting phase does not hang on rounding.
         kept = np.sort(np.concatenate(best, axis=1), axis=1)
         active = Weights(
             np.take_along_axis(weights.chosen, kept, axis=1),
@@ -100,7 +104,9 @@ class Solver:
             steps = self.budget.kameoka_steps
             return kameoka.fit(spectrum[block], bases, active.values[block], active.columns(), steps)
 
-        parts = np.concatenate(self.threads.map(fit, kameoka.blocks(*kept.shape, spectrum.shape[1])), axis=1)
+        parts = np.concatenate(
+            self.threads.map(fit, kameoka.blocks(len(kept), kept.shape[1], self.grid.bins)), axis=1
+        )
         if self.whole:
             parts += shares(np.abs(parts) ** 2) * (spectrum - parts.sum(axis=0))
         return parts

@@ -1,12 +1,15 @@
-"""A voice in general, from textbook acoustics: harmonics under formants. Nothing here is learned from audio."""
+"""A voice in general, from textbook acoustics and no audio: harmonics under formants."""
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cmfsep.core.arrays import Real, norms, shares
 from cmfsep.core.dictionary import Grid
+
+Floats = NDArray[Any]
 
 LOWEST_PITCH, HIGHEST_PITCH = 75, 330  # Hz
 FIRST_FORMANTS = (250, 350, 480, 620, 780)
@@ -20,18 +23,18 @@ SAME = 0.65  # spectra's mean cosine to each other: about 0.4 for speech, over 0
 WAVER = 0.012  # how far the pitch moves within a frame, which blurs the upper harmonics
 
 
-def _pitches(highest: float) -> NDArray[np.float64]:
-    return np.exp(np.arange(np.log(LOWEST_PITCH), np.log(highest), 0.02))
+def _pitches(highest: float) -> Floats:
+    return np.asarray(np.exp(np.arange(np.log(LOWEST_PITCH), np.log(highest), 0.02)))
 
 
-def _combs(pitches: NDArray[np.float64], hz: NDArray[np.float64], spacing: float) -> NDArray[np.float64]:
+def _combs(pitches: Floats, hz: Floats, spacing: float) -> Floats:
     """(pitches, bins): a peak at each harmonic, as wide as the window and the wavering make it."""
     nearest = np.maximum(np.rint(hz / pitches[:, None]), 1) * pitches[:, None]
     width = np.hypot(0.75 * spacing, WAVER * hz)
     return np.asarray(np.exp(-0.5 * ((hz - nearest) / width) ** 2) * np.sqrt(0.75 * spacing / width))
 
 
-def _vowel(first: float, second: float, hz: NDArray[np.float64]) -> NDArray[np.float64]:
+def _vowel(first: float, second: float, hz: Floats) -> Floats:
     envelope = np.hypot(1, hz / 150) ** -0.7  # the glottal source falls by 4 dB an octave
     for formant, bandwidth in zip((first, second, *UPPER_FORMANTS), BANDWIDTHS, strict=True):
         envelope *= formant**2 / np.hypot(formant**2 - hz**2, hz * bandwidth)
@@ -58,7 +61,7 @@ def is_voice(spectra: Real, loudness: Real, grid: Grid) -> bool:
     hz = np.arange(bins) * grid.spacing
     nearby = np.abs(hz[:, None] - hz) < 200
 
-    def ripple(values: NDArray[np.floating]) -> Real:
+    def ripple(values: Floats) -> Real:
         rest = (values - values @ (nearby / nearby.sum(axis=0)))[:, hz > 40].astype(np.float32)
         return np.asarray(rest / norms(rest)[:, None])
 

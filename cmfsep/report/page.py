@@ -7,7 +7,7 @@ from html import escape
 from importlib.resources import files
 
 from cmfsep import plots
-from cmfsep.recording import Progress
+from cmfsep.recording import Progress, no_progress
 from cmfsep.report.examples import SECONDS, Clip, Files, choose, make_clips
 from cmfsep.scoresheet import COLUMNS, Row, cells, group, mean, means
 
@@ -15,7 +15,7 @@ _CHARTED = ("si_sdr_improvement", "si_sdr", "stoi", "words_correct")
 _MAX_TMRS = 25  # past this many, neighbours are pooled
 
 
-def render(rows: Sequence[Row], title: str, examples: int, progress: Progress = lambda done: None) -> str:
+def render(rows: Sequence[Row], title: str, examples: int, progress: Progress = no_progress) -> str:
     plots.require()
     methods = group(rows, lambda row: row["method"])
     summary = [{"method": name, "stems": len(own)} | means(own) for name, own in methods.items()]

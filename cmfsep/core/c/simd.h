@@ -7,9 +7,9 @@
 #include <string.h>
 
 /* One build serves every x86 processor: the loader picks the widest clone that it can run. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(KERNEL)
+#if defined(__x86_64__) && defined(__GLIBC__)
 #define KERNEL __attribute__((target_clones("avx512f", "fma", "default")))
-#elif !defined(KERNEL)
+#else
 #define KERNEL
 #endif
 

@@ -93,6 +93,9 @@ KERNEL long combine(long frames, float *model, const int32_t *chosen, const floa
     long work = 0;
     for (long t = 0; t < frames; t++)
         for (long m = t * places + first; m < t * places + last; m++)
-            if (weights[m] > 0) add_scaled(model + t * bands, weights[m], bases + chosen[m] * bands, bands), work += bands;
+            if (weights[m] > 0) {
+                add_scaled(model + t * bands, weights[m], bases + chosen[m] * bands, bands);
+                work += bands;
+            }
     return work;
 }

@@ -1,0 +1,139 @@
+"""What each part of the method buys, where it is weak, and how well it uses the processor."""
+
+import argparse
+import timeit
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from unittest.mock import patch
+
+import numpy as np
+from corpus import RATE, SECONDS, Pair, improvement, parse_pairs, print_header, print_row, si_sdr
+from scipy.signal import butter, fftconvolve, lfilter
+
+import cmfsep
+from cmfsep.core.effort import BUDGETS
+
+
+def separator(pair: Pair, known=(0, 1), seconds=None, training=None, **settings) -> cmfsep.Separator:
+    audio = [samples[: seconds and seconds * RATE] for samples in pair.training()]
+    bases = {str(j): cmfsep.train(audio[j], RATE, **(training or {})) for j in known}
+    return cmfsep.Separator(bases, cmfsep.Settings(**settings))
+
+
+def gains(separator: cmfsep.Separator, truths: list[list[np.ndarray]]) -> np.ndarray:
+    """Each source's mean improvement."""
+    rows = []
+    for references in truths:
+        stems = separator.separate(sum(references), RATE)
+        found = [stems.get(str(j), stems.get("other")) for j in (0, 1)]
+        rows.append([improvement(*both, sum(references)) for both in zip(found, references, strict=True)])
+    return np.mean(rows, axis=0)
+
+
+def budget(**changes) -> AbstractContextManager:
+    return patch.dict(BUDGETS, normal=replace(BUDGETS["normal"], **changes))
+
+
+def ablation(pairs: list[Pair]) -> None:
+    same = nullcontext()
+    variants = {
+        "None": (same, {}),
+        "The mixture's phase (`--model nmf`)": (same, {"model": "nmf"}),
+        "One round of learned phase": (budget(rounds=(1,)), {}),
+        "Four rounds, but the weights are not fitted again": (budget(rounds=(4,)), {}),
+        "No atoms passed between frames": (
+            patch("cmfsep.core.phase.LearnedPhase._continue", return_value=[]),
+            {},
+        ),
+        "No copies at other pitches": (budget(pitches=1), {}),
+        "No loudness penalty": (patch("cmfsep.core.magnitudes.LOUDNESS_PENALTY", 0), {}),
+        "No smooth gain": (patch("cmfsep.core.magnitudes.ENVELOPE_STEPS", 0), {}),
+        "`--cost euclidean`": (same, {"cost": "euclidean"}),
+        "`--resynthesis model`": (same, {"resynthesis": "model"}),
+        "100 factorised bases": (same, {"training": {"method": "factorize", "rank": 100}}),
+        "10 s of training audio": (same, {"seconds": 10}),
+    }
+    print_header("Change", "SI-SDR gain, dB")
+    for name, (change, options) in variants.items():
+        with change:
+            print_row(name, np.mean([gains(separator(pair, **options), pair.references()) for pair in pairs]))
+
+
+def elsewhere(audio: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """As through a small microphone, in a room whose echo is 6 dB down and dies in 0.3 s."""
+    time = np.arange(RATE // 4) / RATE
+    echo = random.standard_normal(len(time)) * 10 ** (-3 * time / 0.3) * (time > 0.004)
+    response = 0.5 * echo / np.linalg.norm(echo) + (time == 0)
+    return lfilter(*butter(1, [200, 4000], "band", fs=RATE), fftconvolve(audio, response)[: len(audio)])
+
+
+def conditions(pairs: list[Pair]) -> None:
+    tmrs = (-6, -3, 0, 3, 6)
+    print_header(
+        "Pair", *(f"TMR {tmr}" for tmr in tmrs), "Alone", "Elsewhere", "Elsewhere, `nmf`", "One known"
+    )
+    rows, random = [], np.random.default_rng(0)
+    for pair in pairs:
+        both = separator(pair)
+        by_tmr = np.array([gains(both, pair.references(tmr)) for tmr in tmrs])
+        alone = [
+            si_sdr(both.separate(x, RATE)[str(j)], x) for clips in pair.clips() for j, x in enumerate(clips)
+        ]
+        moved = [
+            cmfsep.mix(*(elsewhere(x, random) for x in clips), length="longest")[1] for clips in pair.clips()
+        ]
+        rows.append(
+            [
+                *(by_tmr[:, 0] + by_tmr[::-1, 1]) / 2,  # each source at its own TMR
+                np.mean(alone),
+                gains(both, moved).mean(),
+                gains(separator(pair, model="nmf"), moved).mean(),
+                np.mean([gains(separator(pair, known=[j]), pair.references())[j] for j in (0, 1)]),
+            ]
+        )
+        print_row(pair.name, *rows[-1])
+    print_row("Mean", *np.mean(rows, axis=0))
+
+
+def noise(pairs: list[Pair]) -> None:
+    """The first source of each pair is the voice, and it alone is scored."""
+    tmrs, kinds = (0, 10, 20), {"Both known": (0, 1), "Voice known": (0,), "Noise known": (1,)}
+    print_header("Pair", *(f"{kind}, {' / '.join(map(str, tmrs))} dB" for kind in kinds))
+
+    def cells(table: np.ndarray) -> Iterator[str]:
+        return (" / ".join(f"{gain:.1f}" for gain in row) for row in table)
+
+    tables = []
+    for pair in pairs:
+        separators = [separator(pair, known) for known in kinds.values()]
+        tables.append(np.array([[gains(one, pair.references(tmr))[0] for tmr in tmrs] for one in separators]))
+        print_row(pair.name, *cells(tables[-1]))
+    print_row("Mean", *cells(np.mean(tables, axis=0)))
+
+
+def arithmetic(pairs: list[Pair]) -> None:
+    """The kernels' multiplications and additions, over the time of the whole separation."""
+
+    def quickest(work: Callable[[], object]) -> float:
+        return min(timeit.repeat(work, number=1, repeat=5))
+
+    print_header("Work", "GFLOP", "Seconds", "GFLOP/s")
+    mixture = np.resize(sum(pairs[0].references()[0]), SECONDS * RATE)
+    for effort in BUDGETS:
+        one = separator(pairs[0], effort=effort)
+        one.separate(mixture, RATE)
+        work = 2e-9 * one.threads.multiplications
+        seconds = quickest(lambda one=one: one.separate(mixture, RATE))
+        print_row(f"{SECONDS} s at `{effort}`", work, f"{seconds:.3f}", round(work / seconds))
+    matrix = np.ones((2000, 2000), np.float32)
+    seconds = quickest(lambda: matrix @ matrix)
+    print_row("sgemm, 2000³", 16.0, f"{seconds:.3f}", round(16 / seconds))
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (ablation, conditions, noise, arithmetic)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=studies)
+    options, pairs = parse_pairs(parser)
+    studies[options.study](pairs)
