@@ -12,7 +12,7 @@ DEMO := out/demo
 demo: $(VENV)/installed
 	$(BIN)/cmfsep train sample_data/allison/train.flac -o $(DEMO)/allison.npz -q
 	$(BIN)/cmfsep train sample_data/carlo/train.flac -o $(DEMO)/carlo.npz -q
-	$(BIN)/cmfsep mix $(VOICES:%=sample_data/%/test-3.flac) $(VOICES:%=--name %) --tmr 0 \
+	$(BIN)/cmfsep mix $(VOICES:%=sample_data/%/test-2.flac) $(VOICES:%=--name %) --tmr 0 \
 	    -o $(DEMO)/both.wav --references $(DEMO)/truth -q
 	$(BIN)/cmfsep separate $(DEMO)/both.wav $(VOICES:%=-b $(DEMO)/%.npz) -o $(DEMO)/stems -q
 	@echo; echo "SI-SDRi is how many dB each voice gained over the mixture:"

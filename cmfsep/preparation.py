@@ -13,6 +13,8 @@ from cmfsep.core.effort import Budget
 from cmfsep.core.kernels import Threads
 from cmfsep.core.stft import TAPER, Stft
 
+WIDEST_SHIFT = 0.12  # of pitch; beyond it the formants move enough to make another voice
+
 
 def common_grid(bases: Sequence[Bases], stft: Stft, rate: int) -> Grid:
     """The mixture's bins, as far up as every source's training audio reaches."""
@@ -30,18 +32,20 @@ def prepare(bases: Sequence[Bases], grid: Grid, budget: Budget, threads: Threads
 def _tasks(bases: Bases, grid: Grid, budget: Budget) -> list[Callable[[], Source]]:
     if bases.method == "factorize":
         return [lambda: from_factors(_regrid(bases, grid), grid, _example_spectra(bases, grid))]
-    # More than a minute brings more pitches of its own, and needs fewer copies.
-    reach = int(budget.pitches * min(1, 60 * bases.rate / len(bases.audio)) ** 0.5 / 2)
-    return [partial(_copy, bases, grid, budget, shift) for shift in range(-reach, reach + 1)]
+    # The budget is for a minute. Less audio is copied more densely, and more at fewer pitches.
+    room = min(3, (60 * bases.rate / len(bases.audio)) ** 0.5)
+    reach, stride = int(budget.pitches * room / 2), max(1, round(budget.stride / max(room, 1)))
+    step = min(budget.pitch_step, WIDEST_SHIFT / max(reach, 1))
+    # Neighbouring pitches start at different frames, so that together they cover more of the audio.
+    return [partial(_copy, bases, grid, (1 + step) ** n, stride, n) for n in range(-reach, reach + 1)]
 
 
-def _copy(bases: Bases, grid: Grid, budget: Budget, shift: int) -> Source:
+def _copy(bases: Bases, grid: Grid, stretch: float, stride: int, offset: int) -> Source:
     """One resampling both reaches the grid's spacing and shifts the pitch."""
     stft = Stft.holding(grid.bins)
-    rate = stft.size * grid.spacing * (1 + budget.pitch_step) ** shift
+    rate = stft.size * grid.spacing * stretch
     audio = bases.audio if rate == bases.rate else soxr.resample(bases.audio, bases.rate, rate)
-    # Neighbouring pitches take different frames, so that together they cover more of the audio.
-    return copy_frames(audio, stft, grid, budget.stride, offset=shift)
+    return copy_frames(audio, stft, grid, stride, offset)
 
 
 def _regrid(bases: Bases, grid: Grid) -> Real:
