@@ -36,7 +36,7 @@ def budget(**changes) -> AbstractContextManager:
 
 
 def ablation(pairs: list[Pair]) -> None:
-    same = nullcontext()
+    same, no_gain = nullcontext(), patch("cmfsep.core.magnitudes.ENVELOPE_STEPS", 0)
     variants = {
         "None": (same, {}),
         "The mixture's phase (`--model nmf`)": (same, {"model": "nmf"}),
@@ -48,7 +48,8 @@ def ablation(pairs: list[Pair]) -> None:
         ),
         "No copies at other pitches": (budget(pitches=1), {}),
         "No loudness penalty": (patch("cmfsep.core.magnitudes.LOUDNESS_PENALTY", 0), {}),
-        "No smooth gain": (patch("cmfsep.core.magnitudes.ENVELOPE_STEPS", 0), {}),
+        "No smooth gain": (no_gain, {}),
+        "No smooth gain, and `--model nmf`": (no_gain, {"model": "nmf"}),
         "`--cost euclidean`": (same, {"cost": "euclidean"}),
         "`--resynthesis model`": (same, {"resynthesis": "model"}),
         "100 factorised bases": (same, {"training": {"method": "factorize", "rank": 100}}),

@@ -96,7 +96,7 @@ def train(
         raise click.UsageError("--end must come after --start.")
     if output.suffix.lower() in AUDIO_SUFFIXES:
         raise click.UsageError(f"{output} would hold bases, not audio; end its name in .npz.")
-    paths = [job.mixture for job in find_jobs(audio, Path())]
+    paths = [job.mixture for job in find_jobs(audio, output, recursive=True)]
     if len(paths) > 1 and (start, end) != (None, None):
         raise click.UsageError("--start and --end take a single file.")
 
