@@ -26,7 +26,7 @@ from cmfsep.training import learn_components
 SEGMENT_SECONDS = 12  # long enough to judge each source's level, short enough to follow a changing noise
 SEGMENT_BYTES = 1 << 24  # of stems; many channels or sources get shorter segments
 OVERLAP_WINDOWS = 4  # that neighbouring segments share, and fade across
-AT_ONCE = 3  # segments at most, to keep memory flat on any number of cores
+AT_ONCE = 2  # segments at most, to keep memory flat on any number of cores
 
 
 class Separator:

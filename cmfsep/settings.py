@@ -13,7 +13,7 @@ Resynthesis = Literal["mixture", "model"]
 Method = Literal["copy", "factorize"]
 
 OTHER = "other"  # the stem that takes whatever the trained sources do not explain
-MAX_SOURCES = MAX_COMPONENTS = 100
+MAX_SOURCES = 100
 MIN_RATE = 1000  # Hz
 WINDOW, MIN_WINDOW, MAX_WINDOW = 0.064, 0.016, 0.256  # seconds
 RANK, MAX_RANK = 100, 1000  # of factorised bases
@@ -52,8 +52,8 @@ class Settings:
         check_choice("effort", self.effort, Effort)
         check_choice("cost", self.cost, Cost)
         check_choice("resynthesis", self.resynthesis, Resynthesis)
-        if self.components is not None and not 2 <= self.components <= MAX_COMPONENTS:
-            raise CmfsepError(f"{self.components} components were asked for; expected 2 to {MAX_COMPONENTS}")
+        if self.components is not None and not 2 <= self.components <= MAX_SOURCES:
+            raise CmfsepError(f"{self.components} components were asked for; expected 2 to {MAX_SOURCES}")
 
     @property
     def euclidean(self) -> bool:

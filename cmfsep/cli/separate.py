@@ -25,7 +25,7 @@ from cmfsep.cli.common import (
 from cmfsep.errors import CmfsepError, import_extra
 from cmfsep.files import STDIN
 from cmfsep.formats import AudioFormat
-from cmfsep.settings import MAX_COMPONENTS, Cost, Effort, Model, Resynthesis, Settings, stem_names
+from cmfsep.settings import MAX_SOURCES, Cost, Effort, Model, Resynthesis, Settings, stem_names
 
 DEFAULT_COMPONENTS = 8
 
@@ -61,7 +61,7 @@ def _setting(name: str, choices: object, help: str) -> Callable[[Any], Any]:
 @click.option(
     "--rank",
     metavar="N",
-    type=click.IntRange(2, MAX_COMPONENTS),
+    type=click.IntRange(2, MAX_SOURCES),
     help=f"How many components --no-train writes; {DEFAULT_COMPONENTS} by default.",
 )
 @click.option(

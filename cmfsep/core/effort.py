@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Budget:
     pitches: int  # copies of a minute of training audio, each at another pitch
     pitch_step: float  # between those copies, as a ratio less one
-    stride: int  # every so-manieth training frame is a basis
+    stride: int  # training frames from one basis to the next
     shortlist: int  # bases that a frame keeps of each source
     steps: int  # multiplicative steps on them
     candidates: int  # of these, the waveforms that learned phase tries to align
@@ -16,11 +16,17 @@ class Budget:
     kameoka_steps: int
 
 
-# fmt: off
 BUDGETS = {
-    #                pitches  step stride shortlist steps candidates atoms rounds      kameoka
-    "fast":   Budget(3,      0.04,  4,    64,        9,   16,        12,   (2,),          10),
-    "normal": Budget(5,      0.03,  3,    128,       18,  32,        16,   (2, 2),        30),
-    "best":   Budget(13,     0.015, 2,    384,       39,  96,        32,   (3, 3, 3, 3), 100),
-}
-# fmt: on
+    "fast": Budget(
+        pitches=3, pitch_step=0.04, stride=4, shortlist=64, steps=9,
+        candidates=16, atoms=12, rounds=(2,), kameoka_steps=10,
+    ),
+    "normal": Budget(
+        pitches=5, pitch_step=0.03, stride=3, shortlist=128, steps=18,
+        candidates=32, atoms=16, rounds=(2, 2), kameoka_steps=30,
+    ),
+    "best": Budget(
+        pitches=13, pitch_step=0.015, stride=2, shortlist=384, steps=39,
+        candidates=96, atoms=32, rounds=(3, 3, 3, 3), kameoka_steps=100,
+    ),
+}  # fmt: skip

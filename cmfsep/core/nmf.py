@@ -12,9 +12,9 @@ from cmfsep.core.arrays import TINY, Real, norms
 FLOOR = np.float32(1e-12)  # keeps the factors out of the slow denormal range
 
 
-def start(magnitudes: Real, rank: int, seed: int = 0) -> tuple[Real, Real]:
+def start(magnitudes: Real, rank: int) -> tuple[Real, Real]:
     """Even weights, and random frames as bases, blurred towards the mean so that no bin starts at zero."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     frames = magnitudes[random.choice(len(magnitudes), rank, replace=rank > len(magnitudes))]
     mean = magnitudes.mean(axis=0)
     bases = (

@@ -6,8 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* One build serves every x86 processor: the loader picks the widest clone that it can run. */
-#if defined(__x86_64__) && defined(__GLIBC__)
+/* One build serves every x86 processor: the loader picks the widest clone that it can run.
+ * Clang 14 exports no symbol under a cloned function's own name, so Clang builds just one. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
 #define KERNEL __attribute__((target_clones("avx512f", "fma", "default")))
 #else
 #define KERNEL
