@@ -26,6 +26,11 @@ def describe(error: Exception) -> str:
     return text.replace("\n", "\\n").replace("\r", "\\r")
 
 
+def input_name(path: StrPath) -> str:
+    """What messages call an input."""
+    return "standard input" if os.fspath(path) == STDIN else os.fspath(path)
+
+
 def short_name(path: StrPath) -> str:
     """What outputs are named after: a file's name without its folder and suffix."""
     path = Path(path)

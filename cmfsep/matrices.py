@@ -13,11 +13,7 @@ import numpy as np
 from cmfsep.audio import read_audio
 from cmfsep.core.augmented import Matrix
 from cmfsep.errors import CmfsepError
-from cmfsep.files import STDIN
-
-
-def input_name(path: Path) -> str:
-    return "standard input" if str(path) == STDIN else str(path)
+from cmfsep.files import STDIN, input_name
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cmfsep.errors import CmfsepError
+from cmfsep.settings import MIN_RATE
 
 Block = NDArray[np.float32]  # (samples, channels), finite
 Progress = Callable[[float], None]  # called with the fraction of the work that is done
@@ -49,6 +50,14 @@ def check_shape(name: str, rate: int, channels: int) -> None:
         raise CmfsepError(f"{name}: the sample rate is {rate} Hz; expected 1 to {MAX_RATE}")
     if not 1 <= channels <= MAX_CHANNELS:
         raise CmfsepError(f"{name}: has {channels} channels; expected 1 to {MAX_CHANNELS}")
+
+
+def check_spectrum_rate(recording: Recording) -> None:
+    """Training and separating need a higher rate than reading and mixing do."""
+    if recording.rate < MIN_RATE:
+        raise CmfsepError(
+            f"{recording.name}: the sample rate is {recording.rate} Hz; expected {MIN_RATE} or more"
+        )
 
 
 class ArrayRecording:
@@ -95,9 +104,8 @@ class Excerpt:
             if position + len(block) > self.first:
                 yield block[max(self.first - position, 0) : last - position]
             position += len(block)
-            if (
-                position >= last and last < self.whole.length
-            ):  # at the very end, let the reader check the file
+            # At the very end, go on so that the reader checks the file.
+            if position >= last and last < self.whole.length:
                 return
 
 
@@ -113,3 +121,8 @@ def windows(recording: Recording, spans: Iterable[tuple[int, int]]) -> Iterator[
             have += len(block)
         held, first = np.concatenate(parts) if len(parts) > 1 else parts[0], start
         yield held[: stop - start]
+
+
+def even_blocks(recording: Recording, step: int) -> Iterator[Block]:
+    """All the samples, `step` at a time, whatever the size of the recording's own blocks."""
+    return windows(recording, ((start, start + step) for start in range(0, recording.length, step)))

@@ -12,7 +12,7 @@ from cmfsep.core import metrics
 from cmfsep.core.metrics import Chunk, Floats
 from cmfsep.errors import CmfsepError, import_extra
 from cmfsep.recogniser import Recogniser
-from cmfsep.recording import ArrayRecording, Block, Recording
+from cmfsep.recording import ArrayRecording, Block, Recording, even_blocks
 from cmfsep.settings import OTHER
 from cmfsep.words import count_words
 
@@ -150,18 +150,8 @@ class _Sum:
 
 def _chunks(recordings: Sequence[Recording]) -> Iterator[Floats]:
     """Recordings of one shape in step, as (recordings, channels, samples), whatever their blocks' sizes."""
-
-    def even(recording: Recording) -> Iterator[Block]:
-        rest = np.zeros((0, recording.channels), np.float32)
-        for block in recording.blocks():
-            rest = np.concatenate([rest, block])
-            while len(rest) >= metrics.CHUNK:
-                yield rest[: metrics.CHUNK].T
-                rest = rest[metrics.CHUNK :]
-        if len(rest):
-            yield rest.T
-
-    return (np.array(parts, np.float64) for parts in zip(*map(even, recordings), strict=True))
+    streams = [even_blocks(recording, metrics.CHUNK) for recording in recordings]
+    return (np.array([part.T for part in parts], np.float64) for parts in zip(*streams, strict=True))
 
 
 def _check_alike(recordings: Sequence[Recording]) -> None:

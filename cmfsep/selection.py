@@ -19,8 +19,8 @@ from cmfsep.core.channels import principal_axes
 from cmfsep.core.dictionary import audible
 from cmfsep.core.stft import Stft
 from cmfsep.errors import CmfsepError
-from cmfsep.recording import Progress, Recording, windows
-from cmfsep.settings import MAX_SECONDS, MIN_RATE, WINDOW
+from cmfsep.recording import Progress, Recording, check_spectrum_rate, even_blocks
+from cmfsep.settings import MAX_SECONDS, WINDOW
 
 FADE_SECONDS = 0.002  # where pieces that did not follow each other are joined
 TIMBRE_HZ = np.geomspace(80, 8000, 49)  # edges of the bands in which pieces are compared
@@ -65,28 +65,25 @@ def select(recordings: Iterable[Recording], progress: Progress) -> Selection:
 
 def _audible_pieces(recording: Recording, progress: Progress) -> Iterator[tuple[int, Real]]:
     """Each second that is not a pause, as mono at a standard level, so that files need not match."""
-    if recording.rate < MIN_RATE:
-        raise CmfsepError(
-            f"{recording.name}: the sample rate is {recording.rate} Hz; expected {MIN_RATE} or more"
-        )
-    spans = [(start, start + recording.rate) for start in range(0, recording.length, recording.rate)]
+    check_spectrum_rate(recording)
+    seconds = -(-recording.length // recording.rate)
     covariance, total, variances = np.zeros((recording.channels,) * 2), np.zeros(recording.channels), []
-    for block in windows(recording, spans):
+    for block in even_blocks(recording, recording.rate):
         centred = block - (mean := block.mean(axis=0, dtype=np.float64))
         covariance += (products := centred.T @ centred)
         total += mean * len(block)
         variances.append(products.trace() / len(block))
-        progress(len(variances) / len(spans) / 2)
+        progress(len(variances) / seconds / 2)
     if not covariance.any():
         raise CmfsepError(f"{recording.name}: is silent; expected sound to learn from")
     energy = np.array(variances)
     wanted = audible(energy / energy.max())
     downmix = principal_axes(covariance)[0][0] / np.sqrt(energy[wanted].mean())
-    for second, block in enumerate(windows(recording, spans)):
+    for second, block in enumerate(even_blocks(recording, recording.rate)):
         if wanted[second]:
             samples = np.dot(block - total / recording.length, downmix).astype(np.float32)
             yield second, _resample(samples, recording.rate, min(recording.rate, MAX_RATE))
-        progress(0.5 + (second + 1) / len(spans) / 2)
+        progress(0.5 + (second + 1) / seconds / 2)
 
 
 def _resample(samples: Real, rate: int, new_rate: int) -> Real:

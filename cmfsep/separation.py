@@ -19,8 +19,16 @@ from cmfsep.core.stft import Stft
 from cmfsep.cores import count_cores
 from cmfsep.errors import CmfsepError
 from cmfsep.preparation import common_grid, prepare
-from cmfsep.recording import ArrayRecording, Block, Progress, Recording, no_progress, windows
-from cmfsep.settings import MIN_RATE, WINDOW, Settings, stem_names
+from cmfsep.recording import (
+    ArrayRecording,
+    Block,
+    Progress,
+    Recording,
+    check_spectrum_rate,
+    no_progress,
+    windows,
+)
+from cmfsep.settings import WINDOW, Settings, stem_names
 from cmfsep.training import learn_components
 
 SEGMENT_SECONDS = 12  # long enough to judge each source's level, short enough to follow a changing noise
@@ -56,10 +64,7 @@ class Separator:
 
     def stream(self, mixture: Recording, progress: Progress = no_progress) -> Iterator[Real]:
         """Yield the stems in consecutive blocks of (sources, samples, channels)."""
-        if mixture.rate < MIN_RATE:
-            raise CmfsepError(
-                f"{mixture.name}: the sample rate is {mixture.rate} Hz; expected {MIN_RATE} or more"
-            )
+        check_spectrum_rate(mixture)
         stft = Stft.lasting(self._window, mixture.rate)
         overlap = OVERLAP_WINDOWS * stft.size
         spans = self._spans(mixture, overlap)

@@ -21,7 +21,7 @@ from cmfsep.audio import repair
 from cmfsep.audio.decoding import UNKNOWN_LENGTH, Decoder, PipeDecoder, Source
 from cmfsep.audio.layout import Layout, find_layout
 from cmfsep.errors import CmfsepError
-from cmfsep.files import STDIN, StrPath
+from cmfsep.files import STDIN, StrPath, input_name
 from cmfsep.recording import MAX_AMPLITUDE, Block, Recording, block_length, check_shape
 
 KEEP_BYTES = 16 << 20  # audio up to this size stays in memory, and is decoded only that once
@@ -52,7 +52,7 @@ class _AudioFile:
 
     def __init__(self, path: StrPath, stack: ExitStack) -> None:
         self._path, self._stack = path, stack
-        self.name = "standard input" if os.fspath(path) == STDIN else os.fspath(path)
+        self.name = input_name(path)
         self._source = self._open()
         self._layout = self._check_layout()
         self._copy_if_needed()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cmfsep.batch.plan import Job
 from cmfsep.errors import CmfsepError
-from cmfsep.files import STDIN, identity, short_name
+from cmfsep.files import STDIN, identity, input_name, short_name
 from cmfsep.formats import AUDIO_SUFFIXES
 
 LIST_SUFFIXES = (".txt", ".lst", ".list")
@@ -48,7 +48,7 @@ def _in_folder(
 def read_list(path: Path) -> list[Path]:
     """The paths in a text file, one a line, as they would be typed in the current folder."""
     piped = os.fspath(path) == STDIN
-    name = "standard input" if piped else path
+    name = input_name(path)
     text = os.fsdecode((sys.stdin.buffer.read() if piped else path.read_bytes()).removeprefix(BOM_UTF8))
     if "\0" in text:
         raise CmfsepError(f"{name}: is UTF-16 or not text; expected one path a line, saved as UTF-8")

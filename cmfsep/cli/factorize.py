@@ -8,7 +8,7 @@ import click
 
 from cmfsep.cli.common import PATH, print_error, print_line, print_paths, progress_bar, quiet_option
 from cmfsep.errors import CmfsepError
-from cmfsep.files import atomic_outputs, check_outputs
+from cmfsep.files import atomic_outputs, check_outputs, input_name
 
 if TYPE_CHECKING:
     from cmfsep.factorization import Factorization
@@ -49,7 +49,7 @@ def factorize(data: Path, output: Path, folder: Path | None, quiet: bool, **opti
     """
     from cmfsep import factorization
     from cmfsep.audio import AudioWriter
-    from cmfsep.matrices import input_name, open_matrix
+    from cmfsep.matrices import open_matrix
 
     for name in ("nonnegative", "weight_sparsity", "basis_sparsity"):
         if options[name] and options["model"] != "rcmf":

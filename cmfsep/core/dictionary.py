@@ -27,9 +27,7 @@ class Grid:
         def below(hz: float) -> int:  # in whole vectors, which the kernels take fastest
             return LANES * max(round(hz / spacing / LANES), 1)
 
-        self.detail = Bands(
-            np.arange(bins), bins, width=1, even=below(4000), growing=64
-        )  # to split the mixture
+        self.detail = Bands(np.arange(bins), bins, width=1, even=below(4000), growing=64)  # to split
         self.fit = Bands(self.detail.edges, bins, width=1, even=below(2000), growing=32)  # to fit weights
         self.coarse = Bands(self.detail.edges, bins, width=2, even=below(750), growing=16)  # to shortlist
         self.low = min(below(PHASE_HZ), self.detail.plain)  # the bins in which phase is learned

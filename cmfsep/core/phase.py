@@ -21,8 +21,8 @@ from cmfsep.core.stft import Stft
 from cmfsep.core.weights import Weights
 
 NEIGHBOURS = (-1, 1)  # frames whose best atoms are continued into this one
-MOST_ATOMS = 128  # of all sources in one frame: solving for them takes cubic time
 PASSED_ON = 8  # atoms that each of them offers
+MOST_ATOMS = 128  # of all sources in one frame: solving for them takes cubic time
 LEAK = 0.4  # of the other sources left in an alignment's target, so that a wrong start can be undone
 SHARPNESS = 10.0  # how steeply an atom's variance rises with its match
 PRIOR = 2.0  # the atoms' total variance, as a multiple of their source's energy
@@ -117,10 +117,8 @@ class LearnedPhase:
         best = largest(values, -(-self.budget.candidates // each))
         bases = np.take_along_axis(weights.chosen[:, columns], best, axis=1) - self.dictionary.starts[j]
         prior = np.repeat(np.take_along_axis(values, best, axis=1), each, axis=1)
-        spare = (
-            (0, 0),
-            (0, max(self.budget.candidates - prior.shape[1], -prior.shape[1] % 4)),
-        )  # row 0 is silent
+        missing = max(self.budget.candidates - prior.shape[1], -prior.shape[1] % 4)
+        spare = ((0, 0), (0, missing))  # filled with row 0, which is silent
         return Candidates(
             np.pad(links[bases].reshape(prior.shape), spare), shares(np.pad(prior, spare), axis=1)
         )

@@ -13,7 +13,7 @@ import soxr
 from cmfsep import plots
 from cmfsep.audio import open_audio
 from cmfsep.errors import CmfsepError
-from cmfsep.recording import Block
+from cmfsep.recording import Block, even_blocks
 from cmfsep.scoresheet import Row, group
 
 Files = tuple[str, ...]  # heard as their sum
@@ -80,12 +80,7 @@ def _opening(path: str) -> tuple[Block, int]:
             f"{path}: is no longer there; run evaluate again, or leave the audio out with --examples 0"
         )
     with open_audio(path) as recording:
-        blocks, missing = [], SECONDS * recording.rate
-        for block in recording.blocks():
-            blocks.append(block[:missing])
-            if (missing := missing - len(block)) <= 0:
-                break
-        return np.concatenate(blocks), recording.rate
+        return next(even_blocks(recording, SECONDS * recording.rate)), recording.rate
 
 
 def _for_browsers(audio: Block, rate: int) -> tuple[Block, int]:
