@@ -3,49 +3,57 @@
 Audio is an array of shape (samples,) or (samples, channels).
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from cmfsep import lazy
+
 if TYPE_CHECKING:
-    from cmfsep.bases import Bases
+    from cmfsep.bases.stored import Bases
+    from cmfsep.debleeding.debleeder import debleed
     from cmfsep.errors import CmfsepError
-    from cmfsep.factorization import factorize
-    from cmfsep.mixing import mix
-    from cmfsep.scoring import evaluate
-    from cmfsep.separation import Separator, separate
+    from cmfsep.factorization.factorizing import factorize
+    from cmfsep.mixing.arrays import mix, mix_conversation
+    from cmfsep.scoring.arrays import evaluate, ideal_stems
+    from cmfsep.scoring.diarisation import diarisation_error
+    from cmfsep.separation.separator import Separator, separate
     from cmfsep.settings import Settings
-    from cmfsep.training import train
+    from cmfsep.training.learning import train
+    from cmfsep.turns import Turn
 
 __all__ = [
     "Bases",
     "CmfsepError",
     "Separator",
     "Settings",
+    "Turn",
+    "debleed",
+    "diarisation_error",
     "evaluate",
     "factorize",
+    "ideal_stems",
     "mix",
+    "mix_conversation",
     "separate",
     "train",
 ]
 
-# Imported on first use, so that `cmfsep --help` does not wait for NumPy.
 _MODULES = {
-    "Bases": "bases",
+    "Bases": "bases.stored",
     "CmfsepError": "errors",
-    "Separator": "separation",
+    "Separator": "separation.separator",
     "Settings": "settings",
-    "evaluate": "scoring",
-    "factorize": "factorization",
-    "mix": "mixing",
-    "separate": "separation",
-    "train": "training",
+    "Turn": "turns",
+    "diarisation_error": "scoring.diarisation",
+    "debleed": "debleeding.debleeder",
+    "evaluate": "scoring.arrays",
+    "factorize": "factorization.factorizing",
+    "ideal_stems": "scoring.arrays",
+    "mix": "mixing.arrays",
+    "mix_conversation": "mixing.arrays",
+    "separate": "separation.separator",
+    "train": "training.learning",
 }
-
-
-def __getattr__(name: str) -> object:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'cmfsep' has no attribute {name!r}")
-    return getattr(import_module(f"cmfsep.{_MODULES[name]}"), name)
+__getattr__ = lazy.exports(__name__, _MODULES)
 
 
 def __dir__() -> list[str]:

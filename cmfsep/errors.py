@@ -1,4 +1,4 @@
-"""The one error type, and the import of optional extras that raises it."""
+"""The one error type, errors as lines of text, and the import of optional extras."""
 
 from importlib import import_module
 from types import ModuleType
@@ -6,6 +6,16 @@ from types import ModuleType
 
 class CmfsepError(Exception):
     """Bad data or I/O, in one line: the file, what was found, what was expected, the fix."""
+
+
+def describe(error: Exception) -> str:
+    """An error as one line that starts with the file's name, where there is one."""
+    if isinstance(error, MemoryError):
+        return "ran out of memory; close other programs, or run fewer jobs at once"
+    text = str(error)
+    if isinstance(error, OSError) and error.strerror:
+        text = error.strerror if error.filename is None else f"{error.filename}: {error.strerror}"
+    return text.replace("\n", "\\n").replace("\r", "\\r")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -1,8 +1,7 @@
-"""Pictures of audio, bases and scores. Drawing needs the plot extra; collecting a Spectrogram does not."""
+"""Pictures of audio, turns and bases. Drawing needs the plot extra; collecting a Spectrogram does not."""
 
 import warnings
-from collections.abc import Mapping
-from itertools import cycle
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,11 +9,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from cmfsep.audio.recording import Block, Excerpt
 from cmfsep.errors import import_extra
-from cmfsep.recording import Block
+from cmfsep.progress import Progress
+from cmfsep.turns import Turn
 
 Destination = str | Path | BinaryIO
-Curves = Mapping[str, Mapping[float, float]]  # label -> TMR -> score
 
 COLUMNS = 1200  # about one a pixel
 RANGE_DB = 70
@@ -64,22 +64,53 @@ class Spectrogram:
         return np.asarray(10 * np.log10(power + _FLOOR))
 
 
+class SeparationPlot:
+    """The spectrograms of a part of a mixture and of its tracks as they are written, under the turns."""
+
+    def __init__(self, part: Excerpt, names: Sequence[str], turns: Sequence[Turn]) -> None:
+        self._part, self._turns = part, turns
+        self._tracks = {name: Spectrogram(part.rate, part.length) for name in names}
+
+    def add(self, tracks: Sequence[Block]) -> None:
+        for spectrogram, track in zip(self._tracks.values(), tracks, strict=True):
+            spectrogram.add(track)
+
+    def save(self, path: Destination, progress: Progress) -> None:
+        part, done = self._part, 0
+        mixture = Spectrogram(part.rate, part.length)
+        for block in part.blocks():
+            mixture.add(block)
+            progress((done := done + len(block)) / part.length)
+        panels = {f"Mixture: {Path(part.name).name}": mixture, **self._tracks}
+        save_spectrograms(panels, path, self._turns, part.first / part.rate)
+
+
 def require() -> None:
     """Fail now, and not after long work, if the plot extra is missing."""
     import_extra("matplotlib", "plot")
 
 
-def save_spectrograms(spectrograms: Mapping[str, Spectrogram], path: Destination) -> None:
-    """Write a PNG with one titled panel for each spectrogram, all on one colour scale."""
-    figure = new_figure(10, 0.5 + 1.9 * len(spectrograms))
-    panels = figure.subplots(len(spectrograms), sharex=True, squeeze=False)[:, 0]
+def save_spectrograms(
+    spectrograms: Mapping[str, Spectrogram], path: Destination, turns: Sequence[Turn] = (), start: float = 0
+) -> None:
+    """Write a PNG with one titled panel for each spectrogram, all on one colour scale, under any turns.
+
+    start: the time of the spectrograms' first sample, on the turns' clock.
+    """
+    speaking = {turn.name for turn in turns}
+    talkers = [name for name in spectrograms if name in speaking]
+    heights = [0.35 + 0.25 * len(talkers)] * bool(talkers) + [1.9] * len(spectrograms)
+    figure = new_figure(10, 0.5 + sum(heights))
+    panels = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    if talkers:
+        _draw_turns(panels[0], turns, talkers)
+        panels = panels[1:]
     top = max(spectrogram.decibels().max() for spectrogram in spectrograms.values())
     for panel, (title, spectrogram) in zip(panels, spectrograms.items(), strict=True):
-        image = _draw(
-            panel, spectrogram.decibels(), spectrogram.length / spectrogram.rate, spectrogram.rate, top
-        )
+        seconds = spectrogram.length / spectrogram.rate
+        image = _draw(panel, spectrogram.decibels(), seconds, spectrogram.rate, top, start)
         panel.set_title(_literal(title), loc="left")
-    panels[-1].set_xlabel("Time (s)")
+    panels[-1].set(xlabel="Time (s)", xlim=(start, start + seconds))
     figure.colorbar(image, ax=panels, label="dB", aspect=12 * len(panels), pad=0.015)
     save(figure, path)
 
@@ -108,22 +139,6 @@ def save_bases(spectra: NDArray[np.floating], rate: int, title: str, path: Desti
     save(figure, path)
 
 
-def save_curves(curves: Curves, score: str, path: Destination) -> None:
-    """Write a PNG of one score against TMR, with a line for each label."""
-    figure = new_figure(9, max(3.8, 0.5 + 0.22 * len(curves)))
-    panel = figure.subplots()
-    lines = []
-    for curve, marker in zip(curves.values(), cycle("osD^vPX")):  # 7 markers × 10 colours: 70 looks
-        lines += panel.plot(*zip(*sorted(curve.items()), strict=True), marker=marker, markersize=5)
-    tmrs = sorted({tmr for curve in curves.values() for tmr in curve})
-    if len(tmrs) <= 12:
-        panel.set_xticks(tmrs)
-    panel.set(xlabel="Target-to-masker ratio (dB)", ylabel=score)
-    panel.grid(alpha=0.3)
-    figure.legend(lines, map(_literal, curves), loc="outside right upper", frameon=False)
-    save(figure, path)
-
-
 def new_figure(width: float, height: float, layout: str | None = "constrained") -> Any:
     """A Matplotlib figure, sized in inches, that needs no display and leaves pyplot's state alone."""
     return import_extra("matplotlib.figure", "plot").Figure((width, height), dpi=_DPI, layout=layout)
@@ -136,14 +151,25 @@ def save(figure: Any, path: Destination, format: str = "png") -> None:
         figure.savefig(path, format=format)
 
 
-def _draw(panel: Any, decibels: NDArray[np.float64], width: float, rate: int, top: float) -> Any:
+def _draw_turns(panel: Any, turns: Sequence[Turn], talkers: Sequence[str]) -> None:
+    for row, talker in enumerate(talkers):
+        bars = [(start, end - start) for start, end, name in turns if name == talker]
+        panel.broken_barh(bars, (row - 0.4, 0.8), facecolor=f"C{row}")
+    panel.set_yticks(range(len(talkers)), [_literal(talker[:20]) for talker in talkers])
+    panel.set_ylim(len(talkers) - 0.5, -0.5)
+    panel.set_title("Who speaks when", loc="left")
+
+
+def _draw(
+    panel: Any, decibels: NDArray[np.float64], width: float, rate: int, top: float, start: float = 0
+) -> Any:
     top = max(top, 10 * np.log10(_FLOOR) + RANGE_DB)  # or silence would be the brightest colour
     panel.set_ylabel("kHz")
     return panel.imshow(
         np.maximum(decibels, top - RANGE_DB),
         origin="lower",
         aspect="auto",
-        extent=(0, width, 0, rate / 2000),
+        extent=(start, start + width, 0, rate / 2000),
         cmap=_COLOURS,
         vmin=top - RANGE_DB,
         vmax=top,

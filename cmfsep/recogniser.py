@@ -5,26 +5,31 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import soxr
 from numpy.typing import NDArray
 
+from cmfsep.audio.recording import Block, Recording
+from cmfsep.audio.resampling import resample_blocks
 from cmfsep.errors import CmfsepError, import_extra
-from cmfsep.recording import Recording
+from cmfsep.scoring.languages import split_code
+from cmfsep.scoring.pauses import cut_at_pauses
+from cmfsep.scoring.words import split_words
 
 Samples = NDArray[np.float32]  # one channel
 
 MAX_SECONDS = 30  # all that Whisper hears at once; a CTC model's memory grows with the square
-PAUSE_SECONDS = 0.2
 
 
 class Recogniser:
     """A CTC model, such as wav2vec2, or a Whisper model, named as on Hugging Face or by its folder.
 
-    language: a code such as "it". Without one Whisper guesses, and digits are read as English.
+    language: a code such as "it" or "pt-BR". Without one Whisper guesses, and digits are read as English.
     """
 
     def __init__(self, model: str | Path, *, language: str | None = None) -> None:
+        if not isinstance(model, str | Path):
+            raise CmfsepError(f"model is {model!r}; expected a Hugging Face name or a folder")
         self.name, self.language = str(model), language
+        code = None if language is None else split_code(language)[0]
         import_extra("jiwer", "asr")  # wanted only later, but better missed before a download
         import_extra("num2words", "asr")
         self._torch = import_extra("torch", "asr")
@@ -45,25 +50,56 @@ class Recogniser:
                 f"{self.name}: cannot be loaded as a recogniser ({cause}); expected the Hugging Face name or "
                 "the folder of a CTC or Whisper model, such as facebook/wav2vec2-base-960h"
             ) from error
-        self._options = self._whisper_options() if self._whisper else {}
+        self._options = self._whisper_options(code) if self._whisper else {}
+        self._alphabet = None if self._whisper else self._ctc_alphabet(code)
         self._heard: dict[bytes, str] = {}  # a mixture scored for each of its talkers is heard once
 
     def transcribe(self, recording: Recording) -> str:
         rate = self._processor.feature_extractor.sampling_rate
         texts = []
-        for piece in cut_at_pauses(_one_channel(recording, rate), rate):
+        for piece in cut_at_pauses(_one_channel(recording, rate), rate, MAX_SECONDS):
             key = hashlib.sha256(piece.tobytes()).digest()
             if key not in self._heard:
                 # Whisper makes words up for silence.
-                self._heard[key] = self._hear(piece, rate) if piece.any() else ""
+                self._heard[key] = self._hear(piece[:, 0], rate) if piece.any() else ""
             texts.append(self._heard[key])
         return " ".join(" ".join(texts).split())
 
-    def _whisper_options(self) -> dict[str, str | None]:
+    def check_transcript(self, text: str) -> None:
+        """Refuse words that the model could not write if it heard them, as they would all count as missed."""
+        words = split_words(text, self.language)
+        if self._alphabet is None:
+            return
+        for word in words:
+            if any(character.isdigit() and character not in self._alphabet for character in word):
+                raise CmfsepError(
+                    f"the transcript has the number {word}, which cannot be spelled out in the language "
+                    f"{self.language or 'en'!r}, and {self.name} writes no digits; write it in words"
+                )
+        if not _can_write(self._alphabet, words):
+            raise CmfsepError(
+                f"the transcript is in letters that {self.name} cannot write; choose a model of its language"
+            )
+
+    def _whisper_options(self, code: str | None) -> dict[str, str | None]:
         known = getattr(self._model.generation_config, "lang_to_id", None)  # English-only models have none
-        if self.language and f"<|{self.language}|>" not in (known or ["<|en|>"]):
+        if code and f"<|{code}|>" not in (known or ["<|en|>"]):
             raise CmfsepError(f"{self.name}: knows no language {self.language!r}; expected a code such as en")
-        return {"language": self.language, "task": "transcribe"} if known else {}
+        return {"language": code, "task": "transcribe"} if known else {}
+
+    def _ctc_alphabet(self, code: str | None) -> set[str]:
+        """A CTC model does not say which language it hears, but its letters rule out most."""
+        tokenizer = self._processor.tokenizer
+        tokens = (token for token in tokenizer.get_vocab() if token not in tokenizer.all_special_tokens)
+        alphabet = set("".join(tokens).casefold())
+        numbers = [word for word in split_words("1 2 3 4 5 6 7 8 9", code) if not word.isdigit()]
+        # A model with an adapter for each language, as MMS has, loads its English one.
+        english = getattr(tokenizer, "target_lang", None) == "eng"
+        if code and (not _can_write(alphabet, numbers) or (english and code not in ("en", "eng"))):
+            raise CmfsepError(
+                f"{self.name}: cannot write the language {self.language!r}; choose one that can"
+            )
+        return alphabet
 
     def _hear(self, piece: Samples, rate: int) -> str:
         piece = np.pad(piece, (0, max(0, rate - len(piece))))  # too few samples fail in the convolutions
@@ -77,28 +113,18 @@ class Recogniser:
         return str(self._processor.tokenizer.batch_decode(tokens, skip_special_tokens=self._whisper)[0])
 
 
-def cut_at_pauses(blocks: Iterator[Samples], rate: int) -> Iterator[Samples]:
-    """All the samples, in pieces of up to MAX_SECONDS that end where their second half is quietest."""
-    longest, pause = MAX_SECONDS * rate, round(PAUSE_SECONDS * rate)
-    rest = np.zeros(0, np.float32)
-    for block in blocks:
-        rest = np.concatenate([rest, block])
-        while len(rest) > longest:
-            running = np.cumsum(rest[longest // 2 : longest].astype(np.float64) ** 2)
-            cut = longest // 2 + int(np.argmin(running[pause:] - running[:-pause])) + pause // 2
-            yield rest[:cut]
-            rest = rest[cut:]
-    yield rest
+def _can_write(alphabet: set[str], words: list[str]) -> bool:
+    """A few foreign letters, as in a name, are the model's own loss."""
+    letters = "".join(words)
+    return 2 * sum(letter in alphabet for letter in letters) >= len(letters)
 
 
-def _one_channel(recording: Recording, rate: int) -> Iterator[Samples]:
+def _one_channel(recording: Recording, rate: int) -> Iterator[Block]:
     """The strongest channel, as a mean cancels antiphase, and at a peak of 1, as Whisper minds level."""
     energies, peaks = np.zeros((2, recording.channels))
     for block in recording.blocks():
         energies += np.square(block, dtype=np.float64).sum(axis=0)
         peaks = np.maximum(peaks, np.abs(block).max(axis=0, initial=0))
     channel = energies.argmax()
-    resampler = soxr.ResampleStream(recording.rate, rate, 1)
-    for block in recording.blocks():
-        yield resampler.resample_chunk((block[:, channel] / (peaks[channel] or 1)).astype(np.float32))
-    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+    scaled = (block[:, [channel]] / np.float32(peaks[channel] or 1) for block in recording.blocks())
+    return resample_blocks(scaled, 1, recording.rate, rate)

@@ -29,3 +29,21 @@ def buzz(pitch, phases, length, start=0):
     """Equal harmonics with these phases: the magnitudes depend on the pitch alone."""
     turns = 2 * np.pi * pitch * (start + np.arange(length)) / RATE
     return sum(np.cos(h * turns + phase) for h, phase in enumerate(phases, start=1)).astype(np.float32)
+
+
+def in_noise(voice, snr, seed=0):
+    return voice + noise(len(voice), seed=seed) * voice.std() * 10 ** (-snr / 20)
+
+
+def through(audio, low, high):
+    """Just this band of it."""
+    hz = np.fft.rfftfreq(len(audio), 1 / RATE)
+    return np.fft.irfft(np.fft.rfft(audio) * ((low <= hz) & (hz <= high)), len(audio)).astype(np.float32)
+
+
+def machine(length, start=0):
+    """A drill at a speaking pitch, which revs, and stops now and then."""
+    time = start + np.arange(length) / RATE
+    running = np.clip(3 * np.sin(1.7 * time) + 1, 0.05, 1)
+    turns = 2 * np.pi * np.cumsum(150 * (1 + 0.1 * np.sin(0.9 * time)) * (0.8 + 0.2 * running)) / RATE
+    return running * sum(np.sin(h * turns + h * h) / h for h in range(1, 25))

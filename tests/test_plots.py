@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cmfsep import plots
+from cmfsep import Turn, plots
+from cmfsep.audio.recording import ArrayRecording, Excerpt
 
 AWKWARD = "$\\nosuch$ 日本 \udcff"
 
@@ -36,12 +37,28 @@ def test_a_tone_in_antiphase_shows_at_its_time_pitch_and_level():
     assert decibels.max() == pytest.approx(-20, abs=0.1)
 
 
+def test_turns_are_drawn_at_their_times_above_a_preview(monkeypatch):
+    pytest.importorskip("matplotlib")
+    figures = []
+    monkeypatch.setattr(plots, "save", lambda figure, path: figures.append(figure))
+    part = Excerpt(ArrayRecording(np.ones(8000), 1000, "talk"), 2, 6)
+    plot = plots.SeparationPlot(part, ["anna", "other"], [Turn(1, 3, "anna")])
+    plot.add([np.ones(4000)] * 2)
+    plot.save("nowhere", lambda done: None)
+    turns, *spectrograms, _ = figures[0].axes
+    assert [label.get_text() for label in turns.get_yticklabels()] == ["anna"]
+    assert turns.collections[0].get_paths()[0].get_extents().intervalx.tolist() == [1, 3]
+    assert (
+        turns.get_xlim() == (2, 6)
+        and [axes.images[0].get_extent()[:2] for axes in spectrograms] == [[2, 6]] * 3
+    )
+
+
 @pytest.mark.filterwarnings("error")
 def test_any_name_can_be_drawn_and_silence_is_dark(tmp_path):
     image = pytest.importorskip("matplotlib.image")
     plots.save_spectrograms({AWKWARD: spectrogram(np.zeros(100))}, tmp_path / "a.part")
     plots.save_bases(np.zeros((1, 9), np.float32), 16000, AWKWARD, tmp_path / "b.part")
-    plots.save_curves({"_" + AWKWARD: {0: 1}}, "dB", tmp_path / "c.part")
-    for name, brightness in {"a.part": 0, "b.part": 0, "c.part": 1}.items():
+    for name in ("a.part", "b.part"):
         pixels = image.imread(tmp_path / name, "png")
-        assert pixels[len(pixels) // 3, 200, :3].mean() == pytest.approx(brightness, abs=0.1)
+        assert pixels[len(pixels) // 3, 200, :3].mean() < 0.1

@@ -1,103 +1,43 @@
-"""libsndfile, driven around its traps."""
+"""What the two decoding libraries' readers have in common."""
 
-import os
-import threading
-from contextlib import suppress
-from typing import BinaryIO
+from typing import Protocol
 
-import soundfile
-
-from cmfsep.recording import Block
-
-UNKNOWN_LENGTH = 1 << 60  # libsndfile reports a number past this one when the header gives none
-_COPY_BYTES = 1 << 16
+from cmfsep.audio.recording import Block
 
 
-class Source:
-    """An unbuffered file that several decoders, in any threads, can read at once."""
+class Decoder(Protocol):
+    """One pass over one stream. Opening it and reading it raise a Fault when the file is not whole."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self.file, self.lock = file, threading.Lock()
-        self.size = file.seek(0, os.SEEK_END)
+    rate: int
+    channels: int
+    notes: list[str]  # what a user should know, complete once all is read
 
-    def peek(self, offset: int, count: int) -> bytes:
-        if offset >= self.size:
-            return b""
-        with self.lock:
-            self.file.seek(offset)
-            return self.file.read(count)
+    def read(self) -> Block | None:
+        """The next samples, which may be none; None at the end."""
 
-    def copy(self, start: int, end: int, target: BinaryIO) -> None:
-        for offset in range(start, end, _COPY_BYTES):
-            target.write(self.peek(offset, min(_COPY_BYTES, end - offset)))
-        target.flush()
+    def close(self) -> None: ...
 
 
-class _Forward(soundfile.SoundFile):  # type: ignore[misc]
-    def seekable(self) -> bool:
-        """Or soundfile would seek after each read, which glitches MP3 and fails on FLAC from a pipe."""
-        return False
+class Fault(Exception):
+    """What is wrong with a file and what to do about it; whether ffmpeg can do that, and how far to read."""
+
+    def __init__(self, cause: str, remedy: str, *, repairable: bool = True, end: int | None = None) -> None:
+        self.cause, self.remedy, self.repairable, self.end = cause, remedy, repairable, end
 
 
-class Decoder:
-    """One pass over a Source.
-
-    It reads from a descriptor: given a name, libsndfile may trust the extension over the content, and given
-    a Python file it calls back into Python, where Ctrl-C would be swallowed and pass for the end of the file.
-    """
-
-    def __init__(self, source: Source) -> None:
-        self.source, self.done = source, 0
-        with source.lock:
-            source.file.seek(0)
-            self.sound = _Forward(os.dup(source.file.fileno()))
-            self.offset = source.file.tell()
-
-    def read(self, length: int) -> Block:
-        # Asked for more, FLAC would decode past the header's length, drop that, and seem to have read it.
-        if self.sound.format == "FLAC":
-            length = min(length, self.sound.frames - self.done)
-        with self.source.lock:
-            self.source.file.seek(self.offset)
-            block: Block = self.sound.read(length, "float32", always_2d=True)
-            self.offset = self.source.file.tell()
-        self.done += len(block)
-        return block
-
-    def position(self) -> int:
-        """How far into the file the decoder got. Ask when it has no more to give."""
-        return self.offset
-
-    def close(self) -> None:
-        self.sound.close()
+def damaged(evidence: str) -> Fault:
+    return Fault(f"is damaged or cut short ({evidence})", "copy it again, or keep what can be read")
 
 
-class PipeDecoder(Decoder):
-    """For MP3. From a file without a length header, libsndfile guesses the length and stops at its guess."""
+def stray_bytes(offset: int) -> Fault:
+    cause = f"is damaged: what follows its first {offset:,} bytes is neither the next audio nor metadata"
+    return Fault(cause, "copy it again, or keep what can be read")
 
-    def __init__(self, source: Source, start: int, end: int) -> None:
-        self.end = end
-        out, into = os.pipe()
-        self.pipe = os.fdopen(out, "rb")
 
-        def feed() -> None:
-            with suppress(OSError, ValueError), os.fdopen(into, "wb") as pipe:  # the reader may leave early
-                source.copy(start, end, pipe)
-
-        threading.Thread(target=feed, daemon=True).start()
-        try:
-            self.sound = _Forward(os.dup(out))
-        except BaseException:
-            self.pipe.close()
-            raise
-
-    def read(self, length: int) -> Block:
-        block: Block = self.sound.read(length, "float32", always_2d=True)
-        return block
-
-    def position(self) -> int:
-        return self.end - sum(map(len, iter(lambda: self.pipe.read(_COPY_BYTES), b"")))
-
-    def close(self) -> None:
-        self.sound.close()
-        self.pipe.close()
+def check_promise(done: int, promised: int) -> None:
+    if done < promised:
+        raise Fault(
+            f"is cut short, or was trimmed under its old header: it gives {done:,} samples of {promised:,}",
+            "copy it again, or keep what is there" if done else "copy it again",
+            repairable=bool(done),
+        )

@@ -4,40 +4,52 @@ One rule guards every format. All that the file promises must be there, and all 
 either decoded or metadata. A file is decoded once on opening, so that it is refused before any work is done.
 """
 
-import os
-import shutil
-import stat
-import sys
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
-from typing import BinaryIO
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
-from soundfile import LibsndfileError
 
-from cmfsep.audio import repair
-from cmfsep.audio.decoding import UNKNOWN_LENGTH, Decoder, PipeDecoder, Source
-from cmfsep.audio.layout import Layout, find_layout
+from cmfsep.arguments import check_callback, check_whole
+from cmfsep.audio import repair, riff
+from cmfsep.audio.decoding import Decoder, Fault, stray_bytes
+from cmfsep.audio.headers import Span, find_layout, joined_files
+from cmfsep.audio.keeping import KeptAudio
+from cmfsep.audio.metadata import NO_METADATA, Metadata
+from cmfsep.audio.recording import MAX_AMPLITUDE, Block, check_path, check_shape
+from cmfsep.audio.sndfile import SndfileDecoder, Unsupported, flac_length, whole_view
+from cmfsep.audio.source import View, open_source, shielded
 from cmfsep.errors import CmfsepError
-from cmfsep.files import STDIN, StrPath, input_name
-from cmfsep.recording import MAX_AMPLITUDE, Block, Recording, block_length, check_shape
+from cmfsep.progress import Progress, no_progress
+from cmfsep.system.paths import StrPath, input_name
 
-KEEP_BYTES = 16 << 20  # audio up to this size stays in memory, and is decoded only that once
-RECOUNT_BYTES = 64 << 20  # a FLAC file up to this size is read to its end, whatever its header says
+_SLOW_TO_DECODE = ("FLAC", "MP3", "Ogg", "")
+_PLAYLIST = re.compile(
+    rb"(\xef\xbb\xbf)?\s*(#EXTM3U|ffconcat|\[playlist\]|<asx|<\?xml.*<(MPD|playlist))", re.I | re.S
+)
 
 
 @contextmanager
-def open_audio(path: StrPath) -> Iterator[Recording]:
-    """Open an audio file, or standard input for "-"."""
+def open_audio(
+    path: StrPath, *, stream: int | None = None, progress: Progress = no_progress
+) -> Iterator["AudioFile"]:
+    """Open an audio or video file, or standard input for "-". `stream` counts its audio streams from 1.
+
+    `progress` is told how far the decoding on opening has come.
+    """
+    check_callback("progress", progress)
+    check_path("path", path)
+    if stream is not None:
+        check_whole("stream", stream, 1)
     with ExitStack() as stack:
-        yield _AudioFile(path, stack)
+        yield AudioFile(path, stream, progress, stack)
 
 
-def read_audio(path: StrPath) -> tuple[Block, int]:
+def read_audio(path: StrPath, *, stream: int | None = None) -> tuple[Block, int]:
     """A whole file as float32 (samples, channels), and its rate."""
-    with open_audio(path) as recording:
+    with open_audio(path, stream=stream) as recording:
         audio = np.empty((recording.length, recording.channels), np.float32)
         done = 0
         for block in recording.blocks():
@@ -46,172 +58,157 @@ def read_audio(path: StrPath) -> tuple[Block, int]:
         return audio, recording.rate
 
 
-class _AudioFile:
-    rate: int
-    channels: int
+class AudioFile:
+    """A Recording, with `metadata` for its stems and `notes`: lines that its user should be shown."""
 
-    def __init__(self, path: StrPath, stack: ExitStack) -> None:
-        self._path, self._stack = path, stack
+    def __init__(self, path: StrPath, stream: int | None, progress: Progress, stack: ExitStack) -> None:
+        self._path, self._asked, self._stream = path, stream, stream or 1
         self.name = input_name(path)
-        self._source = self._open()
-        self._layout = self._check_layout()
-        self._copy_if_needed()
-        self.length = 0
-        self._kept: list[Block] = []
-        for block in self._decode():
-            self.length += len(block)
-            self._kept.append(block)
-            if self.length * self.channels * 4 > KEEP_BYTES:
-                self._kept.clear()
+        self.rate = self.channels = self.length = 0
+        self.notes: tuple[str, ...] = ()
+        self._source = stack.enter_context(open_source(path))
+        self._layout = layout = find_layout(self._source)
+        self._kept = stack.enter_context(closing(KeptAudio(on_disk=layout.kind in _SLOW_TO_DECODE)))
+        self._may_be_joined = layout.declared is not None
+        try:
+            self._check_layout()
+            self._first_pass(progress)
+        except Fault as fault:
+            self._check_single()
+            raise self._refusal(fault) from fault
+        if self._may_be_joined:
+            self._check_single()
         if not self.length:
             raise CmfsepError(f"{self.name}: has a header but no samples; record or export it again")
+        if layout.declared not in (None, layout.audio):
+            self._note(f"its header was never finished; read to its end, {self.length / self.rate:.3f} s")
+        progress(1)
 
     def blocks(self) -> Iterator[Block]:
-        if self._kept:
-            yield from (block.copy() for block in self._kept)
+        self._check_open()
+        if self._kept.whole:
+            yield from self._kept.blocks(self.channels)
             return
         left = self.length
-        for block in self._decode():
-            left -= len(block)
-            if left < 0:
-                break
-            yield block
+        with suppress(Fault):
+            for block in self._decode():
+                left -= len(block)
+                if left < 0:
+                    break
+                yield block
         if left:
             raise CmfsepError(f"{self.name}: changed while it was being read; run again once it is finished")
 
-    def _open(self) -> Source:
-        stream: BinaryIO = sys.stdin.buffer if os.fspath(self._path) == STDIN else self._open_path()
-        if os.fspath(self._path) != STDIN and stream.seekable():
-            return Source(stream)
-        if stream.isatty():
-            raise CmfsepError(f"{self.name}: is a terminal; pipe audio in, or name a file")
-        with self._spool() as spool:
-            shutil.copyfileobj(stream, spool)
-        return self._source
-
-    def _open_path(self) -> BinaryIO:
-        path = Path(self._path)
-        mode = path.stat().st_mode
-        if stat.S_ISDIR(mode) or stat.S_ISCHR(mode):
-            kind = "a folder" if stat.S_ISDIR(mode) else "a device"
-            raise CmfsepError(f"{self.name}: is {kind}; expected an audio file")
-        return self._stack.enter_context(path.open("rb", buffering=0))
-
-    @contextmanager
-    def _spool(self) -> Iterator[BinaryIO]:
-        """Make the source a temporary file, holding what is written to the one yielded."""
-        file = self._stack.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
-        try:
-            with os.fdopen(os.dup(file.fileno()), "wb") as buffered:
-                yield buffered
-        except OSError as error:
-            raise CmfsepError(
-                f"{self.name}: cannot be copied to {tempfile.gettempdir()} ({error.strerror}); "
-                "set TMPDIR to a folder with room"
-            ) from error
-        self._source = Source(file)
-
-    def _check_layout(self) -> Layout:
-        size = self._source.size
-        if not size:
-            raise CmfsepError(f"{self.name}: is empty; expected audio. Copy or record it again")
-        layout = find_layout(self._source.peek, size)
-        if layout is None:
-            raise self._refusal(
-                "is not WAV, FLAC, MP3, Ogg, AIFF, CAF, W64, AU or SPHERE", "if it is audio, convert it"
-            )
-        if layout.end > size:
-            raise self._refusal(
-                f"is cut short: it has {size:,} bytes and promises at least {layout.end:,}",
-                "copy it again, or keep what is there",
-            )
-        if layout.stray is not None:
-            raise self._unread(layout, layout.stray)
-        return layout
-
-    def _copy_if_needed(self) -> None:
-        """Give the decoder a copy without what it would trip over, take for samples, or stop short at."""
+    @cached_property
+    def metadata(self) -> Metadata:
+        """Read when first asked for, which must be while the file is open."""
+        self._check_open()
         source, layout = self._source, self._layout
-        knows_its_end = layout.kind in ("WAV", "AIFF", "CAF")  # and may need a chunk that comes after
-        end = source.size if knows_its_end else layout.end
-        tagged = layout.kind != "MP3" and (layout.start, end) != (0, source.size)
-        # The FLAC decoder reads ahead, so its position would hide a length that is a few frames too small.
-        recount = layout.kind == "FLAC" and source.size <= RECOUNT_BYTES
-        self._shift = self._promised = 0
-        if tagged or recount:
-            with self._spool() as spool:
-                source.copy(layout.start, end, spool)
-                if recount:  # the length is the low 36 of these bits, and 0 stands for unknown
-                    high, self._promised = divmod(int.from_bytes(source.peek(layout.start + 21, 5)), 1 << 36)
-                    spool.seek(21)
-                    spool.write((high << 36).to_bytes(5))
-            self._shift = layout.start
+        if layout.kind in ("AU", "SPHERE"):
+            return NO_METADATA
+        if source.peek(layout.start, 4) not in (b"RIFF", b"RF64", b"BW64"):
+            return self._metadata_by_ffmpeg()
+        chunks = (
+            (tag, source.peek(at, end - at)) for tag, at, end in layout.chunks if riff.wanted(tag, end - at)
+        )
+        metadata = riff.from_chunks(chunks, self.channels)
+        if any(tag.lower() == b"id3 " for tag, _, _ in layout.chunks):
+            return replace(metadata, tags={**self._metadata_by_ffmpeg().tags, **metadata.tags})
+        return metadata
+
+    def _metadata_by_ffmpeg(self) -> Metadata:
+        from cmfsep.audio.libav import read_metadata
+
+        view = View(self._source, 0, self._source.size)
+        return shielded(partial(read_metadata, view, self._stream, self.rate, self.channels))
+
+    def _check_layout(self) -> None:
+        layout, size = self._layout, self._source.size
+        if not size:
+            raise Fault("is empty", "expected audio. Copy or record it again", repairable=False)
+        if _PLAYLIST.match(self._source.peek(0, 512)):
+            raise Fault("is a playlist", "name the audio file itself", repairable=False)
+        if layout.end > size:
+            cause = f"is cut short: it has {size:,} bytes and promises at least {layout.end:,}"
+            if not self._starts_with_audio():
+                raise Fault(cause, "copy it again", repairable=False)
+            raise Fault(cause, "copy it again, or keep what is there")
+        if layout.stray is not None:
+            raise stray_bytes(layout.stray)
+
+    def _starts_with_audio(self) -> bool:
+        try:
+            return next(self._decode(), None) is not None
+        except Fault:
+            return False
+
+    def _first_pass(self, progress: Progress) -> None:
+        read = 0
+        for block in self._decode():
+            self._check_samples(block)
+            self.length += len(block)
+            self._kept.add(block)
+            read = max(read, self._source.position)
+            progress(read / self._source.size)
 
     def _decode(self) -> Iterator[Block]:
-        layout, done = self._layout, 0
-        try:
-            piped = layout.kind == "MP3"
-            decoder = PipeDecoder(self._source, layout.start, layout.end) if piped else Decoder(self._source)
-        except LibsndfileError as error:
-            cause = f"cannot be read as {layout.kind} ({error.error_string.rstrip('.')})"
-            raise self._refusal(cause, "convert it") from error
-        with closing(decoder):
-            self.rate, self.channels = decoder.sound.samplerate, decoder.sound.channels
-            check_shape(self.name, self.rate, self.channels)
-            if decoder.sound.subtype.startswith("MPEG") and not piped:  # its length would be a guess
-                raise self._refusal(f"is MP3 inside {layout.kind}", "convert it")
-            try:
-                while len(block := decoder.read(block_length(self.channels))):
-                    self._check_samples(block, done)
-                    done += len(block)
-                    yield block
-            except LibsndfileError as error:
-                cause = f"is damaged or cut short ({error.error_string.removeprefix('Error : ').rstrip('.')})"
-                raise self._refusal(cause, "copy it again, or keep what can be read") from error
-            promised, position = self._promised or decoder.sound.frames, decoder.position() + self._shift
-        if done < promised < UNKNOWN_LENGTH:
-            raise self._refusal(
-                f"is damaged or cut short: it gives {done:,} samples and promises {promised:,}",
-                "copy it again, or keep what can be read",
-            )
-        if layout.end - position >= 8 * self.channels:  # more than part of one sample
-            raise self._unread(layout, position)
-
-    def _check_samples(self, block: Block, done: int) -> None:
-        if not -MAX_AMPLITUDE <= block.min() <= block.max() <= MAX_AMPLITUDE:
-            first = done + int(np.argmin((np.abs(block) <= MAX_AMPLITUDE).all(axis=1)))
-            raise self._refusal(
-                f"holds NaN, infinity or a sample past {MAX_AMPLITUDE:g} at {first / self.rate:.3f} s",
-                "set such samples to zero",
-                writing=repair.ZERO_BAD_SAMPLES,
-            )
-
-    def _unread(self, layout: Layout, offset: int) -> CmfsepError:
-        """The refusal for bytes that are neither decoded nor metadata."""
-        reading: Sequence[str] = ()
-        if layout.kind == "WAV":
-            reading = repair.IGNORE_WAV_LENGTH
-        elif layout.kind in ("W64", "AIFF", "CAF", "AU", "SPHERE"):
-            with self._spool() as spool:  # what follows may keep the decoder from reading the header
-                self._source.copy(0, offset, spool)
-            try:
-                with closing(Decoder(self._source)) as decoder:
-                    sound = decoder.sound
-                    little = layout.kind == "W64" or sound.endian == "LITTLE"
-                    reading = repair.read_as_raw(
-                        sound.subtype, little, sound.samplerate, sound.channels, layout.audio
+        for part in self._layout.parts or [None]:
+            with closing(shielded(partial(self._open, part))) as decoder:
+                check_shape(self.name, decoder.rate, decoder.channels)
+                if self.rate and (self.rate, self.channels) != (decoder.rate, decoder.channels):
+                    raise Fault(
+                        f"changes its rate or channels at {self.length / self.rate:.3f} s", "convert it"
                     )
-            except LibsndfileError:
-                pass  # so ffmpeg must make what it can of the header
-        return self._refusal(
-            f"only its first {offset:,} bytes can be read, and more follows: "
-            "the recording was never closed, is damaged, or is several files joined",
-            "recover it",
-            reading=reading,
-        )
+                self.rate, self.channels = decoder.rate, decoder.channels
+                while (block := shielded(decoder.read)) is not None:
+                    if len(block):
+                        yield block
+                for note in decoder.notes:
+                    self._note(note)
 
-    def _refusal(
-        self, cause: str, remedy: str, *, reading: Sequence[str] = (), writing: Sequence[str] = ()
-    ) -> CmfsepError:
-        command = repair.command(self._path, reading, writing)
-        return CmfsepError(f"{self.name}: {cause}; {remedy} with: {command}")
+    def _open(self, part: Span | None) -> Decoder:
+        source, layout = self._source, self._layout
+        if layout.kind and not part:
+            if self._stream > 1:
+                raise Fault(f"has no audio stream {self._stream}", "it has only one", repairable=False)
+            with suppress(Unsupported):
+                return SndfileDecoder(source, layout)
+            if layout.declared not in (None, layout.audio) and source.peek(layout.start, 4) != b"RIFF":
+                raise stray_bytes(layout.declared or 0)  # where FFmpeg would stop
+        from cmfsep.audio.compressed import CompressedDecoder
+
+        if part:
+            decoder = CompressedDecoder(View(source, *part), layout.kind.lower(), self._asked)
+        else:
+            promised = flac_length(source, layout) if layout.kind == "FLAC" else 0
+            decoder = CompressedDecoder(whole_view(source, layout), None, self._asked, promised)
+        self._stream = decoder.number
+        self._may_be_joined |= decoder.may_be_joined
+        return decoder
+
+    def _check_samples(self, block: Block) -> None:
+        if not -MAX_AMPLITUDE <= block.min() <= block.max() <= MAX_AMPLITUDE:
+            self._check_single()
+            first = self.length + int(np.argmin((np.abs(block) <= MAX_AMPLITUDE).all(axis=1)))
+            cause = f"holds NaN, infinity or a sample past {MAX_AMPLITUDE:g} at {first / self.rate:.3f} s"
+            raise self._refusal(Fault(cause, "set such samples to zero"), filter=repair.ZERO_BAD_SAMPLES)
+
+    def _check_single(self) -> None:
+        if len(parts := joined_files(self._source, self._layout.start)) > 1:
+            offer = repair.offer(self._path, self._source, parts, self._stream)
+            raise CmfsepError(f"{self.name}: is {len(parts)} files joined end to end; make them one{offer}")
+
+    def _check_open(self) -> None:
+        if self._source.closed:
+            raise CmfsepError(f"{self.name}: is closed; read it inside the with block")
+
+    def _note(self, text: str) -> None:
+        if (line := f"{self.name}: {text}") not in self.notes:
+            self.notes += (line,)
+
+    def _refusal(self, fault: Fault, filter: str = "") -> CmfsepError:
+        whole = [(0, fault.end or self._source.size)]
+        offer = (
+            repair.offer(self._path, self._source, whole, self._stream, filter) if fault.repairable else ""
+        )
+        return CmfsepError(f"{self.name}: {fault.cause}; {fault.remedy}{offer}")

@@ -1,49 +1,57 @@
 """The ffmpeg commands that a refusal offers. Each writes a new file and leaves the old one alone."""
 
 import os
+import re
 import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from cmfsep.files import STDIN, StrPath
-from cmfsep.recording import MAX_AMPLITUDE
+from cmfsep.audio.headers import Span, find_layout
+from cmfsep.audio.recording import MAX_AMPLITUDE
+from cmfsep.audio.source import Source
+from cmfsep.system.paths import STDIN, StrPath
 
-ZERO_BAD_SAMPLES = ("-af", f"aeval='if(lte(abs(val(ch)),{MAX_AMPLITUDE:g}),val(ch),0)':c=same")
-IGNORE_WAV_LENGTH = ("-ignore_length", "1")
-
-_RAW_FORMATS = {
-    "PCM_S8": "s8",
-    "PCM_U8": "u8",
-    "ULAW": "mulaw",
-    "ALAW": "alaw",
-    "PCM_16": "s16{}",
-    "PCM_24": "s24{}",
-    "PCM_32": "s32{}",
-    "FLOAT": "f32{}",
-    "DOUBLE": "f64{}",
-}
+ZERO_BAD_SAMPLES = f"aeval='if(lte(abs(val(ch)),{MAX_AMPLITUDE:g}),val(ch),0)':c=same"
+MAX_PARTS = 50  # keeps a command within what Windows allows
+WINDOWS = sys.platform == "win32"
 
 
-def command(path: StrPath, reading: Sequence[str] = (), writing: Sequence[str] = ()) -> str:
-    """A line for a POSIX shell, with ffmpeg's options for the input and for the output."""
-    source = Path(path)
-    target = source.with_name(f"{source.stem}-fixed.wav")
-    if os.fspath(path) == STDIN or not source.is_file():
-        source, target = Path(STDIN), Path("fixed.wav")  # to put in the same pipe
-    words = ["ffmpeg", *reading, "-i", _plain(source), *writing, "-c:a", "pcm_f32le", "-rf64", "auto"]
-    return shlex.join([*words, _plain(target)])
+def offer(path: StrPath, source: Source, parts: Sequence[Span], stream: int, filter: str = "") -> str:
+    """The end of a sentence that says what the repair does. `parts` are the files joined in this one."""
+    file = Path(path)
+    if os.fspath(path) == STDIN or not file.is_file():
+        return "; for a command that does so, save it to a file and name that"
+    if WINDOWS and re.search("[$`%“”„]", str(file)):  # no quoting hides these from both of its shells
+        return "; for a command that does so, take $, `, % and quotation marks out of its path"
+    if len(parts) > MAX_PARTS:
+        return ""
+    words = ["ffmpeg"]
+    for start, end in parts:
+        layout = find_layout(source, start, end)
+        if layout.declared not in (None, layout.audio):  # ffmpeg would stop at the stale size
+            if layout.kind != "WAV":
+                return ""
+            words += ["-ignore_length", "1"]
+        # Each is opened as a file of its own, so that no header is taken for samples.
+        words += ["-i", (f"subfile,,start,{start},end,{end},,:" if len(parts) > 1 else "") + _plain(file)]
+    if len(parts) > 1:
+        inputs = "".join(f"[{number}:a:{stream - 1}]" for number in range(len(parts)))
+        words += ["-filter_complex", f"{inputs}concat=n={len(parts)}:v=0:a=1"]
+    else:
+        words += ["-map", f"0:a:{stream - 1}", *(["-af", filter] if filter else [])]
+    words += ["-c:a", "pcm_f32le", "-rf64", "auto", _plain(file.with_name(f"{file.stem}-fixed.wav"))]
+    return f" with: {' '.join(map(_quote, words))}"
 
 
-def read_as_raw(subtype: str, little_endian: bool, rate: int, channels: int, offset: int) -> list[str]:
-    """Input options that ignore the header and take all the rest as samples; none for compressed audio."""
-    if subtype not in _RAW_FORMATS:
-        return []
-    format = _RAW_FORMATS[subtype].format("le" if little_endian else "be")
-    return ["-f", format, "-ar", str(rate), "-ac", str(channels), "-skip_initial_bytes", str(offset)]
+def _quote(word: str) -> str:
+    if not WINDOWS:
+        return shlex.quote(word)
+    return word if re.fullmatch(r"-\w+|[\w.][\w.:/\\-]*", word) else f'"{word}"'
 
 
 def _plain(path: Path) -> str:
     """ffmpeg takes "-x.wav" for an option and "take:1.wav" for a protocol."""
     name = str(path)
-    misread = name != STDIN and not path.is_absolute() and (name.startswith("-") or ":" in name)
+    misread = not path.drive and not path.root and (name.startswith("-") or ":" in name)
     return f"./{name}" if misread else name

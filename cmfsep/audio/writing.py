@@ -1,29 +1,59 @@
 """Audio files, written in blocks: the same samples always give the same bytes, and nothing clips."""
 
+import io
 import os
-import struct
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
-from typing import BinaryIO, Self
+from typing import BinaryIO, Protocol, Self
 
 import numpy as np
-import soundfile
 from numpy.typing import ArrayLike
 
-from cmfsep.audio.reading import open_audio
+from cmfsep.arguments import check_choice, check_type
+from cmfsep.audio.formats import INTEGER_BITS, LOSSY, AudioFormat, suffix
+from cmfsep.audio.metadata import NO_METADATA, Metadata
+from cmfsep.audio.recording import as_samples, check_path, check_shape
+from cmfsep.audio.wav import WavSink
 from cmfsep.errors import CmfsepError
-from cmfsep.files import StrPath
-from cmfsep.formats import BITS, AudioFormat
-from cmfsep.settings import check_choice
+from cmfsep.system.paths import StrPath
 
-MAX_RIFF_BYTES = 0xFFFF_FFFE
+INTEGER_CEILING = 1 + 1e-5  # a recording at full scale gives stems that pass it by a rounding error
+LOSSY_CEILING = 2.0  # these codecs hold samples past full scale, and a loud MP3 decodes to some
+
+_MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
+_RATES = {"mp3": _MP3_RATES, "m4a": (7350, *_MP3_RATES, 64000, 88200, 96000)}
+_MOST_CHANNELS = {"flac16": 8, "flac": 8, "mp3": 2, "m4a": 8}
+
+
+def check_writable(name: StrPath, rate: int, channels: int, format: AudioFormat) -> None:
+    """Refuse audio that a format cannot hold. No file is touched, so call it before any work."""
+    check_choice("format", format, AudioFormat)
+    check_shape(str(name), rate, channels)
+    kind = suffix(format)[1:].upper()
+    fix = f"use --format pcm{INTEGER_BITS[format]}" if kind == "FLAC" else "use --format float"
+    if channels > _MOST_CHANNELS.get(format, channels):
+        most = _MOST_CHANNELS[format]
+        raise CmfsepError(f"{name}: {kind} cannot hold {channels} channels, only up to {most}; {fix}")
+    if format in _RATES and rate not in _RATES[format]:
+        rates = ", ".join(map(str, _RATES[format]))
+        raise CmfsepError(f"{name}: {kind} cannot hold audio at {rate} Hz, only at {rates}; {fix} or opus")
+    if kind == "FLAC" and rate > 65535 and (rate % 10 or rate > 655_350):  # what a frame's header can say
+        raise CmfsepError(f"{name}: FLAC cannot hold audio at {rate} Hz; {fix}")
+
+
+class _Sink(Protocol):
+    def write(self, samples: np.ndarray) -> None: ...
+
+    def close(self, finish: bool) -> None: ...
 
 
 class AudioWriter:
     """A context manager that writes blocks of shape (samples,) or (samples, channels).
 
-    `file` is a path or, for WAV, a seekable binary file, which is left open. `name` is what errors call it.
+    `file` is a path, or a seekable binary file, which is left open. `name` is what errors call it.
+    `metadata` is an opened file's; as much of it is written as the format has a place for.
     """
 
     def __init__(
@@ -34,36 +64,54 @@ class AudioWriter:
         format: AudioFormat = "float",
         *,
         name: StrPath | None = None,
+        metadata: Metadata = NO_METADATA,
     ) -> None:
-        check_choice("format", format, AudioFormat)
+        _check_file(file)
+        if name is not None:
+            check_path("name", name)
+        check_type("metadata", metadata, Metadata, "the metadata of an opened file")
         self._name = str(name or file)
-        self._channels = channels
-        self._bits = BITS[format]
-        self._sink: _Wav | _Flac
-        if not format.startswith("flac"):
-            self._sink = _Wav(file, rate, channels, self._bits)
-        elif isinstance(file, str | os.PathLike):
-            self._sink = _Flac(Path(file), rate, channels, self._bits, self._name)
-        else:
-            raise TypeError("FLAC is written to a path, not to an open file")
+        check_writable(self._name, rate, channels, format)
+        rate, channels = int(rate), int(channels)
+        if len(metadata.speakers) != channels:
+            metadata = replace(metadata, speakers=())
+        self._channels, self._format, self._closed = channels, format, False
+        self._sink: _Sink
+        with ExitStack() as stack:
+            if isinstance(file, str | os.PathLike):
+                file = stack.enter_context(Path(file).open("wb"))
+            if suffix(format) == ".wav":
+                self._sink = WavSink(file, rate, channels, INTEGER_BITS.get(format, 32), metadata)
+            else:
+                from cmfsep.audio.encoding import EncodedSink
+
+                self._sink = EncodedSink(file, rate, channels, format, metadata)
+            self._owned = stack.pop_all()
 
     def write(self, block: ArrayLike) -> None:
-        samples = np.ascontiguousarray(block, "<f4")
-        samples = samples.reshape(len(samples), self._channels)
+        if self._closed:
+            raise CmfsepError(f"{self._name}: is closed; write inside the with block")
+        given = as_samples(block, f"a block for {self._name}")
+        if given.shape[1] != self._channels:
+            raise CmfsepError(
+                f"{self._name}: has {self._channels} channels, and a block has {given.shape[1]}"
+            )
+        with np.errstate(over="ignore"):
+            samples = np.ascontiguousarray(given, "<f4")
         peak = max(float(samples.max(initial=0)), -float(samples.min(initial=0)))
         if not np.isfinite(peak):
             raise CmfsepError(f"{self._name}: would hold NaN or infinity; expected audio")
-        if self._bits == 32:
-            self._sink.write(samples)
-            return
-        if peak > 1:
+        if self._format != "float" and peak > (LOSSY_CEILING if self._format in LOSSY else INTEGER_CEILING):
             raise CmfsepError(
                 f"{self._name}: would clip, as it reaches {20 * np.log10(peak):+.2g} dB of full scale; "
                 "write it with --format float, which has no ceiling"
             )
-        full = 1 << (self._bits - 1)
-        steps = np.minimum(np.rint(samples * full), full - 1)  # +1.0 is one step past the last integer
-        self._sink.write(steps.astype("<i4") << (32 - self._bits))
+        if bits := INTEGER_BITS.get(self._format):
+            full = 1 << (bits - 1)
+            steps = np.rint(samples * full).clip(-full, full - 1)  # +1.0 is one step past the last integer
+            self._sink.write(steps.astype("<i4") << (32 - bits))
+        else:
+            self._sink.write(samples)
 
     def __enter__(self) -> Self:
         return self
@@ -71,96 +119,23 @@ class AudioWriter:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        finish, self._closed = error is None and not self._closed, True
         try:
-            self._sink.close(finish=error is None)
+            with self._owned:
+                self._sink.close(finish)
         except OSError:
             if error is None:  # otherwise the first error is the one to report
                 raise
 
 
-class _Wav:
-    """WAV that turns into RF64 past 4 GiB (EBU Tech 3306).
-
-    libsndfile would stamp the time into a float file, and say only "System error" of a full disk.
-    """
-
-    def __init__(self, file: StrPath | BinaryIO, rate: int, channels: int, bits: int) -> None:
-        self.owned = ExitStack()
-        if isinstance(file, str | os.PathLike):
-            file = self.owned.enter_context(Path(file).open("wb"))  # noqa: SIM115
-        self.file, self.rate, self.channels, self.bits = file, rate, channels, bits
-        self.length = 0
-        self.file.write(self.header())
-
-    def header(self) -> bytes:
-        frame = self.channels * self.bits // 8
-        data = self.length * frame
-        layout = struct.pack("<HIIHH", self.channels, self.rate, self.rate * frame, frame, self.bits)
-        if self.bits == 32:
-            count = struct.pack("<I", min(self.length, 0xFFFF_FFFF))
-            chunks = _chunk(b"fmt ", b"\3\0" + layout + b"\0\0") + _chunk(b"fact", count)
-        else:
-            chunks = _chunk(b"fmt ", b"\1\0" + layout)
-        total = 4 + 36 + len(chunks) + 8 + data + data % 2
-        if total > MAX_RIFF_BYTES:
-            sizes = _chunk(b"ds64", struct.pack("<QQQI", total, data, self.length, 0))
-            return b"RF64\xff\xff\xff\xffWAVE" + sizes + chunks + b"data\xff\xff\xff\xff"
-        room = _chunk(b"JUNK", bytes(28))  # keeps the place of ds64
-        return (
-            struct.pack("<4sI4s", b"RIFF", total, b"WAVE")
-            + room
-            + chunks
-            + struct.pack("<4sI", b"data", data)
+def _check_file(file: object) -> None:
+    if not hasattr(file, "write"):
+        check_path("file", file)
+    elif (
+        isinstance(file, io.TextIOBase)
+        or getattr(file, "closed", False)
+        or not all(getattr(file, able, bool)() for able in ("writable", "seekable"))
+    ):
+        raise CmfsepError(
+            f"file is {file!r}; expected a path, or an open binary file that can write and seek"
         )
-
-    def write(self, samples: np.ndarray) -> None:
-        """Takes float32, or integers in the high bytes of int32."""
-        self.length += len(samples)
-        self.file.write(samples.view(np.uint8).reshape(-1, 4)[:, 4 - self.bits // 8 :].tobytes())
-
-    def close(self, finish: bool) -> None:
-        with self.owned:
-            if finish:
-                self.file.write(bytes(self.length * self.channels * self.bits // 8 % 2))
-                self.file.seek(0)
-                self.file.write(self.header())
-                self.file.seek(0, os.SEEK_END)
-
-
-def _chunk(tag: bytes, body: bytes) -> bytes:
-    return tag + struct.pack("<I", len(body)) + body
-
-
-class _Flac:
-    def __init__(self, path: Path, rate: int, channels: int, bits: int, name: str) -> None:
-        self.path, self.length = path, 0
-        self.failure = CmfsepError(f"{name}: could not be written whole; check that its disk has room")
-        with path.open("wb") as file:
-            try:
-                self.sound = soundfile.SoundFile(
-                    os.dup(file.fileno()), "w", rate, channels, f"PCM_{bits}", format="FLAC"
-                )
-            except soundfile.LibsndfileError as error:
-                raise CmfsepError(
-                    f"{name}: FLAC cannot hold {channels} channels at {rate} Hz; use --format pcm{bits}"
-                ) from error
-
-    def write(self, samples: np.ndarray) -> None:
-        self.length += len(samples)
-        try:
-            self.sound.write(samples)
-        except (soundfile.LibsndfileError, AssertionError) as error:  # soundfile asserts a full write
-            raise self.failure from error
-
-    def close(self, finish: bool) -> None:
-        self.sound.close()
-        if not finish:
-            return
-        # The last frames go out on closing, where libsndfile drops any error. So read them back.
-        try:
-            with open_audio(self.path) as written:
-                whole = written.length == self.length
-        except CmfsepError as error:
-            raise self.failure from error
-        if not whole:
-            raise self.failure

@@ -9,12 +9,10 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
-from cmfsep.bases import Bases
-from cmfsep.batch.plan import Job, Outcome, Recipe
+from cmfsep.batch.jobs import Job, Outcome, Recipe
 from cmfsep.batch.worker import Worker
-from cmfsep.errors import CmfsepError, import_extra
-from cmfsep.files import describe
-from cmfsep.recording import Progress
+from cmfsep.errors import CmfsepError, describe, import_extra
+from cmfsep.progress import Progress
 
 CONNECT_SECONDS = 10
 
@@ -24,9 +22,9 @@ def run(
 ) -> Iterator[Outcome]:
     """Yield outcomes as they come. Dask gives the jobs of a worker that dies to another."""
     distributed = import_extra("distributed", "cluster")
-    for path in recipe.bases.values():
-        Bases.load(path)  # fail here and now, not after waiting for a worker
-    recipe = replace(recipe, bases={name: path.absolute() for name, path in recipe.bases.items()})
+    recipe = recipe.absolute()
+    for note in Worker(recipe).notes:  # bad sources fail here and now, not after waiting for a worker
+        notify(note)
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -52,7 +50,7 @@ def run(
 def _submit(distributed: ModuleType, client: Any, recipe: Recipe, jobs: Sequence[Job]) -> Iterator[Outcome]:
     batch = uuid.uuid4().hex
     by_key = {f"cmfsep-{batch}-{number}": job for number, job in enumerate(jobs)}
-    remote = [Job(job.mixture.absolute(), job.folder.absolute()) for job in jobs]
+    remote = [job.absolute() for job in jobs]
     futures = client.map(_do, remote, key=list(by_key), recipe=recipe, batch=batch)
     for future in distributed.as_completed(futures, loop=client.loop):
         job = by_key[future.key]

@@ -1,64 +1,116 @@
-"""From files, folders and lists to jobs."""
+"""From files, folders, lists and manifests to mixtures."""
 
-import os
 import sys
-from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from cmfsep.batch.plan import Job
+from cmfsep.audio.folders import audio_files, is_folder
 from cmfsep.errors import CmfsepError
-from cmfsep.files import STDIN, identity, input_name, short_name
-from cmfsep.formats import AUDIO_SUFFIXES
+from cmfsep.manifests import MANIFEST_SUFFIXES, Part, read_manifest
+from cmfsep.system.paths import STDIN, identity, input_name, name_fault, name_key, short_name
+from cmfsep.system.text import listed_path, read_lines, unquote
 
-LIST_SUFFIXES = (".txt", ".lst", ".list")
-
-
-def find_jobs(paths: Iterable[Path], output: Path, *, recursive: bool = False) -> list[Job]:
-    """A job for each file, and for each audio file in a folder. One that is given twice counts once."""
-    jobs: dict[tuple[object, Path], Job] = {}
-    for path in paths:
-        if os.fspath(path) == STDIN or not os.path.isdir(path):  # noqa: PTH112 (Path's raises on a long name)
-            found = [Job(path, output / short_name(path))]
-        elif recursive and identity(path) == identity(output):
-            raise CmfsepError(f"{path}: is also the output, so a rerun would separate the stems; change -o")
-        elif not (found := list(_in_folder(path, output, recursive, {identity(output)}))):
-            fix = "name the files instead" if recursive else "add --recursive to look in its subfolders"
-            raise CmfsepError(f"{path}: holds no file named like audio; {fix}")
-        for job in found:
-            jobs.setdefault((identity(job.mixture) or job.mixture, job.folder), job)
-    return list(jobs.values())
+KALDI = ".scp"
+LIST_SUFFIXES = (".txt", ".lst", ".list", KALDI, *MANIFEST_SUFFIXES)
 
 
-def _in_folder(
-    folder: Path, output: Path, recursive: bool, avoid: set[tuple[int, int] | None]
-) -> Iterator[Job]:
-    """`avoid` keeps the search out of the output folder, and out of links that lead back up."""
-    avoid = avoid | {identity(folder)}
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith("."):  # such as the ._take.wav that macOS leaves beside take.wav
-            continue
-        if not path.is_dir():
-            if path.suffix.lower() in AUDIO_SUFFIXES:
-                yield Job(path, output / short_name(path))
-        elif recursive and identity(path) not in avoid:
-            yield from _in_folder(path, output / path.name, recursive, avoid)
+@dataclass(frozen=True)
+class Mixture:
+    """name: its ID, or its file's name. subfolders: in which a search found it. The rest is a manifest's."""
+
+    path: Path
+    name: str
+    subfolders: tuple[str, ...] = ()
+    where: str | None = None  # the row that lists it
+    bases: Mapping[str, Path] = field(default_factory=dict)
+    labels: Path | None = None
+
+    @property
+    def full_name(self) -> str:
+        return "/".join([*self.subfolders, self.name])
+
+    def __str__(self) -> str:
+        return self.where or input_name(self.path)
+
+
+def is_list(path: Path) -> bool:
+    return path.suffix.lower() in LIST_SUFFIXES and not is_folder(path)
+
+
+def find_mixtures(
+    paths: Iterable[Path], lists: Iterable[Path], output: Path, *, recursive: bool, hints: bool = True
+) -> list[Mixture]:
+    """Each file, the audio in each folder, and what each list names. One that is given twice counts once.
+
+    hints: whether a manifest's bases and labels are wanted.
+    """
+
+    def listed(path: Path) -> Iterator[Mixture]:
+        if path.suffix.lower() in MANIFEST_SUFFIXES:
+            yield from _from_manifest(path, hints)
+        elif path.suffix.lower() == KALDI:
+            yield from read_kaldi(path)
+        else:
+            for entry in read_list(path):
+                yield from _at(entry, output, recursive)
+
+    groups = [listed(path) if is_list(path) else _at(path, output, recursive) for path in paths]
+    mixtures: dict[object, Mixture] = {}
+    for group in [*groups, *map(listed, lists)]:
+        for mixture in group:
+            key = identity(mixture.path) or mixture.path, mixture.full_name, mixture.where
+            mixtures.setdefault(key, mixture)
+    return list(mixtures.values())
 
 
 def read_list(path: Path) -> list[Path]:
     """The paths in a text file, one a line, as they would be typed in the current folder."""
-    piped = os.fspath(path) == STDIN
-    name = input_name(path)
-    text = os.fsdecode((sys.stdin.buffer.read() if piped else path.read_bytes()).removeprefix(BOM_UTF8))
-    if "\0" in text:
-        raise CmfsepError(f"{name}: is UTF-16 or not text; expected one path a line, saved as UTF-8")
-    paths = []
-    for line in map(str.strip, text.splitlines()):
-        if len(line) > 2 and line[0] == line[-1] and line[0] in "\"'":  # as "Copy as path" gives them
-            line = line[1:-1]
-        # A comment is told from a file such as "#3.wav" by the space.
-        if line and line != "#" and not line.startswith(("# ", "##")):
-            paths.append(Path(os.path.expanduser(line)))  # noqa: PTH111 (Path's raises on "~take.wav")
-    if not paths:
-        raise CmfsepError(f"{name}: lists no mixtures; expected one path a line")
-    return paths
+    return [listed_path(unquote(line)) for _, line in _entries(path)]
+
+
+def read_kaldi(path: Path) -> list[Mixture]:
+    """Kaldi's wav.scp: an ID and a path on each line. As in Kaldi, paths start at the current folder."""
+    mixtures, lines = [], dict[str, int]()
+    for number, line in _entries(path):
+        where, (name, *rest) = f"{path}, line {number}", line.split(maxsplit=1)
+        if not rest or rest == [STDIN]:
+            raise CmfsepError(f"{where}: names no file; expected an ID and then a path")
+        if line.endswith("|"):
+            raise CmfsepError(f"{where}: is a command, which is never run; put its audio file's path there")
+        if fault := name_fault(name):
+            raise CmfsepError(f"{where}: the ID {name!r} {fault}; rename it")
+        if (first := lines.setdefault(name_key(name), number)) != number:
+            raise CmfsepError(f"{where}: has the ID {name!r}, as line {first} has; give each its own")
+        if not identity(file := listed_path(unquote(rest[0]))):
+            raise CmfsepError(f"{where}: {file} does not exist; a relative path starts at the current folder")
+        mixtures.append(Mixture(file, name, where=where))
+    return mixtures
+
+
+def _from_manifest(path: Path, hints: bool) -> Iterator[Mixture]:
+    needs: list[Part] = ["mixture", "bases", "labels"] if hints else ["mixture"]
+    for row in read_manifest(path, needs):
+        bases, labels = (row.bases, row.labels) if hints else ({}, None)
+        yield Mixture(row.mixture, row.id, (), row.where, bases, labels)
+
+
+def _at(path: Path, output: Path, recursive: bool) -> list[Mixture]:
+    if not is_folder(path):
+        return [Mixture(path, short_name(path))]
+    if recursive and identity(path) == identity(output):
+        raise CmfsepError(f"{path}: is also the output, so a rerun would separate the stems; change -o")
+    if not (files := audio_files(path, recursive=recursive, avoid=[output])):
+        fix = "name the files instead" if recursive else "add --recursive to look in its subfolders"
+        raise CmfsepError(f"{path}: holds no file named like audio; {fix}")
+    return [Mixture(file, short_name(file), file.parent.relative_to(path).parts) for file in files]
+
+
+def _entries(path: Path) -> list[tuple[int, str]]:
+    """A list's lines and their numbers. A file's name need not be UTF-8."""
+    lines = enumerate(map(str.strip, read_lines(path, sys.getfilesystemencodeerrors())), 1)
+    # A comment is told from a file such as "#3.wav" by the space.
+    entries = [(n, line) for n, line in lines if line not in ("", "#") and not line.startswith(("# ", "##"))]
+    if not entries:
+        raise CmfsepError(f"{input_name(path)}: lists no mixtures; expected one a line")
+    return entries

@@ -1,77 +1,117 @@
-"""What a batch will do and what came of it. Small values, free of NumPy, that travel to workers."""
+"""From mixtures to jobs. Whatever can be refused without reading any audio is refused here."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import os
+from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Literal
 
+from cmfsep.audio.folders import audio_files, is_folder
+from cmfsep.audio.labels import Labels
+from cmfsep.audio.labels_matching import match_labels
+from cmfsep.audio.leftovers import is_left_over
+from cmfsep.batch.finding import Mixture
+from cmfsep.batch.jobs import Job, Recipe, Source
+from cmfsep.batch.naming import Naming
 from cmfsep.errors import CmfsepError
-from cmfsep.files import check_outputs, short_name
-from cmfsep.formats import AudioFormat, suffix
-from cmfsep.settings import Settings, stem_names
-
-REMIX = "remix"
-PLOT = "spectrograms.png"
+from cmfsep.settings import stem_names
+from cmfsep.stems import REMIX
+from cmfsep.system.outputs import check_outputs
+from cmfsep.system.paths import name_key
 
 
-@dataclass(frozen=True)
-class Job:
-    mixture: Path
-    folder: Path  # of its outputs
-
-
-@dataclass(frozen=True)
-class Outcome:
-    job: Job
-    status: Literal["done", "skipped", "failed"]
-    seconds: float = 0.0
-    error: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """What is done to every mixture."""
-
-    bases: Mapping[str, Path]
-    settings: Settings = field(default_factory=Settings)
-    format: AudioFormat = "float"
-    turn_down: Mapping[str, float] = field(default_factory=dict)  # stem -> dB, for the remix
-    plot: bool = False
-
-    @property
-    def stems(self) -> list[str]:
-        return stem_names(list(self.bases), self.settings)
-
-    def outputs(self, job: Job) -> list[Path]:
-        """The stems in order, then the remix and the plot if they were asked for."""
-        audio = [*self.stems, REMIX] if self.turn_down else self.stems
-        names = [name + suffix(self.format) for name in audio]
-        return [job.folder / name for name in ([*names, PLOT] if self.plot else names)]
-
-
-def name_bases(paths: Sequence[Path]) -> dict[str, Path]:
-    """Each source is named after its bases file."""
-    taken: dict[str, Path] = {}
-    for path in paths:
-        key = short_name(path).casefold()
-        if key in taken:
+def name_sources(named: Iterable[tuple[str, Path]]) -> dict[str, Source]:
+    taken: dict[str, tuple[str, Path]] = {}
+    for name, path in named:
+        if name_key(name) in taken:
             raise CmfsepError(
-                f"{taken[key]} and {path}: both stems would be named {short_name(path)}; rename one"
+                f"{taken[name_key(name)][1]} and {path}: both stems would be named {name}; "
+                "name one otherwise, with -b NAME=FILE"
             )
-        taken[key] = path
-    return {short_name(path): path for path in paths}
+        taken[name_key(name)] = name, path
+    return {name: Source(path) for name, path in taken.values()}
 
 
-def check_jobs(recipe: Recipe, jobs: Sequence[Job]) -> None:
-    """Refuse, before any work, outputs that would replace each other or any input of the batch."""
-    taken: dict[str, Job] = {}
-    for job in jobs:
-        # On macOS and Windows, names that differ only in case are one folder.
-        first = taken.setdefault(str(job.folder).casefold(), job)
-        if first is not job:
-            raise CmfsepError(
-                f"{first.mixture} and {job.mixture}: the stems of both would go to {job.folder}; "
-                "rename one, or separate them into different folders"
-            )
-    inputs = [*recipe.bases.values(), *(job.mixture for job in jobs)]
-    check_outputs((path for job in jobs for path in recipe.outputs(job)), inputs)
+def plan_jobs(recipe: Recipe, mixtures: Sequence[Mixture], naming: Naming, labels: Path | None) -> list[Job]:
+    """A job for each mixture. No output of theirs would replace another, or any input of the batch."""
+    marked = _find_labels(recipe, mixtures, labels)
+    jobs = [
+        _plan(recipe, mixture, naming, marks, missed=labels if marks is None else None)
+        for mixture, marks in zip(mixtures, marked, strict=True)
+    ]
+    _check_collisions(mixtures, jobs)
+    check_outputs((path for job in jobs for path in job.outputs.paths), _inputs(recipe, jobs))
+    return jobs
+
+
+def is_complete(job: Job) -> bool:
+    """Whether all of its outputs exist, and none is older than a later run's."""
+    return all(map(os.path.isfile, job.outputs.paths)) and not any(map(is_left_over, job.outputs.paths))
+
+
+def _find_labels(recipe: Recipe, mixtures: Sequence[Mixture], path: Path | None) -> list[Labels | None]:
+    """From --labels, or from each row of a manifest. A file that many rows name is read once."""
+    groups: dict[Path, list[int]] = {}
+    for number, mixture in enumerate(mixtures):
+        if path and mixture.labels:
+            raise CmfsepError(f"{mixture}: has a labels_path, and --labels was given too; use one of them")
+        if file := path or mixture.labels:
+            groups.setdefault(file, []).append(number)
+    required = not (path and (recipe.sources or recipe.settings.talkers))
+    found: dict[int, Labels | None] = {}
+    for file, numbers in groups.items():
+        recordings = [(mixtures[number].path, mixtures[number].full_name) for number in numbers]
+        found.update(zip(numbers, match_labels(file, recordings, required=required), strict=True))
+    return [found.get(number) for number in range(len(mixtures))]
+
+
+def _plan(
+    recipe: Recipe, mixture: Mixture, naming: Naming, labels: Labels | None, missed: Path | None
+) -> Job:
+    settings = recipe.settings
+    common = ((name, source.path) for name, source in recipe.sources.items())
+    trained = list(name_sources([*common, *mixture.bases.items()]))
+    if labels:
+        lone = (settings.talkers or len({*trained, *labels.names})) == 1
+        reserved = {settings.other_name: "the catch-all"} if settings.other or lone else {}
+        labels.check_names(trained, reserved | ({REMIX: "the remix"} if naming.remix else {}))
+    try:
+        stems = stem_names(trained, settings, labels.names if labels else ())
+    except CmfsepError as error:
+        raise CmfsepError(f"{labels.file if labels else mixture}: {error}") from error
+    notes = [f"{mixture}: {missed} has no labels for it, so it was separated without"] if missed else []
+    return Job(
+        mixture.path,
+        mixture.name,
+        naming.outputs(mixture, stems),
+        {name: Source(path) for name, path in mixture.bases.items()},
+        labels,
+        tuple(labels.notes if labels else notes),
+    )
+
+
+def _check_collisions(mixtures: Sequence[Mixture], jobs: Sequence[Job]) -> None:
+    taken: dict[str, Mixture] = {}
+    for mixture, job in zip(mixtures, jobs, strict=True):
+        for path in (
+            [job.outputs.folder] if job.outputs.folder and not job.outputs.tail else job.outputs.paths
+        ):
+            if (first := taken.setdefault(name_key(path), mixture)) is not mixture:
+                raise CmfsepError(
+                    f"{first} and {mixture}: the stems of both would go to {path}; "
+                    "rename one, or tell them apart with {mixture} and {folder} in --template"
+                )
+    files = {name_key(path): path for job in jobs for path in job.outputs.paths}
+    for folder in {path.parent for path in files.values()}:
+        for parent in (folder, *folder.parents):
+            if name_key(parent) in files:
+                raise CmfsepError(f"{parent}: would be both a file and a folder; change --template")
+
+
+def _inputs(recipe: Recipe, jobs: Sequence[Job]) -> set[Path]:
+    @cache
+    def files(source: Source) -> list[Path]:
+        return audio_files(source.path, recursive=True) if is_folder(source.path) else [source.path]
+
+    sources = [*recipe.sources.values(), *(source for job in jobs for source in job.sources.values())]
+    labels = (Path(job.labels.file) for job in jobs if job.labels)
+    return {*(job.mixture for job in jobs), *labels, *(path for source in sources for path in files(source))}

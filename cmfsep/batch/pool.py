@@ -7,23 +7,26 @@ one process dies, and leaves its processes behind when their parent is killed.
 import multiprocessing
 import os
 import signal
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import wait
+from typing import Any
 
-from cmfsep.batch.plan import Job, Outcome, Recipe
-from cmfsep.cores import count_cores
-from cmfsep.errors import CmfsepError
-from cmfsep.files import describe
-from cmfsep.signals import exit_on_termination
+from cmfsep.batch.jobs import Job, Outcome, Recipe
+from cmfsep.errors import CmfsepError, describe
+from cmfsep.system.memory import share_one_heap
+from cmfsep.system.processors import count_cores
+from cmfsep.system.signals import exit_on_termination
 
 
 def run(
     recipe: Recipe, jobs: Sequence[Job], progress: Callable[[float], None], processes: int
 ) -> Iterator[Outcome]:
     """Yield outcomes as they come. The processes share the cores between them."""
-    processes = min(processes, len(jobs))
+    if sys.platform == "win32":
+        processes = min(processes, 60)  # it can wait on no more pipes than that
     threads = max(1, count_cores() // processes)
     waiting, finished = deque(jobs), 0
     children: list[_Child] = []
@@ -45,7 +48,7 @@ def run(
             progress((finished + sum(child.fraction for child in children)) / len(jobs))
     finally:
         for child in children:
-            child.process.terminate()  # it removes its unfinished files first
+            child.process.terminate()  # except on Windows, it first removes its unfinished files
         for child in children:
             child.pipe.close()
             child.process.join()
@@ -94,8 +97,10 @@ class _Child:
         return None
 
 
-def _serve(pipe: Connection, recipe: Recipe, threads: int) -> None:
+def _serve(pipe: Any, recipe: Recipe, threads: int) -> None:
     """Do the jobs that arrive until the parent stops this process, or is gone."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows does not hand that down
+    share_one_heap()
     # Before NumPy loads, or each process would start a BLAS thread for every core.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[variable] = str(threads)

@@ -1,104 +1,146 @@
 """The job for one mixture: read it, separate it, write its outputs."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cmfsep.audio import AudioWriter, open_audio
-from cmfsep.bases import Bases
-from cmfsep.batch.plan import Job, Outcome, Recipe
-from cmfsep.errors import CmfsepError
-from cmfsep.files import atomic_outputs, describe
-from cmfsep.recording import Progress, Recording, no_progress
-from cmfsep.separation import Separator
+from cmfsep.audio.labels import format_audacity, format_rttm
+from cmfsep.audio.leftovers import note_leftovers
+from cmfsep.audio.reading import AudioFile
+from cmfsep.audio.recording import Excerpt
+from cmfsep.batch.jobs import Job, Outcome, Recipe, Source
+from cmfsep.batch.naming import Outputs
+from cmfsep.batch.sources import load_sources
+from cmfsep.core.arrays import Real
+from cmfsep.errors import CmfsepError, describe
+from cmfsep.plots import SeparationPlot
+from cmfsep.progress import Progress, no_progress, part_of
+from cmfsep.separation.separator import SURVEY_SHARE, Separator
+from cmfsep.stems import REMIX
+from cmfsep.system.outputs import atomic_outputs
+
+# Where each pass ends on the progress bar.
+OPENED, TRAINED, SEPARATED = 0.05, 0.08, 0.95
 
 
 def run(recipe: Recipe, jobs: Sequence[Job], progress: Progress) -> Iterator[Outcome]:
     """Do the jobs one after another, each on all cores."""
-    worker = Worker(recipe)
-
-    def report(done: int, fraction: float) -> None:
-        progress((done + fraction) / len(jobs))
-
+    ready = TRAINED / len(jobs) / 2
+    worker = Worker(recipe, progress=part_of(progress, 0, ready))
+    rest = part_of(progress, ready, 1)
     for done, job in enumerate(jobs):
-        yield worker.do(job, partial(report, done))
+        yield worker.do(job, part_of(rest, done / len(jobs), (done + 1) / len(jobs)))
 
 
 class Worker:
-    """Loads the bases once. Bad bases raise here; a bad mixture only fails its own job."""
+    """Loads the recipe's sources once, and raises if they are bad. A job's own faults fail only that job."""
 
-    def __init__(self, recipe: Recipe, threads: int | None = None) -> None:
-        self.recipe = recipe
-        bases = {name: Bases.load(path) for name, path in recipe.bases.items()}
-        self.separator = Separator(bases, recipe.settings, threads=threads)
+    def __init__(self, recipe: Recipe, threads: int | None = None, progress: Progress = no_progress) -> None:
+        self.recipe, self._threads = recipe, threads
+        self.notes: list[str] = []  # for the user, until an outcome takes them
+        self._common = load_sources(recipe.sources, {}, self.notes.append, progress)
+        self._separator: Separator | None = None
+        self._sources: Mapping[str, Source] = {}  # that it has beside the common ones
+        if self._common:
+            self._separator_for({}, no_progress)
 
     def do(self, job: Job, progress: Progress = no_progress) -> Outcome:
-        start = time.perf_counter()
+        start, error = time.perf_counter(), None
+        self.notes += job.notes
         try:
-            outputs = self.recipe.outputs(job)
-            with open_audio(job.mixture) as mixture, atomic_outputs(outputs, [job.mixture]) as temporaries:
-                self._separate(mixture, temporaries, outputs, progress)
-        except (CmfsepError, OSError) as error:
-            return Outcome(job, "failed", time.perf_counter() - start, describe(error))
-        except MemoryError as error:
-            return Outcome(job, "failed", time.perf_counter() - start, f"{job.mixture}: {describe(error)}")
-        return Outcome(job, "done", time.perf_counter() - start)
+            self._do(job, progress)
+        except (CmfsepError, OSError) as failure:
+            error = describe(failure)
+        except MemoryError as failure:
+            error = f"{job.mixture}: {describe(failure)}"
+        notes, self.notes = tuple(self.notes), []
+        return Outcome(job, "failed" if error else "done", time.perf_counter() - start, error, notes)
 
-    def _separate(
-        self, mixture: Recording, temporaries: list[Path], outputs: list[Path], progress: Progress
-    ) -> None:
-        recipe = self.recipe
-        files = list(zip(temporaries, outputs, strict=True))[: -1 if recipe.plot else None]
-        plot = _Plot(mixture, [path.stem for _, path in files]) if recipe.plot else None
-        written = 0
+    def _do(self, job: Job, progress: Progress) -> None:
+        paths, renamed = job.outputs.paths, partial(self._note_leftovers, job)
+        with (
+            atomic_outputs(paths, [job.mixture], tidy=False, then=renamed) as temporaries,
+            open_audio(job.mixture, stream=self.recipe.stream, progress=part_of(progress, 0, OPENED)) as file,
+        ):
+            self.notes += file.notes
+            temporary = dict(zip(paths, temporaries, strict=True))
+            self._separate(job, file, job.outputs.moved(lambda path: temporary.get(path, path)), progress)
+
+    def _separate(self, job: Job, mixture: AudioFile, files: Outputs, progress: Progress) -> None:
+        """`files` are the temporary ones."""
+        recipe, part = self.recipe, Excerpt(mixture, self.recipe.start, self.recipe.end)
+        labels = job.labels.turns(mixture.length / mixture.rate) if job.labels else []
+        finish = SEPARATED if files.plot else 1
+        surveyed = TRAINED + (finish - TRAINED) * _survey_share(part.length / mixture.length)
         with ExitStack() as stack:
+            # First, so that a format that cannot hold this audio is refused before the work.
+            metadata = mixture.metadata.excerpt(part.first, part.length)
             writers = [
                 stack.enter_context(
-                    AudioWriter(file, mixture.rate, mixture.channels, recipe.format, name=path)
+                    AudioWriter(file, part.rate, part.channels, recipe.format, name=path, metadata=metadata)
                 )
-                for file, path in files
+                for file, path in zip(_audio(files), _audio(job.outputs), strict=True)
             ]
-            for stems in self.separator.stream(mixture, progress):
-                tracks = [*stems, self._remix(stems)] if recipe.turn_down else list(stems)
+            separator = self._separator_for(job.sources, part_of(progress, OPENED, TRAINED))
+            surveying = part_of(progress, TRAINED, surveyed)
+            survey = separator.survey(mixture, surveying, labels=labels, turns=bool(files.plot or files.rttm))
+            self.notes += survey.notes
+            assert survey.names == list(files.stems)
+            names = [*survey.names, REMIX] if files.remix else survey.names
+            plot = SeparationPlot(part, names, survey.turns) if files.plot else None
+            separating, written = part_of(progress, surveyed, finish), 0
+            for stems in separator.stream(
+                mixture, separating, survey=survey, start=recipe.start, end=recipe.end
+            ):
+                tracks = [*stems, self._remix(stems, survey.names)] if files.remix else list(stems)
                 for writer, track in zip(writers, tracks, strict=True):
                     writer.write(track)
                 if plot:
                     plot.add(tracks)
                 written += stems.shape[1]
-        if written != mixture.length:
-            raise CmfsepError(
-                f"{mixture.name}: has {mixture.length} samples but gave {written}; this is a bug"
-            )
-        if plot:
-            plot.save(temporaries[-1])
+        if written != part.length:
+            raise CmfsepError(f"{mixture.name}: has {part.length} samples but gave {written}; this is a bug")
+        if plot and files.plot:
+            plot.save(files.plot, part_of(progress, finish, 1))
+        if files.rttm and files.audacity:
+            files.rttm.write_bytes(format_rttm(survey.turns, job.name).encode(errors="replace"))
+            files.audacity.write_bytes(format_audacity(survey.turns).encode(errors="replace"))
 
-    def _remix(self, stems: NDArray[np.float32]) -> NDArray[np.float32]:
-        gains = [10 ** (-self.recipe.turn_down.get(name, 0) / 20) for name in self.separator.names]
+    def _separator_for(self, sources: Mapping[str, Source], progress: Progress) -> Separator:
+        """Only the latest is kept, so that memory does not grow with a set's talkers."""
+        if self._separator and list(sources.items()) == list(self._sources.items()):
+            return self._separator
+        self._separator = None  # before the next is made
+        settings = self.recipe.settings
+        bases = load_sources(sources, self._common, self.notes.append, progress)
+        if settings.literal and not settings.adapt and all(b.method != "copy" for b in bases.values()):
+            raise CmfsepError("--literal is about copied bases, and these are all factorised; leave it out")
+        self._separator, self._sources = Separator(bases, settings, threads=self._threads), sources
+        return self._separator
+
+    def _remix(self, stems: Real, names: Sequence[str]) -> Real:
+        gains = [10 ** (-self.recipe.turn_down.get(name, 0) / 20) for name in names]
         return np.asarray(np.einsum("s,snc->nc", np.array(gains, np.float32), stems))
 
+    def _note_leftovers(self, job: Job) -> None:
+        if folder := job.outputs.folder:
+            labels = [Path(job.labels.file)] if job.labels else []
+            if old := note_leftovers(folder, [*job.outputs.paths, job.mixture, *labels], job.outputs.tail):
+                names = ", ".join(str(path.relative_to(folder)) for path in old[:5]) + " and more" * (
+                    len(old) > 5
+                )
+                self.notes.append(f"{folder}: also holds {names}, which this run did not write")
 
-class _Plot:
-    """The spectrograms of a mixture and of its tracks as they are written."""
 
-    def __init__(self, mixture: Recording, names: list[str]) -> None:
-        from cmfsep.plots import Spectrogram
+def _audio(outputs: Outputs) -> list[Path]:
+    return [*outputs.stems.values(), *([outputs.remix] if outputs.remix else [])]
 
-        title = f"Mixture: {Path(mixture.name).name}"
-        self.panels = {name: Spectrogram(mixture.rate, mixture.length) for name in [title, *names]}
-        self.tracks = [self.panels[name] for name in names]
-        for block in mixture.blocks():
-            self.panels[title].add(block)
 
-    def add(self, tracks: list[NDArray[np.float32]]) -> None:
-        for panel, track in zip(self.tracks, tracks, strict=True):
-            panel.add(track)
-
-    def save(self, path: Path) -> None:
-        from cmfsep.plots import save_spectrograms
-
-        save_spectrograms(self.panels, path)
+def _survey_share(fraction: float) -> float:
+    """Of the time, when the whole is surveyed and this fraction of it is separated."""
+    return SURVEY_SHARE / (SURVEY_SHARE + (1 - SURVEY_SHARE) * fraction)

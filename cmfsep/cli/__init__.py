@@ -5,11 +5,12 @@ from typing import Any
 
 import click
 
-from cmfsep.cli.common import print_error
+from cmfsep.cli.common import print_error, refuse_repeats
 from cmfsep.errors import CmfsepError
-from cmfsep.signals import exit_on_termination
+from cmfsep.system.memory import share_one_heap
+from cmfsep.system.signals import exit_on_termination
 
-COMMANDS = ("train", "mix", "separate", "evaluate", "factorize", "inspect", "report")
+COMMANDS = ("separate", "debleed", "train", "inspect", "mix", "evaluate", "report", "factorize")
 
 
 class _Commands(click.Group):
@@ -24,7 +25,16 @@ class _Commands(click.Group):
         command: click.Command = getattr(import_module(f"cmfsep.cli.{cmd_name}"), cmd_name)
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, words = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:  # which is the shell completing a word
+            refuse_repeats(click.Context(command, ctx, name, resilient_parsing=True), words)
+        return name, command, words
+
     def invoke(self, ctx: click.Context) -> Any:
+        share_one_heap()
         try:
             with exit_on_termination():
                 return super().invoke(ctx)
@@ -41,10 +51,15 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="cmfsep", prog_name="cmfsep")
 def main() -> None:
-    """Separate a recording into its sources, learned from a minute of clean audio each.
+    """Separate a recording into its sources, with no pretrained model and no GPU.
 
     \b
-      cmfsep train anna.wav -o anna.npz
-      cmfsep train ben.wav -o ben.npz
-      cmfsep separate both.wav -b anna.npz -b ben.npz -o stems
+      cmfsep separate interview.m4a --talkers 2 -o stems
+
+    That writes stems/interview/talker-1.wav and talker-2.wav. Labels for a few turns, or a clean sample of
+    each voice, give the stems their names and help to tell the voices apart:
+
+    \b
+      cmfsep separate meeting.wav --labels marks.txt -o stems
+      cmfsep separate both.wav -b anna.wav -b ben.wav -o stems
     """

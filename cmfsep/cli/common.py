@@ -2,15 +2,19 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, get_args
 
 import click
+from click.core import ParameterSource
 
-from cmfsep.files import STDIN, StrPath, describe
-from cmfsep.formats import AudioFormat
+from cmfsep.audio.formats import AudioFormat
+from cmfsep.errors import describe
+from cmfsep.system.paths import STDIN, StrPath
+from cmfsep.system.text import parse_time
 
 
 class _Path(click.Path):
@@ -20,13 +24,60 @@ class _Path(click.Path):
         return super().convert(value, param, ctx)
 
 
+class _Time(click.ParamType):  # type: ignore[type-arg]
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        seconds = parse_time(str(value))
+        if seconds is None or seconds < 0:
+            self.fail(f"{value!r} is not a time; expected seconds, as in 75.5, or 1:15.5.", param, ctx)
+        return seconds
+
+
+TIME = _Time()
 # click does not look at the file, because a missing one is bad I/O (exit 1) and not bad usage (exit 2).
 PATH = _Path(path_type=Path, readable=False)
 
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print no progress and no written paths.")
 
+STREAM_HELP = "Which audio stream to read, from 1, of a file that has several."
+stream_option = click.option("--stream", metavar="N", type=click.IntRange(1), help=STREAM_HELP)
+
 FORMATS = click.Choice(get_args(AudioFormat))
-FORMAT_HELP = "32-bit float WAV, PCM WAV, or FLAC of 16 or 24 bits. Audio that would clip is refused."
+FORMAT_HELP = (
+    "32-bit float WAV; PCM WAV or FLAC of 16 or 24 bits, which refuse to clip; or lossy MP3, M4A or Opus."
+)
+
+
+def require(holds: object, message: str) -> None:
+    """Refuse the command line, with exit status 2, unless this holds."""
+    if not holds:
+        raise click.UsageError(message)
+
+
+def given(name: str) -> bool:
+    """Whether the user typed an option, even with its default value. `name` is the function's parameter."""
+    context = click.get_current_context()
+    assert name in context.params, name
+    return context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+
+
+def refuse_given(names: Iterable[str], reason: str) -> None:
+    """Refuse those of these options that were typed. The message is the option, then the reason."""
+    options = {option.name: option for option in click.get_current_context().command.params}
+    for name in filter(given, names):
+        raise click.UsageError(f"{max(options[name].opts, key=len)} {reason}")
+
+
+def refuse_repeats(context: click.Context, words: list[str]) -> None:
+    """Refuse an option of one value that comes twice, of which click would keep the last in silence."""
+    *_, seen = context.command.make_parser(context).parse_args(list(words))
+    for option, times in Counter(seen).items():
+        if times == 1 or not isinstance(option, click.Option) or option.multiple:
+            continue
+        if option.secondary_opts or not (option.is_flag or option.count):
+            name = max(option.opts, key=len)
+            raise click.UsageError(f"{name} was given {times} times; it takes one value.", context)
 
 
 @contextmanager
@@ -47,7 +98,8 @@ def print_line(text: str, *, err: bool = False) -> None:
     tqdm = sys.modules.get("tqdm")
     aside: AbstractContextManager[object] = tqdm.tqdm.external_write_mode() if tqdm else nullcontext()
     with aside:
-        click.echo(os.fsencode(text), err=err)
+        # A message may quote a text file, whose letters the locale need not have.
+        click.echo(text.encode(errors=sys.getfilesystemencodeerrors()) if err else os.fsencode(text), err=err)
 
 
 def print_paths(paths: Iterable[StrPath], quiet: bool = False) -> None:

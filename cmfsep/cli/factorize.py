@@ -6,12 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cmfsep.cli.common import PATH, print_error, print_line, print_paths, progress_bar, quiet_option
+from cmfsep.cli.common import (
+    PATH,
+    print_error,
+    print_line,
+    print_paths,
+    progress_bar,
+    quiet_option,
+    refuse_given,
+    require,
+    stream_option,
+)
 from cmfsep.errors import CmfsepError
-from cmfsep.files import atomic_outputs, check_outputs, input_name
+from cmfsep.system.outputs import atomic_outputs, check_outputs
+from cmfsep.system.paths import input_name
 
 if TYPE_CHECKING:
-    from cmfsep.factorization import Factorization
+    from cmfsep.factorization.result import Factorization
 
 SHARE = click.FloatRange(0, 1)
 
@@ -26,13 +37,16 @@ SHARE = click.FloatRange(0, 1)
 @click.option("--weight-sparsity", type=SHARE, default=0.0, help="rcmf: make X sparse; 0.01 is mild.")
 @click.option("--basis-sparsity", type=SHARE, default=0.0, help="rcmf: make |A| sparse; 0.01 is mild.")
 @click.option("--start", type=click.Choice(["svd", "random"]), default="svd", help="The first bases.")
-@click.option("--seed", type=click.IntRange(0), default=0, help="For the random start.")
+@click.option("--seed", type=click.IntRange(0), help="For the random start.  [default: 0]")
 @click.option(
     "--tolerance", type=SHARE, default=1e-7, help="Stop when the cost falls by less than this share."
 )
 @click.option("--max-iterations", type=click.IntRange(1), default=10_000, help="Stop here at the latest.")
+@stream_option
 @quiet_option
-def factorize(data: Path, output: Path, folder: Path | None, quiet: bool, **options: Any) -> None:
+def factorize(
+    data: Path, output: Path, folder: Path | None, stream: int | None, quiet: bool, **options: Any
+) -> None:
     """Factorise a complex matrix or a microphone array.
 
     \b
@@ -47,21 +61,22 @@ def factorize(data: Path, output: Path, folder: Path | None, quiet: bool, **opti
     \b
       cmfsep factorize array.wav --model acmf --rank 1 -o array.npz
     """
-    from cmfsep import factorization
     from cmfsep.audio import AudioWriter
-    from cmfsep.matrices import open_matrix
+    from cmfsep.factorization import factorizing
+    from cmfsep.factorization.reading import open_matrix
 
-    for name in ("nonnegative", "weight_sparsity", "basis_sparsity"):
-        if options[name] and options["model"] != "rcmf":
-            raise click.UsageError(f"--{name.replace('_', '-')} needs --model rcmf")
+    if options["model"] != "rcmf":
+        refuse_given(["nonnegative", "weight_sparsity", "basis_sparsity"], "needs --model rcmf.")
+    require(options["seed"] is None or options["start"] == "random", "--seed needs --start random.")
     check_outputs([output], [data])
-    with open_matrix(data) as (matrix, rate), progress_bar("Factorising", quiet) as progress:
-        if folder and not rate:
-            raise click.UsageError(
-                "--sources needs audio; a matrix has no sample rate, and its sources are X"
-            )
+    with (
+        open_matrix(data, stream, print_error) as (matrix, rate),
+        progress_bar("Factorising", quiet) as progress,
+    ):
+        if not rate:
+            refuse_given(["folder", "stream"], "needs audio, and this is a matrix; its sources are X.")
         try:
-            result = factorization.factorize(matrix, audio=bool(rate), progress=progress, **options)
+            result = factorizing.factorize(matrix, audio=bool(rate), progress=progress, **options)
         except CmfsepError as error:
             raise CmfsepError(f"{input_name(data)}: {error}") from error
 

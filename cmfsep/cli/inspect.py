@@ -7,7 +7,8 @@ import click
 
 from cmfsep.cli.common import PATH, print_line, print_paths
 from cmfsep.errors import import_extra
-from cmfsep.files import atomic_outputs, short_name
+from cmfsep.system.outputs import atomic_outputs
+from cmfsep.system.paths import short_name
 
 
 @click.command(short_help="Show what a bases file holds.")
@@ -16,18 +17,18 @@ from cmfsep.files import atomic_outputs, short_name
 @click.option("--plot", metavar="PICTURE.png", type=PATH, help="Also draw the bases. Needs the plot extra.")
 def inspect(path: Path, as_json: bool, plot: Path | None) -> None:
     """Show how NAME.npz was trained, how many bases it has, and whether it holds audio."""
-    from cmfsep.bases import VERSION, Bases
+    from cmfsep.bases.stored import load_with_version
 
     if plot:
         if plot.suffix.lower() != ".png":
             raise click.UsageError(f"{plot} would hold a PNG picture, so its name must end in .png.")
         import_extra("matplotlib", "plot")
-    bases = Bases.load(path)
+    bases, version = load_with_version(path)
     count, spectra = bases.overview()
     audio = "all" if bases.audio.size else "fragments" if bases.examples.size else "none"
     facts = {
         "source": short_name(path),
-        "version": VERSION,
+        "version": version,
         "method": bases.method,
         "model": bases.model,
         "bases": count,
@@ -51,7 +52,7 @@ def inspect(path: Path, as_json: bool, plot: Path | None) -> None:
         return
     lines = {
         "Source": facts["source"],
-        "Format": f"version {VERSION}",
+        "Format": f"version {version}",
         "Bases": f"{count}, "
         + ("copied, for every model" if audio == "all" else f"factorised for {bases.model}"),
         "Trained on": f"{bases.seconds:.1f} s at {bases.rate} Hz",

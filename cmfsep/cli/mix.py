@@ -1,40 +1,66 @@
 """cmfsep mix"""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from cmfsep.audio.formats import AUDIO_SUFFIXES, LOSSY, AudioFormat, format_of, suffix
+from cmfsep.audio.labels import AUDACITY, RTTM, format_audacity, format_rttm, one_word
 from cmfsep.cli.common import (
     FORMAT_HELP,
     FORMATS,
     PATH,
     check_stdin_once,
+    print_error,
     print_paths,
     progress_bar,
     quiet_option,
+    refuse_given,
+    require,
+    stream_option,
 )
 from cmfsep.errors import CmfsepError
-from cmfsep.files import atomic_outputs, short_name
-from cmfsep.formats import AUDIO_SUFFIXES, AudioFormat, suffix
+from cmfsep.system.outputs import atomic_outputs
+from cmfsep.system.paths import name_fault, name_key, short_name
+from cmfsep.turns import Turn
 
 if TYPE_CHECKING:
-    from cmfsep.mixing import Length
+    from cmfsep.mixing.mixer import Length
 
 
-@click.command(short_help="Mix a target with maskers at an exact ratio.")
+@click.command(short_help="Mix sources at an exact ratio, or as a conversation.")
 @click.argument("target", type=PATH)
 @click.argument("maskers", metavar="MASKER...", type=PATH, nargs=-1, required=True)
-@click.option("--tmr", metavar="DB", default=0.0, help="Energy of the target over that of the maskers' sum.")
 @click.option("-o", "--output", metavar="MIX.wav", type=PATH, required=True, help="Where the mixture goes.")
-@click.option("--references", metavar="DIR", type=PATH, help="Also write each input as it is in the mixture.")
+@click.option(
+    "--tmr",
+    metavar="DB",
+    default=0.0,
+    help="Energy of the target over that of the maskers' sum. In a conversation, the first talker's level "
+    "over each other's.",
+)
+@click.option(
+    "--references", metavar="DIR", type=PATH, help="Also write each source as it is in the mixture."
+)
 @click.option(
     "--name",
     "names",
     metavar="NAME",
     multiple=True,
-    help="Name the references, once for each input, in order.  [default: as the input files]",
+    help="Once for each input, in order. In a conversation, clips of one name are one talker's.  "
+    "[default: as the input files]",
+)
+@click.option(
+    "--room",
+    "rooms",
+    metavar="RESPONSE.wav",
+    type=PATH,
+    multiple=True,
+    help="Once for each source, in order: its impulse response, with a channel for each microphone.",
 )
 @click.option(
     "--length",
@@ -42,51 +68,106 @@ if TYPE_CHECKING:
     default="target",
     help="Cut the inputs, or pad them with silence, to the length of this one.",
 )
-@click.option("--format", type=FORMATS, help=f"{FORMAT_HELP}  [default: float; flac for MIX.flac]")
+@click.option("--conversation", is_flag=True, help="Cut the inputs at their pauses, and let them take turns.")
+@click.option(
+    "--overlap",
+    metavar="SHARE",
+    type=click.FloatRange(0, 1),
+    help="Of a conversation's speech, the share in which two or more talk.  [default: up to 0.2]",
+)
+@click.option("--seed", metavar="N", type=click.IntRange(0), default=0, help="Another gives other turns.")
+@click.option(
+    "--turns",
+    "turn_files",
+    metavar="FILE",
+    type=PATH,
+    multiple=True,
+    help="Where the true turns go: FILE.rttm, or FILE.txt for Audacity.  [default: MIX.rttm]",
+)
+@click.option("--format", type=FORMATS, help=f"{FORMAT_HELP}  [default: as MIX's suffix]")
+@stream_option
 @quiet_option
 def mix(
     target: Path,
     maskers: tuple[Path, ...],
-    tmr: float,
     output: Path,
+    tmr: float,
     references: Path | None,
     names: tuple[str, ...],
+    rooms: tuple[Path, ...],
     length: "Length",
+    conversation: bool,
+    overlap: float | None,
+    seed: int,
+    turn_files: tuple[Path, ...],
     format: AudioFormat | None,
+    stream: int | None,
     quiet: bool,
 ) -> None:
-    """Mix TARGET with one or more maskers at an exact target-to-masker ratio.
+    """Mix TARGET with one or more maskers: all at once at an exact ratio, or as a conversation.
 
-    The mixture has the target's rate and, unless it would clip, the target's level. The maskers keep their
-    levels relative to each other. A mono input goes to every channel. The references sum to the mixture.
+    The mixture has the target's rate and, unless it would clip, the target's level. A mono input goes to
+    every channel. The references sum to the mixture.
+
+    \b
+      cmfsep mix voice.wav noise.wav --tmr 10 -o noisy.wav
+      cmfsep mix anna.wav ben.wav --conversation -o talk.wav --references truth
     """
     inputs = [target, *maskers]
-    check_stdin_once(inputs)
+    check_stdin_once([*inputs, *rooms])
     format = _choose_format(output, format)
-    outputs = [output]
-    if references:
-        outputs += [references / f"{name}{suffix(format)}" for name in _reference_names(inputs, names)]
-    elif names:
-        raise click.UsageError("--name names the references, so it needs --references.")
+    require(len(names) in (0, len(inputs)), f"Give --name {len(inputs)} times, once for each input.")
+    for name in names:
+        require(not name_fault(name), f"--name {name!r} {name_fault(name)}.")
+    labels = list(names) or [short_name(path) for path in inputs]
+    if conversation:
+        refuse_given(["length"], "does not apply to a conversation, which holds all of every input.")
+        sources = list(dict.fromkeys(names)) or labels
+        _check_apart(sources, [one_word(name) for name in sources])
+        turn_files = turn_files or (output.with_name(short_name(output) + RTTM),)
+    else:
+        refuse_given(["overlap", "seed", "turn_files"], "needs --conversation.")
+        require(references or not names, "--name names the references, so it needs --references.")
+        sources = labels
+        _check_apart(sources, sources if references else [])
+    require(len(rooms) in (0, len(sources)), f"Give --room {len(sources)} times, once for each source.")
+    for path in turn_files:
+        require(path.suffix.lower() in (RTTM, AUDACITY), f"--turns {path} must end in {RTTM} or {AUDACITY}.")
+    exact = "float" if format in LOSSY else format  # the truth is never left to a codec
+    sounds = [output, *(references / f"{name}{suffix(exact)}" for name in sources if references)]
 
     from cmfsep.audio import AudioWriter, open_audio
-    from cmfsep.mixing import Mixer
+    from cmfsep.mixing.conversation import ConversationMixer
+    from cmfsep.mixing.mixer import Mixer
 
-    with atomic_outputs(outputs, inputs) as temporaries, ExitStack() as stack:
-        mixer = Mixer([stack.enter_context(open_audio(path)) for path in inputs], tmr=tmr, length=length)
+    with atomic_outputs([*sounds, *turn_files], [*inputs, *rooms]) as temporaries, ExitStack() as stack:
+        clips = [stack.enter_context(open_audio(path, stream=stream)) for path in inputs]
+        responses = [stack.enter_context(open_audio(path)) for path in rooms]
+        for note in (note for file in [*clips, *responses] for note in file.notes):
+            print_error(note)
+        mixer: Mixer
+        if conversation:
+            talkers = {name: [c for c, n in zip(clips, labels, strict=True) if n == name] for name in sources}
+            mixer = ConversationMixer(talkers, overlap=overlap, seed=seed, tmr=tmr, rooms=responses)
+            for temporary, path in zip(temporaries[len(sounds) :], turn_files, strict=True):
+                temporary.write_bytes(_turn_file(mixer.turns, path, output))
+        else:
+            mixer = Mixer(clips, tmr=tmr, length=length, rooms=responses)
         writers = [
-            stack.enter_context(AudioWriter(temporary, mixer.rate, mixer.channels, format, name=path))
-            for temporary, path in zip(temporaries, outputs, strict=True)
+            stack.enter_context(AudioWriter(temporary, mixer.rate, mixer.channels, kind, name=path))
+            for temporary, path, kind in zip(
+                temporaries, sounds, chain([format], repeat(exact)), strict=False
+            )
         ]
         for block in mixer.stream(stack.enter_context(progress_bar("Mixing", quiet))):
             for writer, samples in zip(writers, [block.sum(axis=0), *block], strict=False):
                 writer.write(samples)
-    print_paths(outputs, quiet)
+    print_paths([*sounds, *turn_files], quiet)
 
 
 def _choose_format(output: Path, format: AudioFormat | None) -> AudioFormat:
     given = output.suffix.lower()
-    format = format or ("flac" if given == ".flac" else "float")
+    format = format or format_of(output) or "float"
     if given in AUDIO_SUFFIXES and given != suffix(format):
         raise click.UsageError(
             f"{output} would hold {format} audio, so its name must end in {suffix(format)}."
@@ -94,16 +175,16 @@ def _choose_format(output: Path, format: AudioFormat | None) -> AudioFormat:
     return format
 
 
-def _reference_names(inputs: list[Path], names: tuple[str, ...]) -> list[str]:
-    if names and (len(names) != len(inputs) or any(not name or Path(name).name != name for name in names)):
-        raise click.UsageError(f"Give --name {len(inputs)} times, each with a name that has no folder in it.")
-    chosen = list(names) or [short_name(path) for path in inputs]
-    taken: dict[str, Path] = {}
-    for name, path in zip(chosen, inputs, strict=True):
-        if name.casefold() in taken:
+def _check_apart(names: Sequence[str], as_written: Sequence[str]) -> None:
+    taken = set()
+    for name, key in zip(names, map(name_key, as_written), strict=False):
+        if key in taken:
             raise CmfsepError(
-                f"{taken[name.casefold()]} and {path}: both references would be named {name}; "
-                "name them apart, as in --name voice --name noise"
+                f"two sources would be named {name}; name them apart, as in --name anna --name ben"
             )
-        taken[name.casefold()] = path
-    return chosen
+        taken.add(key)
+
+
+def _turn_file(turns: list[Turn], path: Path, mixture: Path) -> bytes:
+    text = format_rttm(turns, short_name(mixture)) if path.suffix.lower() == RTTM else format_audacity(turns)
+    return text.encode(errors="surrogateescape")  # a talker may be named after a file that is not UTF-8

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Real = NDArray[np.float32]
 Complex = NDArray[np.complex64]
 Indices = NDArray[np.int32]
+Flags = NDArray[np.bool_]
 
 # Guards divisions. It can be absolute because audio is scaled to a peak of one before it gets here.
 TINY = np.float32(1e-15)

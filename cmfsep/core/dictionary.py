@@ -1,18 +1,20 @@
 """Every source's bases, laid out on one mixture's frequency grid for the solver."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.core.arrays import Complex, Indices, Real, aligned_stack, norms, planes, power, slices
+from cmfsep.core.arrays import TINY, Complex, Indices, Real, aligned_stack, norms, planes, power
 from cmfsep.core.bands import Bands
-from cmfsep.core.kernels import LANES
-from cmfsep.core.stft import Stft
+from cmfsep.core.kernels.library import LANES
+from cmfsep.core.levels import usual_level
+from cmfsep.core.stft import OVERLAP, Stft
 
 QUIET_DB = 40  # training frames this far under the loud ones are pauses, not the source
+BRIEF = 24  # frames, or a twentieth of all: so many loud ones do not set a source's level
 PHASE_HZ = 1000  # above this, no two utterances repeat a waveform closely enough to learn from
 PADDING = 4  # silent atoms around each run of frames, so that an atom's neighbours always exist
 CHUNK_BYTES = 1 << 21
@@ -21,8 +23,9 @@ CHUNK_BYTES = 1 << 21
 class Grid:
     """The bins that the bases cover, and the three resolutions at which magnitudes are modelled."""
 
-    def __init__(self, bins: int, spacing: float) -> None:
-        self.bins, self.spacing = bins, spacing
+    def __init__(self, bins: int, spacing: float, overlap: int = OVERLAP) -> None:
+        self.bins, self.spacing, self.overlap = bins, spacing, overlap
+        self.hop = 1 / (spacing * overlap)  # in seconds
 
         def below(hz: float) -> int:  # in whole vectors, which the kernels take fastest
             return LANES * max(round(hz / spacing / LANES), 1)
@@ -50,8 +53,10 @@ class Source:
 
 
 def audible(energy: Real) -> NDArray[np.bool_]:
-    """Which frames hold the source and not a pause."""
-    loud = np.percentile(energy[energy > energy.max() * 1e-8], 95) if energy.any() else 0
+    """Which frames hold the source and not a pause. A thump is too brief to make a pause of the rest."""
+    heard = np.sort(energy[energy > energy.max() * 1e-10])
+    brief = min(max(len(heard) // 20, BRIEF), len(heard) // 3)
+    loud = heard[-1 - brief] if len(heard) else 0
     return np.asarray(energy > loud * 10 ** (-QUIET_DB / 10))
 
 
@@ -76,7 +81,7 @@ def copy_frames(audio: Real, stft: Stft, grid: Grid, stride: int, offset: int) -
     kept = np.flatnonzero(audible(level**2))
     return Source(
         spectra=np.concatenate(spectra)[kept],
-        loudness=np.log(level[kept] / np.sqrt(np.mean(level[kept] ** 2))),
+        loudness=np.log(level[kept] / usual_level(level[kept])),
         atoms=as_atoms(np.concatenate(low)),
         links=(PADDING + offset + stride * kept[:, None]).astype(np.int32),
     )
@@ -98,7 +103,7 @@ def from_factors(magnitudes: Real, grid: Grid, examples: Complex | None = None) 
 class Dictionary:
     """Sources stacked into single arrays. Each source may come in several parts, such as pitches.
 
-    Source j's bases are the rows starts[j] to starts[j + 1]. `mass` is each one's sum, and `penalty` what a
+    Source j's bases are the rows spans[j, 0] to spans[j, 1]. `mass` is each one's sum, and `penalty` what a
     unit of its weight costs besides. `coarse` and `fit` are the spectra as the solver's two stages want them.
     """
 
@@ -107,7 +112,7 @@ class Dictionary:
     ) -> None:
         parts = [part for source in sources for part in source]
         self.grid, self.euclidean = grid, euclidean
-        self.starts = np.cumsum([0, *(sum(len(p.spectra) for p in s) for s in sources)], dtype=np.int32)
+        self.spans = _spans(sum(len(part.spectra) for part in source) for source in sources)
         self.spectra = aligned_stack([part.spectra for part in parts])
         self.loudness = np.concatenate([part.loudness for part in parts])
         self.penalty = np.full_like(self.loudness, penalty)
@@ -122,27 +127,81 @@ class Dictionary:
         return mass, self.features(spectra), self.grid.coarse.pool(spectra) / (mass + penalty)[:, None]
 
     def rows(self) -> list[slice]:
-        return slices(self.starts)
+        return [slice(first, last) for first, last in self.spans.tolist()]
+
+    def only(self, sources: Sequence[int]) -> "Dictionary":
+        """A view with just these sources, which must be in rising order."""
+        new = copy(self)
+        new.spans, new.links = self.spans[list(sources)], [self.links[j] for j in sources]
+        return new
 
     def features(self, magnitudes: Real) -> Real:
         """Detail bands as the fit sees them. In a squared distance, n pooled bins would count n times."""
         pooled = self.grid.fit.pool(magnitudes)
         return pooled / self.grid.fit.roots if self.euclidean else pooled
 
-    def extended(self, spectra: Real, penalty: Real) -> "Dictionary":
-        """A copy with one more source, which has magnitudes only."""
-        new = copy(self)
+    def through(self, gains: Real) -> "Dictionary":
+        """A copy in which each source has passed through a channel: gains is (sources, detail bands)."""
+        new, used = copy(self), slice(self.spans[-1, 1])
+        new.spectra, new.loudness = aligned_stack([self.spectra[used]]), self.loudness[used].copy()
+        new.penalty = self.penalty[used].copy()
+        for rows, gain in zip(self.rows(), gains, strict=True):
+            spectra = new.spectra[rows]
+            before, after = (
+                np.square(spectra) @ np.square([np.ones_like(gain), gain] / self.grid.detail.roots).T
+            ).T
+            change = np.sqrt((after + TINY) / (before + TINY))
+            spectra *= gain
+            spectra /= change[:, None]
+            new.loudness[rows] += np.log(change / np.median(change))
+        new.mass, fit, new.coarse = self._derive(new.spectra, new.penalty)
+        new.fit = aligned_stack([fit])
+        return new
+
+    def thinned(self, most: int) -> "Dictionary":
+        """A copy for rough fits of magnitudes, with an even choice of at most so many bases a source."""
+        kept = [np.arange(first, last, -(-(last - first) // most)) for first, last in self.spans.tolist()]
+        new, rows = copy(self), np.concatenate(kept)
+        new.spans = _spans(map(len, kept))
+        new.spectra, new.fit = aligned_stack([self.spectra[rows]]), aligned_stack([self.fit[rows]])
+        new.mass, new.coarse = self.mass[rows], self.coarse[rows]
+        new.penalty, new.loudness = self.penalty[rows], self.loudness[rows]
+        new.links = [np.empty((len(some), 0), np.int32) for some in kept]
+        return new
+
+    def extended(self, sources: Sequence[Real], penalty: Real, loudness: Real | None = None) -> "Dictionary":
+        """A copy with more sources, which have magnitudes only. The last two arrays cover all their bases."""
+        new, spectra = copy(self), np.concatenate(sources)
         mass, fit, coarse = self._derive(spectra, penalty)
-        new.starts = np.append(self.starts, self.starts[-1] + np.int32(len(spectra)))
+        new.spans = np.vstack([self.spans, len(self.spectra) + _spans(map(len, sources))], dtype=np.int32)
         new.spectra, new.fit = aligned_stack([self.spectra, spectra]), aligned_stack([self.fit, fit])
         new.mass, new.coarse = np.concatenate([self.mass, mass]), np.concatenate([self.coarse, coarse])
         new.penalty = np.concatenate([self.penalty, penalty])
-        new.loudness = np.concatenate([self.loudness, np.full_like(mass, np.nan)])
-        new.links = [*self.links, np.empty((len(spectra), 0), np.int32)]
+        new.loudness = np.concatenate(
+            [self.loudness, np.full_like(mass, np.nan) if loudness is None else loudness]
+        )
+        new.links = [*self.links, *(np.empty((len(some), 0), np.int32) for some in sources)]
         return new
+
+    def charged(self, penalty: Real) -> "Dictionary":
+        """A copy with these penalties."""
+        new = copy(self)
+        new.penalty, new.coarse = self.penalty.copy(), self.coarse.copy()
+        new.charge(slice(None), penalty)
+        return new
+
+    def charge(self, rows: slice, penalty: Real) -> None:
+        """Give these bases these penalties."""
+        self.coarse[rows] *= ((self.mass[rows] + self.penalty[rows]) / (self.mass[rows] + penalty))[:, None]
+        self.penalty[rows] = penalty
 
     def replace_last(self, spectra: Real, penalty: Real) -> None:
         """Give the last bases these spectra and penalties."""
         rows = slice(-len(spectra), None)
         self.spectra[rows], self.penalty[rows] = spectra, penalty
         self.mass[rows], self.fit[rows], self.coarse[rows] = self._derive(spectra, penalty)
+
+
+def _spans(counts: Iterable[int]) -> Indices:
+    starts = np.cumsum([0, *counts], dtype=np.int32)
+    return np.stack([starts[:-1], starts[1:]], axis=1)

@@ -14,19 +14,21 @@ class Budget:
     atoms: int  # and the ones it then fits
     rounds: tuple[int, ...]  # of learned phase; between two entries the weights are fitted again
     kameoka_steps: int
+    literal: bool = False  # every training frame is a basis, at its own pitch only
+    plain: bool = False  # the magnitudes are bases times weights, as in the papers
 
 
 BUDGETS = {
     "fast": Budget(
         pitches=3, pitch_step=0.04, stride=4, shortlist=64, steps=9,
-        candidates=16, atoms=12, rounds=(2,), kameoka_steps=10,
+        candidates=16, atoms=12, rounds=(2,), kameoka_steps=5,
     ),
     "normal": Budget(
         pitches=5, pitch_step=0.03, stride=3, shortlist=128, steps=18,
-        candidates=32, atoms=16, rounds=(2, 2), kameoka_steps=30,
+        candidates=32, atoms=16, rounds=(2, 2), kameoka_steps=10,
     ),
     "best": Budget(
         pitches=13, pitch_step=0.015, stride=2, shortlist=384, steps=39,
-        candidates=96, atoms=32, rounds=(3, 3, 3, 3), kameoka_steps=100,
+        candidates=96, atoms=32, rounds=(3, 3, 3, 3), kameoka_steps=20,
     ),
 }  # fmt: skip

@@ -1,51 +1,50 @@
-"""From one segment's samples to its stems, around a solver that splits one channel's spectrum."""
+"""From one segment's samples to its stems: one downmix is split, and position does the rest."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from cmfsep.core.arrays import Complex, Real, power, shares
-from cmfsep.core.channels import principal_axes
-from cmfsep.core.solver import Solver
+from cmfsep.core.arrays import TINY, Complex, Flags, Real, shares
+from cmfsep.core.channels import Channels
+from cmfsep.core.spatial.confining import confine
+from cmfsep.core.spatial.placing import place
 from cmfsep.core.stft import Stft
 
-FAINT = 1e-2  # a component with less of the strongest one's energy follows the others' split
-ABSENT = 1e-12  # and one with less than this is rounding error
+# One channel's spectrum, and what its samples were divided by -> (sources, frames, bins)
+Split = Callable[[Complex, float], Complex]
 
 
-def separate_segment(solver: Solver, stft: Stft, audio: Real) -> Real:
-    """(samples, channels) -> (sources, samples, channels)."""
-    sources, bins, whole = solver.sources, solver.grid.bins, solver.whole
-    signals = np.ascontiguousarray(audio.T)
-    offset = signals.mean(axis=1, keepdims=True, dtype=np.float64).astype(np.float32)
-    signals = signals - offset  # no source owns a DC offset, and it would swamp the low bins
-    stems = np.zeros((sources, *signals.shape), np.float32)
-    # What is left for the last stem costs no transform, and makes the sum exact.
-    computed = sources - 1 if whole else sources
-    if peak := np.abs(signals).max():
-        signals /= peak
-        found = np.zeros((sources, 1, 1), np.float32)
-        for axis, energy in zip(*principal_axes(signals @ signals.T), strict=True):
-            if energy < ABSENT:
-                break
-            spectrum = stft.analyse(np.dot(axis, signals))
-            if energy < FAINT:
-                parts = shares(found) * spectrum[:, :bins]
-            else:
-                parts = solver.split(spectrum[:, :bins])
-                found = found + power(parts) if len(signals) > 1 else found
-            for j, part in enumerate(_extend(parts, spectrum, computed)):
-                stems[j] += (peak * axis)[:, None] * stft.synthesise(part, len(audio))
-    stems += offset / sources
-    if whole:
-        stems[-1] = audio.T - stems[:-1].sum(axis=0)
+def separate_segment(
+    split: Split,
+    sources: int,
+    stft: Stft,
+    audio: Real,
+    rate: int,
+    downmix: Real,
+    *,
+    whole: bool,
+    within: Flags | None = None,
+) -> Real:
+    """(samples, channels) -> (sources, samples, channels). If `whole`, the stems sum to the audio.
+
+    downmix: (channels,), the weights of the mix that is split.
+    within: (sources, channels), whether each may be in each, if that is known.
+    """
+    channels, stems = Channels(audio), np.zeros((sources, *audio.shape[::-1]), np.float32)
+    if channels.peak:
+        mix = channels.mixed(downmix)
+        parts = split(stft.analyse(mix), float(channels.peak))
+        mono = np.stack([stft.synthesise(part, len(mix)) for part in parts])
+        del parts
+        for channel, placed in enumerate(place(mono, downmix, channels, rate, whole=whole)):
+            stems[:, channel] = placed
+    within = confine(stems, within)
+    energies = np.einsum("jcs,jcs->cj", stems, stems)
+    stems *= channels.peak
+    stems += (shares(energies.T) * channels.offset)[:, :, None]
+    if whole:  # in each channel, the loudest that may be there takes what the others leave
+        claims = np.where(within.T, 1, 1e-20) * (energies + 1e-6 * energies.sum(axis=0) + TINY)
+        for channel, loudest in enumerate(claims.argmax(axis=1)):
+            stems[loudest, channel] = 0
+            stems[loudest, channel] = audio[:, channel] - stems[:, channel].sum(axis=0)
     return stems.transpose(0, 2, 1)
-
-
-def _extend(parts: Complex, spectrum: Complex, count: int) -> Complex:
-    """The first `count` parts, with the bins above the bases shared as each frame's top octave below was."""
-    bins = parts.shape[2]
-    if bins == spectrum.shape[1]:
-        return parts[:count]
-    top = shares(power(parts[:, :, bins // 2 :]).sum(axis=2, keepdims=True))
-    extended = top[:count] * spectrum
-    extended[:, :, :bins] = parts[:count]
-    return extended

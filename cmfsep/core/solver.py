@@ -1,26 +1,40 @@
-"""The three models, each as a way to split one channel's spectrum among the sources."""
+"""Fitting one spectrum with the sources' bases, under one of the three models."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from cmfsep.core import kameoka
-from cmfsep.core.arrays import Complex, Real, largest, shares
-from cmfsep.core.catch_all import TRAINED_PENALTY, CatchAll
+from cmfsep.core.arrays import TINY, Complex, Real, shares
 from cmfsep.core.dictionary import Dictionary, Grid, Source
 from cmfsep.core.effort import Budget
-from cmfsep.core.kernels import Threads
-from cmfsep.core.magnitudes import fit_weights, refit_weights, source_models
-from cmfsep.core.phase import LearnedPhase
-from cmfsep.core.weights import Weights
+from cmfsep.core.fit import Fit
+from cmfsep.core.magnitude.models import (
+    fit_envelopes,
+    fit_weights,
+    refit_weights,
+    smooth_in_time,
+    source_models,
+)
+from cmfsep.core.magnitude.weights import Weights, combine
+from cmfsep.core.noise.cleaner import TRAINED_PENALTY, Cleaner
+from cmfsep.core.noise.scene import Scene
+from cmfsep.core.noise.voice import any_voice
+from cmfsep.core.phase.free import fit_free_phase
+from cmfsep.core.phase.learned import LearnedPhase
+from cmfsep.system.threads import Threads
 
-KAMEOKA_ACTIVE = 24  # bases of each source that a frame keeps phases for
 PENALTY = 2.5  # on a unit of weight, beside the 5 to 15 that its basis costs in the KL divergence
+UNEXPLAINED = 0.18  # of a voice's power, by its waveforms, if they clearly repeat
 
 
 class Solver:
-    """Splits spectra on one grid among these sources.
+    """Fits spectra on one grid with these sources.
 
-    whole: share out what the model misses, so that the parts sum to the spectrum.
-    catch_all: add a last source, learned from each spectrum.
+    catch_all: add a last source, learned from each spectrum. With no sources, the first is any voice.
+    sparsity: in place of the model's own penalty on the weights.
     """
 
     def __init__(
@@ -32,43 +46,113 @@ class Solver:
         *,
         model: str,
         euclidean: bool,
-        whole: bool,
         catch_all: bool,
+        sparsity: float | None = None,
     ) -> None:
-        self.grid, self.budget, self.threads, self.model, self.whole = grid, budget, threads, model, whole
-        penalty = TRAINED_PENALTY if catch_all else PENALTY
-        self.dictionary = Dictionary(grid, sources, penalty=penalty, euclidean=euclidean)
-        self.catch_all = CatchAll(self.dictionary, budget, threads) if catch_all else None
-        self.sources = len(sources) + catch_all
+        self.grid, self.budget, self.threads = grid, budget, threads
+        self.model, self.sparsity = model, sparsity
+        self.catch_all, self.sources = catch_all, max(len(sources), 1) + catch_all
+        self._generic = not sources
+        self.dictionary = Dictionary(
+            grid, sources or [[any_voice(grid)]], penalty=self._penalty(PENALTY), euclidean=euclidean
+        )
+        self._attuned: Cleaner | None = None
 
-    def split(self, spectrum: Complex) -> Complex:
-        """(frames, bins) -> (sources, frames, bins)."""
-        target = self.grid.detail.pool(np.abs(spectrum))
-        dictionary = self.catch_all.extend(target) if self.catch_all else self.dictionary
+    def has_background(self, *, adapt: bool) -> bool:
+        """Whether a recording has a background to learn: the catch-all, or a noise beside a voice."""
+        return self.catch_all or (adapt and self.model != "kameoka" and self._cleaner.contrast > 0)
+
+    def attuned(self, target: Real, floor: Real, scale: float, *, adapt: bool) -> "Solver":
+        """A copy for one recording. See `Cleaner.attuned`."""
+        cleaner, new = self._cleaner, copy(self)
+        new._attuned = cleaner.attuned(target, floor, scale, self.threads, adapt=adapt)
+        return new
+
+    def fit(
+        self, spectrum: Complex, among: Sequence[int] | None = None, *, scale: float | None = None
+    ) -> Fit:
+        """Fit (frames, bins) with all of the sources, or with just the trained ones `among` them.
+
+        scale: what the recording's samples were divided by. With it, levels are judged against the whole's.
+        """
+        spectrum = spectrum[:, : self.grid.bins]
+        target, dictionary = self.grid.detail.pool(np.abs(spectrum)), self.dictionary
+        if among is None and (self._attuned or self.catch_all):
+            return self._clean(self._attuned or self._cleaner, spectrum, target, scale)
+        if among is not None:
+            dictionary = dictionary.only(among)
         weights = fit_weights(dictionary, target, self.budget, self.threads)
         if self.model == "kameoka":
-            return self._free_phase(dictionary, weights, spectrum)
+            return fit_free_phase(dictionary, weights, spectrum, self.budget, self.sparsity, self.threads)
+        if self.budget.plain:
+            return Fit(self.grid, weights, combine(weights, dictionary.spectra, self.threads) ** 2)
         models = source_models(dictionary, weights, target, self.threads)
         if self.model == "cmf" and any(links.size for links in dictionary.links):
-            return self._learned_phase(dictionary, weights, models, target, spectrum)
-        return self._mixture_phase(models, spectrum)
+            return self._learn_phase(dictionary, weights, models, target, spectrum)
+        return Fit(self.grid, weights, models**2)
 
-    def _mixture_phase(self, models: Real, spectrum: Complex) -> Complex:
-        detail = self.grid.detail
-        if self.whole:
-            return detail.repeat(shares(models**2)) * spectrum
-        parts: Complex = detail.spread(models) * np.exp(1j * np.angle(spectrum))
-        return parts
+    def _penalty(self, usual: float) -> float:
+        return usual if self.sparsity is None or self.model == "kameoka" else self.sparsity
 
-    def _learned_phase(
+    @cached_property
+    def _cleaner(self) -> Cleaner:
+        if self._generic:
+            return Cleaner.of_any_voice(self.dictionary)
+        penalty = np.full_like(self.dictionary.penalty, self._penalty(TRAINED_PENALTY))
+        return Cleaner.of_trained(self.dictionary.charged(penalty), catch_all=self.catch_all)
+
+    def _clean(self, cleaner: Cleaner, spectrum: Complex, target: Real, scale: float | None) -> Fit:
+        budget, threads, low = self.budget, self.threads, self.grid.low
+        scene = cleaner.hear(target, scale, budget, threads)
+        dictionary, weights, models = scene.dictionary, scene.weights, scene.models
+        if self.model == "kameoka":
+            fit = fit_free_phase(dictionary, weights, spectrum, budget, self.sparsity, threads)
+            return fit.merged(scene.owners)
+        voices = [j for j, voice in enumerate(cleaner.voices) if voice > 0 and dictionary.links[j].size]
+        if self.model == "cmf" and voices:
+            phase = LearnedPhase(
+                dictionary, spectrum[:, :low], weights, models[:, :, :low], budget, threads, voices
+            )
+            if not phase.hopeless:
+                return self._clean_by_phase(scene, phase, target)
+        return Fit(self.grid, weights, scene.powers(models))
+
+    def _clean_by_phase(self, scene: Scene, phase: LearnedPhase, target: Real) -> Fit:
+        """The waveforms first correct the voices' models, and then refine the weighed split."""
+        weights, models, low = scene.weights, scene.models, self.grid.low
+        *earlier, last = self.budget.rounds
+        for rounds in earlier:
+            for _ in range(rounds):
+                phase.improve()
+            targets = shares(models**2) * target
+            targets[:, :, :low] = np.abs(phase.estimates)
+            for j in phase.sources:
+                own = refit_weights(scene.dictionary.only([j]), targets[[j]], self.budget, self.threads)
+                columns = weights.columns()[j]
+                weights.chosen[:, columns], weights.values[:, columns] = own.chosen, own.values
+                models[j] = smooth_in_time(combine(own, scene.dictionary.spectra, self.threads)[0])
+                models[j] *= (targets[j].sum(axis=1) / (models[j].sum(axis=1) + TINY))[:, None]
+            phase.adopt(weights, fit_envelopes(models, target)[:, :, :low])
+        powers = scene.powers(models)
+        phase.adopt(weights, np.sqrt(powers[:, :, :low]))
+        for _ in range(last):
+            model = phase.improve()
+        # The voices keep their claims against each other, and the weighing sets the background's.
+        unsure = np.ones_like(phase.doubts)
+        unsure[phase.sources] = UNEXPLAINED + (1 - UNEXPLAINED) * phase.doubts[phase.sources]
+        claims = shares(unsure * shares(powers[:, :, :low]))
+        claims[phase.sources] = claims[phase.sources].sum(axis=0) * shares(model.claims[phase.sources])
+        return Fit(self.grid, weights, powers, replace(model, claims=claims))
+
+    def _learn_phase(
         self, dictionary: Dictionary, weights: Weights, models: Real, target: Real, spectrum: Complex
-    ) -> Complex:
+    ) -> Fit:
         low = self.grid.low
         phase = LearnedPhase(
             dictionary, spectrum[:, :low], weights, models[:, :, :low], self.budget, self.threads
         )
         if phase.hopeless:
-            return self._mixture_phase(models, spectrum)
+            return Fit(self.grid, weights, models**2)
         for index, rounds in enumerate(self.budget.rounds):
             if index:
                 # Cancelling the other sources has uncovered each one's own magnitudes.
@@ -78,35 +162,5 @@ class Solver:
                 models = source_models(dictionary, weights, target, self.threads)
                 phase.adopt(weights, models[:, :, :low])
             for _ in range(rounds):
-                phase.improve()
-        parts = self._mixture_phase(models, spectrum)
-        if self.whole:
-            parts[:, :, :low] = phase.estimates
-        else:
-            parts[phase.sources, :, :low] = phase.waveforms[phase.sources]
-        return parts
-
-    def _free_phase(self, dictionary: Dictionary, weights: Weights, spectrum: Complex) -> Complex:
-        best = [
-            columns.start + largest(weights.values[:, columns], KAMEOKA_ACTIVE)
-            for columns in weights.columns()
-        ]
-        # In order of place, so that which basis gets which starting phase does not hang on rounding.
-        kept = np.sort(np.concatenate(best, axis=1), axis=1)
-        active = Weights(
-            np.take_along_axis(weights.chosen, kept, axis=1),
-            np.take_along_axis(weights.values, kept, axis=1),
-            np.cumsum([0, *(part.shape[1] for part in best)], dtype=np.int32),
-        )
-
-        def fit(block: slice) -> Complex:
-            bases = self.grid.detail.spread(dictionary.spectra[active.chosen[block]])
-            steps = self.budget.kameoka_steps
-            return kameoka.fit(spectrum[block], bases, active.values[block], active.columns(), steps)
-
-        parts = np.concatenate(
-            self.threads.map(fit, kameoka.blocks(len(kept), kept.shape[1], self.grid.bins)), axis=1
-        )
-        if self.whole:
-            parts += shares(np.abs(parts) ** 2) * (spectrum - parts.sum(axis=0))
-        return parts
+                model = phase.improve()
+        return Fit(self.grid, weights, models**2, model)

@@ -1,0 +1,52 @@
+"""Decoded samples, kept so that later passes over a recording need not decode it again."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import BinaryIO, cast
+
+import numpy as np
+
+from cmfsep.audio.recording import Block, block_length
+from cmfsep.audio.source import Source
+
+MEMORY_BYTES = 16 << 20
+DISK_BYTES = 4 << 30  # three hours of 48 kHz stereo
+DISK_SHARE = 1 / 4  # of the free space, which leaves room for the stems
+
+
+class KeptAudio:
+    """In memory, and past that in a temporary file if `on_disk`. What outgrows its room is let go."""
+
+    def __init__(self, on_disk: bool) -> None:
+        self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES)  # noqa: SIM115
+        self._room = MEMORY_BYTES
+        self._source = Source(cast(BinaryIO, self._file))
+        if on_disk:
+            with suppress(OSError):
+                free = shutil.disk_usage(tempfile.gettempdir()).free
+                self._room = max(MEMORY_BYTES, min(DISK_BYTES, int(DISK_SHARE * free)))
+
+    @property
+    def whole(self) -> bool:
+        return not self._file.closed
+
+    def add(self, block: Block) -> None:
+        self._room -= block.nbytes
+        if self.whole and self._room >= 0:
+            with suppress(OSError):
+                self._file.write(block.tobytes())
+                self._file.flush()
+                self._source.size += block.nbytes
+                return
+        self.close()
+
+    def blocks(self, channels: int) -> Iterator[Block]:
+        source, step = self._source, 4 * channels * block_length(channels)
+        for offset in range(0, source.size, step):
+            yield np.frombuffer(source.peek(offset, step), np.float32).reshape(-1, channels).copy()
+
+    def close(self) -> None:
+        with suppress(OSError):  # a full disk fails the last flush again
+            self._file.close()

@@ -1,0 +1,162 @@
+"""Audio that can be read in blocks, as often as needed, whether it lies in a file or in memory."""
+
+import os
+from collections.abc import Iterable, Iterator
+from numbers import Real
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cmfsep.arguments import check_number, check_type, check_whole
+from cmfsep.errors import CmfsepError
+
+Block = NDArray[np.float32]  # (samples, channels), finite
+
+BLOCK_BYTES = 1 << 20
+MAX_CHANNELS = 64
+MIN_RATE = 1000  # Hz, to train or separate
+MAX_RATE = 768_000
+MAX_AMPLITUDE = 1e30  # leaves float32 room for the sums that a Fourier transform takes
+
+
+class Recording(Protocol):
+    @property
+    def name(self) -> str:
+        """What error messages call it."""
+
+    @property
+    def rate(self) -> int: ...
+
+    @property
+    def channels(self) -> int: ...
+
+    @property
+    def length(self) -> int:
+        """In samples a channel."""
+
+    def blocks(self) -> Iterator[Block]:
+        """All `length` samples from the start, or a CmfsepError. Never fewer in silence."""
+
+
+def block_length(channels: int) -> int:
+    return BLOCK_BYTES // (4 * channels)
+
+
+def check_shape(name: str, rate: int, channels: int) -> None:
+    """A rate may be any kind of whole number, such as 16e3 or what np.load gives."""
+    hertz: Any = rate.item() if isinstance(rate, np.ndarray | np.generic) and not rate.ndim else rate
+    if isinstance(hertz, bool) or not isinstance(hertz, Real) or hertz % 1:
+        raise CmfsepError(f"{name}: the sample rate is {hertz!r}; expected a whole number of Hz")
+    if not 1 <= rate <= MAX_RATE:
+        raise CmfsepError(f"{name}: the sample rate is {rate} Hz; expected 1 to {MAX_RATE}")
+    check_whole("channels", channels, 0)
+    if not 1 <= channels <= MAX_CHANNELS:
+        raise CmfsepError(f"{name}: has {channels} channels; expected 1 to {MAX_CHANNELS}")
+
+
+def check_path(name: str, path: object) -> None:
+    text = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise CmfsepError(f"{name} is {path!r:.80}; expected the name of a file")
+
+
+def as_samples(audio: ArrayLike, name: str) -> NDArray[Any]:
+    """A caller's audio as an array of (samples, channels), in its own type."""
+    expected = "expected floats or signed integers of shape (samples,) or (samples, channels)"
+    if np.ma.is_masked(audio):
+        raise CmfsepError(f"{name}: has masked samples; fill them first")
+    try:
+        samples = np.asarray(audio)
+    except (ValueError, TypeError, RuntimeError) as error:  # ragged lists; tensors on a GPU or with gradients
+        raise CmfsepError(f"{name}: cannot be made an array ({error}); {expected}") from error
+    if samples.ndim not in (1, 2) or samples.dtype.kind not in "fi":
+        raise CmfsepError(f"{name}: is a {samples.dtype} array of shape {samples.shape}; {expected}")
+    return samples[:, None] if samples.ndim == 1 else samples
+
+
+def check_spectrum_rate(recording: Recording) -> None:
+    """Training and separating need a higher rate than reading and mixing do."""
+    if recording.rate < MIN_RATE:
+        raise CmfsepError(
+            f"{recording.name}: the sample rate is {recording.rate} Hz; expected {MIN_RATE} or more"
+        )
+
+
+class ArrayRecording:
+    """An array of shape (samples,) or (samples, channels) as a Recording."""
+
+    def __init__(self, audio: ArrayLike, rate: int, name: str) -> None:
+        check_type("name", name, str, "text")
+        self.samples = samples = as_samples(audio, name)
+        self.length, self.channels = samples.shape
+        if not samples.size:
+            raise CmfsepError(f"{name}: is an empty array of shape {np.shape(audio)}; expected audio")
+        if self.length <= MAX_CHANNELS < self.channels:
+            raise CmfsepError(
+                f"{name}: has {self.channels} channels; expected (samples, channels), so transpose it"
+            )
+        check_shape(name, rate, self.channels)
+        self.name, self.rate = name, int(rate)
+        if not -MAX_AMPLITUDE <= float(samples.min()) <= float(samples.max()) <= MAX_AMPLITUDE:
+            raise CmfsepError(
+                f"{name}: holds NaN, infinity or samples past {MAX_AMPLITUDE:g}; expected audio"
+            )
+
+    def blocks(self) -> Iterator[Block]:
+        step = block_length(self.channels)
+        for start in range(0, self.length, step):
+            yield self.samples[start : start + step].astype(np.float32)
+
+
+class Excerpt:
+    """The part of a Recording between two times, in seconds. An end past its last sample is allowed."""
+
+    def __init__(self, whole: Recording, start: float | None, end: float | None) -> None:
+        if not all(hasattr(whole, part) for part in ("name", "rate", "channels", "length", "blocks")):
+            raise CmfsepError(
+                f"the recording is of type {type(whole).__name__}; expected what open_audio gives"
+            )
+        for name, time in (("start", start), ("end", end)):
+            if time is not None:
+                check_number(name, time, 0)
+        start = float(start or 0)  # a float32 has too few digits to count an hour's samples
+        if end is not None and end <= start:
+            raise CmfsepError(
+                f"{whole.name}: the time range from {start:g} to {float(end):g} s holds no audio"
+            )
+        duration = whole.length / whole.rate
+        self.whole, self.name, self.rate, self.channels = whole, whole.name, whole.rate, whole.channels
+        self.first = round(min(start, duration) * whole.rate)
+        self.length = round(min(duration if end is None else float(end), duration) * whole.rate) - self.first
+        if self.length <= 0:
+            raise CmfsepError(f"{self.name}: lasts {duration:.3f} s, so the time range holds no audio")
+
+    def blocks(self) -> Iterator[Block]:
+        position, last = 0, self.first + self.length
+        for block in self.whole.blocks():
+            if position + len(block) > self.first:
+                yield block[max(self.first - position, 0) : last - position]
+            position += len(block)
+            # At the very end, go on so that the reader checks the file.
+            if position >= last and last < self.whole.length:
+                return
+
+
+def windows(recording: Recording, spans: Iterable[tuple[int, int]]) -> Iterator[Block]:
+    """The samples of each (start, stop), in one pass. Spans move forward, leave no gap and may overlap."""
+    blocks = recording.blocks()
+    held, first = np.empty((0, recording.channels), np.float32), 0
+    for start, stop in spans:
+        parts, have = [held[start - first :]], first + len(held)
+        # The last span reads past the end, where a reader makes its last checks.
+        while (have < stop or stop >= recording.length) and (block := next(blocks, None)) is not None:
+            parts.append(block)
+            have += len(block)
+        held, first = np.concatenate(parts) if len(parts) > 1 else parts[0], start
+        yield held[: stop - start]
+
+
+def even_blocks(recording: Recording, step: int) -> Iterator[Block]:
+    """All the samples, `step` at a time, whatever the size of the recording's own blocks."""
+    return windows(recording, ((start, start + step) for start in range(0, recording.length, step)))

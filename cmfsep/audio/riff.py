@@ -1,0 +1,110 @@
+"""Metadata as the chunks of a WAV file. Neither library gives markers' regions, or writes all of these."""
+
+import struct
+from collections.abc import Iterable, Iterator
+
+from cmfsep.audio.metadata import Marker, Metadata, speakers_of
+
+Chunk = tuple[bytes, bytes]  # tag and body
+
+MAX_CHUNK_BYTES = 16 << 20
+EXTENSIBLE = 0xFFFE
+
+_INFO = {
+    b"INAM": "title",
+    b"IART": "artist",
+    b"IPRD": "album",
+    b"IGNR": "genre",
+    b"ICRD": "date",
+    b"IPRT": "track",
+    b"ITRK": "track",
+    b"ICMT": "comment",
+    b"ICOP": "copyright",
+    b"IENG": "engineer",
+    b"ISBJ": "subject",
+    b"IKEY": "keywords",
+}
+# Places in bext (EBU Tech 3285).
+_TIME, _VERSION, _UMID, _LOUDNESS_END, _HISTORY = 338, 346, 348, 422, 602
+
+
+def chunk(tag: bytes, body: bytes) -> bytes:
+    return tag + struct.pack("<I", len(body)) + body + bytes(len(body) % 2)
+
+
+def wanted(tag: bytes, size: int) -> bool:
+    return tag in (b"fmt ", b"bext", b"iXML", b"cue ", b"LIST") and size <= MAX_CHUNK_BYTES
+
+
+def from_chunks(chunks: Iterable[Chunk], channels: int) -> Metadata:
+    """What is malformed is left out: it is no reason to refuse the audio."""
+    bodies, tags, labels, lengths = {}, {}, {}, {}
+    for tag, body in chunks:
+        bodies[tag] = body
+        for name, item in _items(body) if tag == b"LIST" else ():
+            if name in _INFO and (text := _text(item)):
+                tags[_INFO[name]] = text
+            elif name == b"labl" or (name == b"note" and item[:4] not in labels):
+                labels[item[:4]] = _text(item[4:])
+            elif name == b"ltxt":
+                lengths[item[:4]] = _number(item[4:8])
+    cues, bext, format = (bodies.get(tag, b"") for tag in (b"cue ", b"bext", b"fmt "))
+    points = struct.iter_unpack("<4s16xI", cues[4:][: min(_number(cues[:4]), len(cues[4:]) // 24) * 24])
+    return Metadata(
+        tags,
+        _number(bext[_TIME:_VERSION]) if len(bext) >= _VERSION else None,
+        tuple(sorted(Marker(at, labels.get(key, ""), lengths.get(key, 0)) for key, at in points)),
+        speakers_of(_number(format[20:24]) if _number(format[:2]) == EXTENSIBLE else 0, channels),
+        bext,
+        bodies.get(b"iXML", b""),
+    )
+
+
+def to_chunks(metadata: Metadata) -> bytes:
+    """All but the speakers, which belong to the format chunk."""
+    chunks = b""
+    # Each has an even size, as libsndfile does not skip the padding in RF64.
+    if metadata.time_reference is not None:
+        bext = bytearray(metadata.bext.ljust(_HISTORY, b"\0"))
+        # The original's unique identifier and loudness are not this file's. Version 1 has no loudness.
+        struct.pack_into(f"<QH{_LOUDNESS_END - _UMID}x", bext, _TIME, metadata.time_reference % 2**64, 1)
+        chunks += chunk(b"bext", bytes(bext + bytes(len(bext) % 2)))
+    if metadata.ixml:
+        chunks += chunk(b"iXML", metadata.ixml + b" " * (len(metadata.ixml) % 2))
+    keys = {name: key for key, name in _INFO.items()}
+    if info := [chunk(keys[name], _bytes(text)) for name, text in metadata.tags.items() if name in keys]:
+        chunks += chunk(b"LIST", b"INFO" + b"".join(info))
+    cues, notes = [], []
+    for key, (position, label, length) in enumerate(metadata.markers, start=1):
+        if position + length < 2**32:  # a cue has no room for more
+            cues.append(struct.pack("<II4s8xI", key, position, b"data", position))
+            if label:
+                notes.append(chunk(b"labl", struct.pack("<I", key) + _bytes(label)))
+            if length:
+                notes.append(chunk(b"ltxt", struct.pack("<II4s8x", key, length, b"rgn ")))
+    if cues:
+        chunks += chunk(b"cue ", struct.pack("<I", len(cues)) + b"".join(cues))
+    if notes:
+        chunks += chunk(b"LIST", b"adtl" + b"".join(notes))
+    return chunks
+
+
+def _items(body: bytes) -> Iterator[Chunk]:
+    at = 4
+    while at + 8 <= len(body):
+        end = at + 8 + _number(body[at + 4 : at + 8])
+        yield body[at : at + 4], body[at + 8 : end]
+        at = end + (end % 2 and body[end : end + 1] == b"\0")  # some writers leave the padding out
+
+
+def _number(data: bytes) -> int:
+    return int.from_bytes(data, "little")
+
+
+def _text(data: bytes) -> str:
+    """WAV names no encoding, so bytes that are not UTF-8 are carried as they are."""
+    return data.partition(b"\0")[0].decode(errors="surrogateescape")
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape") + b"\0"

@@ -1,0 +1,121 @@
+"""Uncompressed audio and FLAC, through libsndfile. FFmpeg misreads some of these, and is slow to import."""
+
+import io
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from cmfsep.audio.decoding import Fault, check_promise, damaged, stray_bytes
+from cmfsep.audio.headers import Layout
+from cmfsep.audio.recording import Block, block_length
+from cmfsep.audio.source import Source, View
+
+_BUFFER = 1 << 16
+_PLAIN = ("PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")
+# Of these it adds a block, or gives nothing. It also guesses the length of MP3 and reorders ALAC's channels.
+_MISREAD = (("WAV", "GSM610"), ("FLAC", "PCM_32"))
+_PROBE = 4096  # samples on each side of a stale header's end
+_NOISY = 0.1  # a mean step between samples that text and random bytes pass, and few recordings do
+
+
+class Unsupported(Exception):
+    """The file is one for FFmpeg."""
+
+
+class _Forward(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        """Or soundfile would seek after each read, which fails on FLAC of unknown length."""
+        return False
+
+
+def whole_view(source: Source, layout: Layout) -> View:
+    """The file without its tags, and with no length in its header at which a decoder would stop short."""
+    start = layout.start
+    if layout.kind == "FLAC":  # its length is the low 36 of these bits, and 0 stands for unknown
+        high = int.from_bytes(source.peek(start + 21, 1)) & 0xF0
+        return View(source, start, layout.end, (21, bytes([high, 0, 0, 0, 0])))
+    if layout.declared is not None and source.peek(start, 4) == b"RIFF":
+        size = min(layout.end - layout.audio, 0xFFFF_FFFF).to_bytes(4, "little")
+        return View(source, start, layout.end, (layout.audio - 4 - start, size))
+    knows_its_end = layout.kind in ("WAV", "AIFF", "CAF")  # and may need a chunk that comes after
+    renamed = b"RF64" if source.peek(start, 4) == b"BW64" else b""  # the same, under a name that it knows
+    return View(source, start, source.size if knows_its_end else layout.end, (0, renamed))
+
+
+def flac_length(source: Source, layout: Layout) -> int:
+    """The samples that a FLAC header promises; 0 if it does not know."""
+    at, last = layout.start + 4, False
+    while not last and len(header := source.peek(at, 4)) == 4:
+        at, last = at + 4 + int.from_bytes(header[1:]), header[0] >= 0x80
+    if source.peek(at + 4, 1) > b"\0":  # the first frame's number: trimmed by copying, under the old header
+        return 0
+    return int.from_bytes(source.peek(layout.start + 21, 5)) % (1 << 36)
+
+
+class SndfileDecoder:
+    def __init__(self, source: Source, layout: Layout) -> None:
+        self.notes: list[str] = []
+        self._source, self._layout, self._done = source, layout, 0
+        try:
+            self._open(whole_view(source, layout), layout.start)
+        except soundfile.LibsndfileError as error:
+            raise Unsupported(error.error_string) from error
+        sound = self._sound
+        self.rate, self.channels = sound.samplerate, sound.channels
+        if sound.subtype.startswith(("MPEG", "ALAC")) or (layout.kind, sound.subtype) in _MISREAD:
+            self.close()
+            raise Unsupported(sound.subtype)
+        self._promised = flac_length(source, layout) if layout.kind == "FLAC" else sound.frames
+        if layout.declared is not None and sound.subtype in _PLAIN:
+            self._read_past_header(layout.declared)
+
+    def _open(self, view: View, offset: int, **raw: Any) -> None:
+        self._view, self._offset, self._file = view, offset, io.BufferedReader(view, _BUFFER)
+        try:
+            self._sound = _Forward(self._file, **raw)
+        finally:
+            view.check()
+
+    def _read_past_header(self, declared: int) -> None:
+        """As bare samples, of which there may be more than the header has room to count."""
+        layout, sound = self._layout, self._sound
+        usual = "BIG" if layout.kind in ("AIFF", "CAF", "AU") else "LITTLE"
+        raw = {"format": "RAW", "samplerate": self.rate, "channels": self.channels, "subtype": sound.subtype}
+        raw["endian"] = usual if sound.endian == "FILE" else sound.endian
+        sound.close()
+        with soundfile.SoundFile(View(self._source, layout.audio, declared), **raw) as counted:
+            edge = counted.frames
+        self._open(View(self._source, layout.audio, layout.end), layout.audio, **raw)
+        self._promised = self._sound.frames
+        if edge > 1:  # a program may also have appended something else to a finished file
+            before, after = self._roughness(edge - _PROBE, edge), self._roughness(edge - 1, edge + _PROBE)
+            if not after <= max(_NOISY, 2 * before):
+                self.close()
+                cause = f"what follows its first {declared:,} bytes looks like neither audio nor metadata"
+                raise Fault(cause, "keep the audio before it", end=declared)
+            self._sound.seek(0)
+
+    def _roughness(self, start: int, stop: int) -> float:
+        samples = self._sound.read(stop - self._sound.seek(max(start, 0)), always_2d=True)
+        with np.errstate(all="ignore"):
+            return float(np.abs(np.diff(samples, axis=0)).mean()) if len(samples) > 1 else 0.0
+
+    def read(self) -> Block | None:
+        try:
+            block: Block = self._sound.read(block_length(self.channels), "float32", always_2d=True)
+        except soundfile.LibsndfileError as error:
+            raise damaged(error.error_string.removeprefix("Error : ").rstrip(".")) from error
+        finally:
+            self._view.check()
+        self._done += len(block)
+        if len(block):
+            return block
+        check_promise(self._done, self._promised)
+        position = self._offset + self._file.tell()
+        if self._layout.end - position >= 8 * self.channels:  # more than part of one sample
+            raise stray_bytes(position)
+        return None
+
+    def close(self) -> None:
+        self._sound.close()

@@ -1,0 +1,136 @@
+"""The bytes of an input, as the decoding libraries are given them."""
+
+import io
+import os
+import re
+import shutil
+import stat
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+from cmfsep.errors import CmfsepError
+from cmfsep.system.paths import STDIN, StrPath, input_name
+
+T = TypeVar("T")
+
+_STEP = 1 << 20
+
+
+class Source:
+    """A file that several passes, in any threads, can read at once."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._lock = file, threading.Lock()
+        self.size = file.seek(0, os.SEEK_END)
+        self.position = 0  # of the latest read
+
+    @property
+    def closed(self) -> bool:
+        return self._file.closed
+
+    def peek(self, offset: int, count: int) -> bytes:
+        if offset >= self.size:
+            return b""
+        with self._lock:
+            self.position = self._file.seek(offset)
+            return self._file.read(min(count, self.size - offset))
+
+    def find(self, pattern: bytes, start: int) -> Iterator[int]:
+        """Each place where a regular expression for 64 bytes or fewer matches."""
+        for offset in range(start, self.size, _STEP):
+            matches = re.finditer(pattern, self.peek(offset, _STEP + 64), re.DOTALL)
+            yield from (offset + match.start() for match in matches if match.start() < _STEP)
+
+
+class View(io.RawIOBase):
+    """Part of a Source as a file with no name, so that its content alone decides its format.
+
+    `patch` is an offset in the view, and the bytes to show there in place of the file's.
+    """
+
+    def __init__(self, source: Source, start: int, end: int, patch: tuple[int, bytes] = (0, b"")) -> None:
+        self._source, self._start, self._patch = source, start, patch
+        self.size, self.position = end - start, 0
+        self._error: OSError | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self.position = min(max(0, offset + (0, self.position, self.size)[whence]), sys.maxsize)
+        return self.position
+
+    def readinto(self, buffer: Any) -> int:
+        first = self.position
+        try:
+            data = self._source.peek(self._start + first, max(0, min(len(buffer), self.size - first)))
+        except OSError as error:  # it cannot pass through the library that is calling
+            self._error, data = error, b""
+        except ValueError:  # an interrupted run has closed the file under this thread
+            self._error, data = OSError("the file was closed while it was being read"), b""
+        buffer[: len(data)] = data
+        for at, byte in enumerate(self._patch[1], self._patch[0] - first):
+            if 0 <= at < len(data):
+                buffer[at] = byte
+        self.position += len(data)
+        return len(data)
+
+    def check(self) -> None:
+        """Raise the error that a library was made to take for the end of the file."""
+        if self._error:
+            raise self._error
+
+
+def shielded(work: Callable[[], T]) -> T:
+    """Run a library that calls back into Python for its bytes.
+
+    Signals go to the main thread. There, Ctrl-C in a callback would be lost and pass for the file's end.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return work()
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(work).result()
+
+
+@contextmanager
+def open_source(path: StrPath) -> Iterator[Source]:
+    """A file as it is; a pipe or standard input through a temporary file."""
+    name = input_name(path)
+    with ExitStack() as stack:
+        if os.fspath(path) == STDIN:
+            if sys.stdin is None or sys.stdin.isatty():
+                raise CmfsepError(f"{name}: is a terminal, or closed; pipe audio in, or name a file")
+            yield _copy(sys.stdin.buffer, name, stack)
+            return
+        mode = Path(path).stat().st_mode
+        if stat.S_ISDIR(mode) or stat.S_ISCHR(mode):
+            kind = "a folder" if stat.S_ISDIR(mode) else "a device"
+            raise CmfsepError(f"{name}: is {kind}; expected an audio file")
+        file = stack.enter_context(Path(path).open("rb"))
+        yield (
+            Source(file) if stat.S_ISREG(mode) else _copy(file, name, stack)
+        )  # a Windows pipe claims to seek
+
+
+def _copy(stream: BinaryIO, name: str, stack: ExitStack) -> Source:
+    try:
+        with ExitStack() as unfinished:
+            file = unfinished.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stream, file)
+            source = Source(file)
+            stack.push(unfinished.pop_all())
+    except OSError as error:
+        raise CmfsepError(
+            f"{name}: cannot be copied to {tempfile.gettempdir()} ({error.strerror}); "
+            "set TMPDIR to a folder with room"
+        ) from error
+    return source

@@ -1,0 +1,1 @@
+"""A trained source: its limits, and the file that stores it."""

@@ -1,0 +1,73 @@
+"""cmfsep debleed"""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from cmfsep.audio.formats import AudioFormat, suffix
+from cmfsep.cli.common import (
+    FORMAT_HELP,
+    FORMATS,
+    PATH,
+    check_stdin_once,
+    print_error,
+    print_paths,
+    progress_bar,
+    quiet_option,
+    require,
+    stream_option,
+)
+from cmfsep.progress import part_of
+from cmfsep.system.outputs import atomic_outputs
+from cmfsep.system.paths import STDIN, short_name
+
+
+@click.command(short_help="Take the other talkers out of each talker's own track.")
+@click.argument("tracks", metavar="TRACK...", type=PATH, nargs=-1, required=True)
+@click.option("-o", "--output", metavar="DIR", type=PATH, required=True, help="Where the cleaned tracks go.")
+@click.option("--format", type=FORMATS, default="float", help=FORMAT_HELP)
+@stream_option
+@quiet_option
+def debleed(
+    tracks: tuple[Path, ...], output: Path, format: AudioFormat, stream: int | None, quiet: bool
+) -> None:
+    """Write each TRACK to DIR/<its name>.wav, without the talkers who have other tracks.
+
+    Give 2 to 16 files with one talker's microphone in each, or one file with a microphone in each channel.
+    Files may come from separate recorders, with any starts, lengths, rates and gains. Each output has its
+    own track's rate, channels, length and timing. No samples or labels are needed.
+
+    \b
+      cmfsep debleed anna.wav ben.wav -o clean
+      cmfsep debleed four-microphones.wav -o clean --format flac
+    """
+    from cmfsep.audio import AudioWriter, open_audio
+    from cmfsep.debleeding import debleeder
+
+    require(os.fspath(output) != STDIN, "Tracks cannot go to standard output; give -o a folder.")
+    check_stdin_once(tracks)
+    debleeder.check_count(len(tracks))
+    outputs = [output / _output_name(track, format) for track in tracks]
+    with ExitStack() as stack:
+        temporaries = stack.enter_context(atomic_outputs(outputs, tracks))
+        progress = stack.enter_context(progress_bar("Debleeding", quiet))
+        files = [stack.enter_context(open_audio(track, stream=stream)) for track in tracks]
+        writers = [
+            stack.enter_context(
+                AudioWriter(temporary, file.rate, file.channels, format, name=path, metadata=file.metadata)
+            )
+            for file, temporary, path in zip(files, temporaries, outputs, strict=True)
+        ]
+        session = debleeder.survey(files, part_of(progress, 0, debleeder.SURVEY_SHARE))
+        for note in [*(note for file in files for note in file.notes), *session.notes]:
+            print_error(note)
+        for index, block in debleeder.stream(session, part_of(progress, debleeder.SURVEY_SHARE, 1)):
+            writers[index].write(block)
+    print_paths(outputs, quiet)
+
+
+def _output_name(track: Path, format: AudioFormat) -> str:
+    """Recorders write ZOOM0001.WAV, and an editor finds the file again only under that very name."""
+    return track.name if track.suffix.lower() == suffix(format) else short_name(track) + suffix(format)

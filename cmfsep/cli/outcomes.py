@@ -1,0 +1,42 @@
+"""What `separate` prints of each mixture."""
+
+import json
+
+from cmfsep.batch.jobs import Outcome
+from cmfsep.cli.common import print_error, print_line, print_paths
+
+
+class Printer:
+    """Counts the failures as it goes. A note that several workers make is printed once."""
+
+    def __init__(self, *, as_json: bool, quiet: bool) -> None:
+        self.failures = 0
+        self._as_json, self._quiet = as_json, quiet
+        self._told: set[str] = set()
+
+    def show(self, outcome: Outcome) -> None:
+        for note in outcome.notes:
+            if note not in self._told:
+                self._told.add(note)
+                print_error(note)
+        if outcome.error:
+            self.failures += 1
+            print_error(outcome.error)
+        if self._as_json:
+            print_line(json.dumps(_record(outcome)))
+        elif outcome.status == "done":
+            print_paths(outcome.job.outputs.paths, self._quiet)
+
+
+def _record(outcome: Outcome) -> dict[str, object]:
+    job, failed = outcome.job, outcome.status == "failed"
+    return {
+        "mixture": str(job.mixture),
+        "name": job.name,
+        "status": outcome.status,
+        "stems": {} if failed else {name: str(path) for name, path in job.outputs.stems.items()},
+        "extras": [] if failed else list(map(str, job.outputs.extras)),
+        "notes": outcome.notes,
+        "seconds": round(outcome.seconds, 3),
+        "error": outcome.error,
+    }

@@ -1,0 +1,136 @@
+"""The options of `cmfsep separate`, under the headings that its help gives them."""
+
+import os
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from cmfsep.audio.folders import is_folder
+from cmfsep.batch.naming import TEMPLATE
+from cmfsep.cli.common import FORMAT_HELP, FORMATS, PATH, STREAM_HELP, TIME
+from cmfsep.settings import MAX_STEPS, MAX_TALKERS, Cost, Effort, Model, Resynthesis, Settings
+from cmfsep.stems import MAX_SOURCES, OTHER
+from cmfsep.system.paths import STDIN, identity, name_fault, short_name
+
+COMPONENTS = 8
+
+
+class _Source(click.ParamType):  # type: ignore[type-arg]
+    """FILE or NAME=FILE, as a stem's name and a path."""
+
+    name = "source"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[str, Path]:
+        name, named, rest = str(value).partition("=")
+        if not named or identity(value):  # a file's own name may hold "="
+            path: Path = PATH.convert(value, param, ctx)
+            name = path.resolve().name if is_folder(path) else short_name(path)
+        elif fault := name_fault(name):
+            self.fail(f"there is no file {value}, and the name {name!r} {fault}.", param, ctx)
+        else:
+            path = PATH.convert(os.path.expanduser(rest), param, ctx)  # noqa: PTH111 (no shell does after "=")
+        if str(path) == STDIN:
+            self.fail("Standard input is for the mixture; name a file.", param, ctx)
+        return name, path
+
+
+def _option(names: str, help: str, metavar: str | None = None, **details: Any) -> click.Option:
+    """With no `type`, a flag."""
+    kind = {} if "type" in details else {"is_flag": True}
+    return click.Option(names.split(), help=help, metavar=metavar, **kind, **details)
+
+
+def _setting(name: str, choices: object, help: str) -> click.Option:
+    return _option(f"--{name}", help, type=click.Choice(get_args(choices)), default=getattr(Settings(), name))
+
+
+SECTIONS = {
+    "What you know of the sources (hints combine)": [
+        _option("--talkers", "How many people speak.", "N", type=click.IntRange(1, MAX_TALKERS)),
+        _option(
+            "--labels",
+            "Some or all of who speaks when: RTTM, Audacity's labels, or a folder of them.",
+            "FILE",
+            type=PATH,
+        ),
+        _option(
+            "-b --bases",
+            "One source: clean audio of it, or bases from `cmfsep train`. Repeatable.",
+            "[NAME=]FILE",
+            type=_Source(),
+            multiple=True,
+        ),
+        _option("--other", "Add other.wav, for whatever those sources do not explain."),
+    ],
+    "What to read": [
+        _option("--start", "Preview from this time on, as in 75.5 or 1:15.5.", type=TIME),
+        _option("--end", "Preview up to this time.", type=TIME),
+        _option("--stream", STREAM_HELP, "N", type=click.IntRange(1)),
+    ],
+    "What to write": [
+        _option("-o --output", "Where the stems go.", "DIR", type=PATH, required=True),
+        _option("--format", FORMAT_HELP, type=FORMATS, default="float"),
+        _option(
+            "--template", "Each file's path under DIR, less its suffix.", "PATH", type=str, default=TEMPLATE
+        ),
+        _option("--other-name", "What other.wav is called.", "NAME", type=str, default=OTHER),
+        _option("--turns", "Also write who spoke when: turns.rttm, and turns.txt for Audacity."),
+        _option("--plot", "Also write spectrograms.png, with the turns. Needs the plot extra."),
+        _option(
+            "--turn-down",
+            "Also write remix.wav, the mixture with this source quieter by DB decibels. Repeatable.",
+            "NAME=DB",
+            type=str,
+            multiple=True,
+        ),
+    ],
+    "Many mixtures": [
+        _option("--list lists", "Read mixtures' paths, one a line.", "FILE", type=PATH, multiple=True),
+        _option("-r --recursive", "Search subfolders too, and mirror them under DIR."),
+        _option("-j --jobs processes", "Mixtures at once.", "N", type=click.IntRange(1), default=1),
+        _option("--scheduler", "Run on this Dask cluster. Needs the cluster extra.", "ADDRESS", type=str),
+        _option("--skip-existing", "Skip each mixture whose outputs all exist."),
+        _option("--json as_json", "Print a JSON line for each mixture, in place of paths."),
+    ],
+    "The method": [
+        _setting("effort", Effort, "Trades time for quality."),
+        _setting(
+            "model",
+            Model,
+            "Learn each source's phase, keep the mixture's, or fit a free phase to each basis.",
+        ),
+        _setting("cost", Cost, "What the weights of cmf and nmf minimise."),
+        _setting("resynthesis", Resynthesis, "Stems that sum to the mixture, or stems from the model alone."),
+        _option(
+            "--no-adapt", "Use the bases as they are: find no turns, and learn nothing from the mixture."
+        ),
+        _option("--literal", "Copy every training frame as a basis, and none at another pitch."),
+        _option("--sparsity", "The penalty on the weights.", "X", type=click.FloatRange(0, 1000)),
+        _option("--steps", "Multiplicative steps of the fit.", "N", type=click.IntRange(1, MAX_STEPS)),
+        _option(
+            "--hop",
+            "Milliseconds between frames: 1/2, 1/4 or 1/8 of the window.",
+            "MS",
+            type=click.FloatRange(0, 1000),
+        ),
+        _option("--no-train", "Use no hints: factorise each mixture and write its components."),
+        _option(
+            "--rank",
+            f"How many components --no-train writes; {COMPONENTS} by default.",
+            "N",
+            type=click.IntRange(2, MAX_SOURCES),
+        ),
+    ],
+}
+OPTIONS: list[click.Parameter] = [option for options in SECTIONS.values() for option in options]
+
+
+class Sectioned(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rest = [p for p in self.get_params(ctx) if isinstance(p, click.Option) and p not in OPTIONS]
+        for title, options in (SECTIONS | {"Other options": rest}).items():
+            with formatter.section(title):
+                formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])

@@ -1,0 +1,50 @@
+"""What fitting one spectrum finds. Rendering makes stems of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cmfsep.core.arrays import Complex, Real
+from cmfsep.core.dictionary import Grid
+from cmfsep.core.magnitude.weights import Weights
+
+
+@dataclass(frozen=True)
+class PhaseModel:
+    """The sources as complex spectra, in the lowest bins: both arrays are (sources, frames, those bins).
+
+    claims: each source's share of what the waveforms leave unexplained.
+    sources: the ones that have waveforms. The others' are zero.
+    """
+
+    waveforms: Complex
+    claims: Real
+    sources: list[int]
+
+    def estimates(self, spectrum: Complex) -> Complex:
+        """The waveforms, made to sum to the spectrum that they were fitted to."""
+        residual = spectrum[:, : self.waveforms.shape[2]] - self.waveforms.sum(axis=0)
+        estimates: Complex = self.waveforms + self.claims * residual
+        return estimates
+
+
+@dataclass(frozen=True)
+class Fit:
+    """power: (sources, frames, detail bands), the square of each source's pooled magnitudes.
+
+    phase: None where the sources share the mixture's.
+    """
+
+    grid: Grid
+    weights: Weights
+    power: Real
+    phase: PhaseModel | None = None
+
+    def merged(self, owners: Real) -> "Fit":
+        """With the sources mixed into fewer: owners is (those, sources), and its columns sum to one."""
+        phase = self.phase
+        if phase:
+            waveforms = np.tensordot(owners, phase.waveforms, 1).astype(np.complex64)
+            claims = np.tensordot(owners, phase.claims, 1).astype(np.float32)
+            phase = PhaseModel(waveforms, claims, list(range(len(owners))))
+        return Fit(self.grid, self.weights, np.tensordot(owners, np.sqrt(self.power), 1) ** 2, phase)

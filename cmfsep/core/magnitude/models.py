@@ -1,0 +1,89 @@
+"""Each source's magnitudes in a mixture: sparse weights, and what makes them suit real sources better."""
+
+import numpy as np
+
+from cmfsep.core.arrays import TINY, Real, shares
+from cmfsep.core.dictionary import Dictionary
+from cmfsep.core.effort import Budget
+from cmfsep.core.levels import usual_level
+from cmfsep.core.magnitude.weights import Weights, combine, refine, shortlist
+from cmfsep.system.threads import Threads
+
+STAGES = 3  # of a fit; between them the sources' levels are measured again
+LOUDNESS_PENALTY = 0.6  # for each squared neper too loud
+SMOOTHING = 0.25  # of a frame's model that goes to each neighbour
+ENVELOPE_BANDS = 20  # between the knots of the smooth gain
+ENVELOPE_STEPS = 3
+
+
+def fit_weights(dictionary: Dictionary, target: Real, budget: Budget, threads: Threads) -> Weights:
+    """All sources together, to the mixture's magnitudes: (frames, detail bands)."""
+    weights = shortlist(dictionary, dictionary.spans, target, budget.shortlist, threads)
+    features = dictionary.features(target)
+    for stage in range(STAGES):
+        extra = loudness_penalty(dictionary, weights) if stage else np.float32(0)
+        refine(dictionary, weights, features, extra, (budget.steps + stage) // STAGES, threads)
+    return weights
+
+
+def refit_weights(dictionary: Dictionary, targets: Real, budget: Budget, threads: Threads) -> Weights:
+    """Each source by itself, to an estimate of its own magnitudes: (sources, frames, detail bands)."""
+    parts = []
+    for j, target in enumerate(targets):
+        weights = shortlist(dictionary, dictionary.spans[j : j + 1], target, budget.shortlist, threads)
+        extra = loudness_penalty(dictionary, weights)
+        refine(dictionary, weights, dictionary.features(target), extra, budget.steps // STAGES, threads)
+        parts.append(weights)
+    return Weights.join(parts)
+
+
+def loudness_penalty(dictionary: Dictionary, weights: Weights) -> Real:
+    """Charge a basis for playing louder than it was trained: a breath, turned up, can pass for anything.
+
+    Both levels are relative to the source's own, so neither the mixture's gain nor the training's matters.
+    """
+    excess = -dictionary.loudness[weights.chosen]
+    for columns in weights.columns():
+        level = weights.values[:, columns].sum(axis=1, keepdims=True) + TINY
+        excess[:, columns] += np.log(level / usual_level(level) + np.float32(1e-3))
+    excess = np.minimum(np.fmax(excess, 0), 3)  # fmax also turns NaN, a basis without a loudness, into zero
+    return np.asarray(LOUDNESS_PENALTY * excess * excess)
+
+
+def smooth_in_time(values: Real) -> Real:
+    """(..., frames, bands), each frame blended with its two neighbours."""
+    flow = np.diff(values, axis=-2)
+    flow *= np.float32(SMOOTHING)
+    result = values.copy()
+    result[..., :-1, :] += flow
+    result[..., 1:, :] -= flow
+    return result
+
+
+def triangles(bands: int) -> Real:
+    """(bands, knots): sums bands into a few broad ones, and, transposed, interpolates between those."""
+    places = np.arange(bands, dtype=np.float32) / ENVELOPE_BANDS
+    return np.asarray(1 - np.abs(places[:, None] - np.arange(places[-1] + 1)), np.float32).clip(0)
+
+
+def source_models(dictionary: Dictionary, weights: Weights, target: Real, threads: Threads) -> Real:
+    """(sources, frames, detail bands)."""
+    return fit_envelopes(smooth_in_time(combine(weights, dictionary.spectra, threads)), target)
+
+
+def fit_envelopes(models: Real, target: Real) -> Real:
+    """Give each model, in place, a smooth gain that brings their sum nearer the target.
+
+    The gain stands for a vowel that the training audio did not have.
+    """
+    knots = triangles(target.shape[1])
+    for _ in range(ENVELOPE_STEPS):
+        wanted = (models * (target / (models.sum(axis=0) + TINY))) @ knots
+        gain = smooth_in_time(wanted) / (smooth_in_time(models @ knots) + TINY)
+        models *= gain @ knots.T
+    return models
+
+
+def misfit(target: Real, model: Real) -> Real:
+    """(frames, bands) twice -> how far each frame's shapes are apart, from zero to two."""
+    return np.asarray(np.square(np.sqrt(shares(target, axis=1)) - np.sqrt(shares(model, axis=1))).sum(axis=1))

@@ -1,0 +1,96 @@
+"""Sparse weights on fixed bases: shortlist each frame's bases, then fit only those."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cmfsep.core.arrays import TINY, Indices, Real, norms, shares, slices
+from cmfsep.core.dictionary import Dictionary
+from cmfsep.core.kernels import shortlist as shortlist_kernel
+from cmfsep.core.kernels import weights as weights_kernel
+from cmfsep.system.threads import Threads
+
+SHORTLIST_STEPS = 4
+SHORTLIST_NEGLECT = 0.9  # of its source's mean weight: a basis that falls under it is not looked at again
+NEGLECT = 3e-4  # of a frame: a falling weight that explains less is dropped
+EUCLIDEAN_PENALTY = 0.05  # of a frame's norm: what a unit of the KL penalty becomes under the Euclidean cost
+
+
+@dataclass
+class Weights:
+    """Frame t gives the weight values[t, m] to the basis chosen[t, m].
+
+    The jth source fills the columns places[j] to places[j + 1].
+    """
+
+    chosen: Indices
+    values: Real
+    places: Indices
+
+    def columns(self) -> list[slice]:
+        return slices(self.places)
+
+    def dense(self, first: int, count: int) -> Real:
+        """(frames, count): the weights of so many bases, from this row on."""
+        matrix = np.zeros((len(self.values), count), np.float32)
+        frames, places = np.nonzero(
+            (self.chosen >= first) & (self.chosen < first + count) & (self.values > 0)
+        )
+        matrix[frames, self.chosen[frames, places] - first] = self.values[frames, places]
+        return matrix
+
+    @classmethod
+    def join(cls, parts: "list[Weights]") -> "Weights":
+        widths = np.concatenate([[0], *(np.diff(part.places) for part in parts)])
+        return cls(
+            np.concatenate([part.chosen for part in parts], axis=1),
+            np.concatenate([part.values for part in parts], axis=1),
+            np.cumsum(widths, dtype=np.int32),
+        )
+
+
+def shortlist(dictionary: Dictionary, spans: Indices, target: Real, size: int, threads: Threads) -> Weights:
+    """Rough weights on the `size` most promising bases of each source whose rows `spans` marks out."""
+    places = np.cumsum([0, *np.minimum(spans[:, 1] - spans[:, 0], size)], dtype=np.int32)
+    coarse = shares(dictionary.grid.coarse.pool(target), axis=1)
+    chosen, values = shortlist_kernel.shortlist(
+        coarse,
+        dictionary.coarse,
+        spans,
+        places,
+        steps=SHORTLIST_STEPS,
+        neglect=SHORTLIST_NEGLECT,
+        threads=threads,
+    )
+    values *= (target.sum(axis=1) / (values.sum(axis=1) + TINY))[:, None]
+    values /= dictionary.mass[chosen] + dictionary.penalty[chosen]
+    return Weights(chosen, values, places)
+
+
+def refine(
+    dictionary: Dictionary,
+    weights: Weights,
+    features: Real,
+    extra: Real | np.float32,
+    steps: int,
+    threads: Threads,
+) -> None:
+    """Multiplicative steps, in place, towards the least divergence plus Σ (penalty + extra) * weight."""
+    penalty = dictionary.penalty[weights.chosen] + extra
+    if dictionary.euclidean:
+        steps *= 3  # KL's are squared and rescaled, and so go about three times as far
+        costs = penalty * (np.float32(EUCLIDEAN_PENALTY) * norms(features)[:, None])
+    else:
+        costs = dictionary.mass[weights.chosen] + penalty
+    weights_kernel.refine(
+        *(features, weights.chosen, weights.values, costs, dictionary.fit),
+        steps=steps,
+        euclidean=dictionary.euclidean,
+        neglect=NEGLECT,
+        threads=threads,
+    )
+
+
+def combine(weights: Weights, bases: Real, threads: Threads) -> Real:
+    """Each source's model, (sources, frames, bands)."""
+    return weights_kernel.combine(weights.chosen, weights.values, weights.columns(), bases, threads=threads)

@@ -1,0 +1,1 @@
+"""A phase for each source: learned from its waveforms, or free as in Kameoka's model."""

@@ -1,0 +1,58 @@
+"""Slide training waveforms along a frame until their pitch pulses line up with a source's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cmfsep.core.arrays import Complex, Indices, Real, largest, planes, shares
+from cmfsep.core.dictionary import Dictionary
+from cmfsep.core.kernels.library import LANES
+from cmfsep.core.kernels.phase import align
+from cmfsep.system.threads import Threads
+
+DELAY_STEP = 0.375e-3  # seconds between the delays tried. They span 11 ms: a period of a 90 Hz voice.
+REACH = LANES - 1  # steps to either side
+SUBSTEPS = 6  # to which the best delay is then interpolated
+PROBE_FRAMES, PROBE_ATOMS = 128, 16
+# Noise matches as well upside down, with a contrast near zero. A voice in a dry room has 0.07 to 0.2.
+NO_CONTRAST, CLEAR_CONTRAST = 0.01, 0.09
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """How a source's waveforms in this mixture relate to those in its training audio.
+
+    turn: the phase, as a unit number, that the recording chain adds at all frequencies; -1 if it inverts.
+    doubt: 0 where the waveforms clearly repeat, 1 where they match no better than chance.
+    """
+
+    turn: complex
+    doubt: float
+
+
+class Aligner:
+    def __init__(self, dictionary: Dictionary, threads: Threads) -> None:
+        self.atoms, self.threads = dictionary.atoms, threads
+        radians = 2 * np.pi * DELAY_STEP * dictionary.grid.spacing * np.arange(dictionary.grid.low)
+        angles = np.outer(radians, np.arange(REACH + 1)).astype(np.float32)
+        self.cosines, self.sines = np.cos(angles), np.sin(angles)
+        delays = np.arange(-REACH * SUBSTEPS, REACH * SUBSTEPS + 1) / SUBSTEPS
+        self.ramps: Complex = np.exp(-1j * np.outer(delays, radians)).astype(np.complex64)
+
+    def align(self, target: Complex, emphasis: Real, rows: Indices) -> tuple[Indices, Real]:
+        """For each atom of `rows`, (frames, a multiple of 4): its best row of `ramps`, and its match."""
+        delays, matches = align(
+            planes(target), emphasis, rows, self.atoms, self.cosines, self.sines, threads=self.threads
+        )
+        return np.rint((delays + REACH) * SUBSTEPS).astype(np.int32).clip(0, len(self.ramps) - 1), matches
+
+    def likeness(self, target: Complex, emphasis: Real, rows: Indices, prior: Real, level: Real) -> Likeness:
+        """Match the loudest frames under four quarter turns. If phase repeats, the scores trace a cosine."""
+        loud = largest(level, PROBE_FRAMES)
+        rows = np.take_along_axis(rows[loud], largest(prior[loud], PROBE_ATOMS), axis=1)
+        cosine = 0j
+        for turn in (1, 1j, -1, -1j):
+            _, matches = self.align(target[loud] / turn, emphasis[loud], rows)
+            cosine += turn * float(matches.max(axis=1) @ shares(level[loud])) / 2
+        doubt = np.interp(abs(cosine), [NO_CONTRAST, CLEAR_CONTRAST], [1, 0])
+        return Likeness(complex(np.exp(1j * np.angle(cosine))), float(doubt))

@@ -1,0 +1,175 @@
+"""Learned phase: complex matrix factorisation whose bases are the training audio's own waveforms.
+
+A voice repeats the shape of its pitch pulses. So a training frame at the right pitch, delayed until its
+pulses line up, predicts the phase of every low harmonic at once. Each frame of the mixture is fitted as a
+sum of such atoms with real gains, which tells voices apart even where their harmonics share a bin.
+
+A round aligns atoms with the current estimates, fits them, and shares out what is left. docs/method.md has
+the equations. Everything here is the low band: (sources, frames, low bins).
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from cmfsep.core.arrays import Complex, Indices, Real, largest, planes, power, shares
+from cmfsep.core.dictionary import Dictionary
+from cmfsep.core.effort import Budget
+from cmfsep.core.fit import PhaseModel
+from cmfsep.core.kernels.phase import project
+from cmfsep.core.magnitude.weights import Weights
+from cmfsep.core.phase.alignment import Aligner, Likeness
+from cmfsep.core.stft import Stft
+from cmfsep.system.threads import Threads
+
+NEIGHBOURS = (-1, 1)  # frames whose best atoms are continued into this one
+PASSED_ON = 8  # atoms that each of them offers
+MOST_ATOMS = 128  # of all sources in one frame: solving for them takes cubic time
+LEAK = 0.4  # of the other sources left in an alignment's target, so that a wrong start can be undone
+SHARPNESS = 10.0  # how steeply an atom's variance rises with its match
+PRIOR = 2.0  # the atoms' total variance, as a multiple of their source's energy
+SOLVES, FOCUS = 2, 0.5  # the second solve moves this much of the variance to the atoms that the first used
+MAGNITUDE_SHARE = 0.2  # of a source's claim on the residual that comes from its magnitude model
+# A source whose waveforms do not repeat is noise to the atoms of the others, and claims more of the residual.
+DOUBT_NOISE, DOUBT_CLAIM = 5.0, 1.5
+HOPELESS = 0.8  # where every source's doubt is above this, the mixture's phase does better
+FEEDBACK = 0.4  # the exponent with which the estimates correct the magnitude models
+SPARE_BINS = 8  # above the low band, so that its top ones do not fold back
+CLAIM_POWER = 0.7  # under one, since the residual is where the models are wrong
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Atoms for each frame of one source, and how likely each is: both (frames, a multiple of 4)."""
+
+    rows: Indices
+    prior: Real
+
+
+class LearnedPhase:
+    """`estimates` sum to the mixture. `waveforms` are the atoms' model alone, of the `sources` with atoms."""
+
+    def __init__(
+        self,
+        dictionary: Dictionary,
+        mixture: Complex,
+        weights: Weights,
+        models: Real,
+        budget: Budget,
+        threads: Threads,
+        among: Collection[int] | None = None,
+    ) -> None:
+        self.dictionary, self.mixture, self.budget, self.threads = dictionary, mixture, budget, threads
+        self.sources = [
+            j for j, links in enumerate(dictionary.links) if links.size and (among is None or j in among)
+        ]
+        self.places = min(budget.atoms, 4 * max(MOST_ATOMS // (4 * len(self.sources)), 1))
+        self.aligner = Aligner(dictionary, threads)
+        self.stft = Stft.holding(mixture.shape[1] + SPARE_BINS, dictionary.grid.overlap)
+        self.estimates: Complex = shares(models**2) * mixture
+        self.waveforms = np.zeros_like(self.estimates)
+        self.continued: dict[int, list[Candidates]] = {}
+        self.adopt(weights, models)
+
+        powers, level = self._powers()
+        likenesses = [Likeness(turn=1, doubt=1)] * len(models)
+        for j, found in self.candidates.items():
+            loudness = level[:, 0] * np.sqrt(powers[j].sum(axis=1))
+            likenesses[j] = self.aligner.likeness(
+                *self._target(j, powers, level), found.rows, found.prior, loudness
+            )
+        self.turns = np.array([each.turn for each in likenesses], np.complex64)
+        self.doubts = np.array([each.doubt for each in likenesses], np.float32)[:, None, None]
+        self.hopeless = bool(self.doubts.min() > HOPELESS)
+
+    def adopt(self, weights: Weights, models: Real) -> None:
+        """Work from these weights and their magnitude models from now on."""
+        self.models = models + np.float32(1e-9)
+        self.candidates = {j: self._from_weights(j, weights) for j in self.sources}
+
+    def improve(self) -> PhaseModel:
+        """One round."""
+        powers, level = self._powers()
+        chosen = [self._choose(j, powers, level) for j in self.sources]
+        rows, delays, variances = (np.stack(arrays, axis=1) for arrays in zip(*chosen, strict=True))
+        noise = np.sqrt(powers.sum(axis=0)) + np.float32(DOUBT_NOISE) * (self.doubts * powers).sum(axis=0)
+        gains, parts = self._project(self.mixture / level, noise, rows, delays, variances)
+        # Frames were fitted one by one; making them agree with each other averages their errors away.
+        self.waveforms[self.sources] = self.threads.map(self.stft.make_consistent, list(parts * level))
+        claims = (MAGNITUDE_SHARE + DOUBT_CLAIM * self.doubts) * powers
+        claims += (1 - MAGNITUDE_SHARE) * power(self.waveforms / level)
+        model = PhaseModel(self.waveforms, shares(claims**CLAIM_POWER), self.sources)
+        self.estimates = model.estimates(self.mixture)
+        self.continued = {j: self._continue(rows[:, i], gains[:, i]) for i, j in enumerate(self.sources)}
+        return model
+
+    def _powers(self) -> tuple[Real, Real]:
+        """Each source's expected power relative to its frame's mean, and the root of that mean."""
+        magnitudes = self.models
+        if self.continued:
+            magnitudes = magnitudes * (np.abs(self.estimates) / magnitudes + 0.1) ** FEEDBACK
+        powers = magnitudes**2
+        mean = powers.sum(axis=0).mean(axis=1, keepdims=True)
+        return powers / mean, np.sqrt(mean)
+
+    def _target(self, j: int, powers: Real, level: Real) -> tuple[Complex, Real]:
+        """What source j's atoms are aligned with, and how much each bin counts: more where j dominates it."""
+        target = (1 - LEAK) * self.estimates[j] + LEAK * self.mixture
+        total = powers.sum(axis=0)
+        return target / level, np.sqrt(powers[j]) / total
+
+    def _from_weights(self, j: int, weights: Weights) -> Candidates:
+        columns, links = weights.columns()[j], self.dictionary.links[j]
+        values, each = weights.values[:, columns], links.shape[1]
+        best = largest(values, -(-self.budget.candidates // each))
+        bases = np.take_along_axis(weights.chosen[:, columns], best, axis=1) - self.dictionary.spans[j, 0]
+        prior = np.repeat(np.take_along_axis(values, best, axis=1), each, axis=1)
+        missing = max(self.budget.candidates - prior.shape[1], -prior.shape[1] % 4)
+        spare = ((0, 0), (0, missing))  # filled with row 0, which is silent
+        return Candidates(
+            np.pad(links[bases].reshape(prior.shape), spare), shares(np.pad(prior, spare), axis=1)
+        )
+
+    def _continue(self, rows: Indices, gains: Real) -> list[Candidates]:
+        """An atom that fitted frame t suggests, for frame t + 1, the atom that followed it in training."""
+        best = largest(gains, PASSED_ON)
+        rows = np.take_along_axis(rows, best, axis=1)
+        prior = shares(np.maximum(np.take_along_axis(gains, best, axis=1), 0), axis=1) / len(NEIGHBOURS)
+        last = len(self.dictionary.atoms) - 1
+        return [Candidates((np.roll(rows, n, 0) + n).clip(0, last), np.roll(prior, n, 0)) for n in NEIGHBOURS]
+
+    def _choose(self, j: int, powers: Real, level: Real) -> tuple[Indices, Indices, Real]:
+        """Source j's best-aligned atoms, their delays, and the variances of their gains."""
+        offers = [self.candidates[j], *self.continued.get(j, [])]
+        rows = np.concatenate([offer.rows for offer in offers], axis=1)
+        prior = np.concatenate([offer.prior for offer in offers], axis=1)
+        target, emphasis = self._target(j, powers, level)
+        delays, matches = self.aligner.align(target / self.turns[j], emphasis, rows)
+        merit = np.sqrt(prior) * np.exp(SHARPNESS * matches)
+        best = largest(merit, self.places) + rows.shape[1] * np.arange(len(rows))[:, None]
+        merit = shares(merit.take(best), axis=1)
+        confidence = (merit * matches.take(best)).sum(axis=1, keepdims=True).clip(1e-3, 1)
+        variances = merit * (PRIOR * confidence * powers[j].sum(axis=1, keepdims=True))
+        return rows.take(best), delays.take(best) + j * len(self.aligner.ramps), variances
+
+    def _project(
+        self, mixture: Complex, noise: Real, rows: Indices, delays: Indices, variances: Real
+    ) -> tuple[Real, Complex]:
+        """The atoms' most probable gains, and each source's sum of them."""
+        ramps = planes(self.turns[:, None, None] * self.aligner.ramps).reshape(-1, 2, mixture.shape[1])
+        gains, parts = project(
+            *(
+                planes(mixture),
+                1 / np.sqrt(noise + 1e-4),
+                rows,
+                delays,
+                variances,
+                self.dictionary.atoms,
+                ramps,
+            ),
+            solves=SOLVES,
+            focus=FOCUS,
+            threads=self.threads,
+        )
+        return gains, (parts[:, :, 0] + 1j * parts[:, :, 1]).swapaxes(0, 1)

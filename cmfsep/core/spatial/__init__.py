@@ -1,0 +1,1 @@
+"""Where each source is: what several microphones tell that one cannot."""

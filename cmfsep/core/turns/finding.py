@@ -1,0 +1,89 @@
+"""From a sample of a recording, and which voice each of its blocks has, to a model of who speaks when."""
+
+import numpy as np
+
+from cmfsep.core.arrays import Flags, Real
+from cmfsep.core.turns.activity import Activity
+from cmfsep.core.turns.bearings import Bearings
+from cmfsep.core.turns.classifier import Classifier, Places
+from cmfsep.core.turns.frames import Frames, narrow
+from cmfsep.core.turns.marks import Marks
+from cmfsep.core.turns.states import States
+from cmfsep.progress import Progress
+from cmfsep.system.threads import Threads
+
+WEIGHT = 0.5  # of the classifier's evidence: neighbouring frames make the same mistakes
+CLIP = 10  # nats, at most, that one frame's sound counts against a state
+# A frame that is unlike any in training passes for a sum too easily, the more so if training had few.
+OVERLAP = 0.15  # nats a frame against two voices,
+UNFAMILIAR = 0.25  # and up to this many more,
+FAMILIAR = 250  # which fall off once the rarer voice has this many frames alone
+LIKELY = 0.6  # nats a frame, for a talker whom the graph has there
+SURE = 0.8  # the chance from which a frame is learned as a talker's alone
+ROUNDS = 2
+CONFUSED = 0.115  # of two talkers' frames, that the classifier gets wrong if they are the halves of one voice
+
+
+class TurnFinder:
+    """Learns the talkers from a sample, and then follows them through any part of the recording.
+
+    solo: (talkers, frames), a first guess at where each is alone. It is refined, and kept as `solo`.
+    likely: the same shape, where each seems to speak, perhaps with another.
+    """
+
+    def __init__(
+        self,
+        frames: Frames,
+        places: Places,
+        variants: list[tuple[Frames, Places]],
+        solo: Flags,
+        likely: Flags,
+        examples: list[Frames | None],
+        marks: Marks,
+        steps: int,
+        threads: Threads,
+        progress: Progress,
+    ) -> None:
+        self.states, self.marks = States(len(solo)), marks
+        self.classifier = Classifier(frames, places, variants, solo, examples, self.states)
+        self.trust = marks.trust(places[:0], np.zeros((len(solo), 0), np.float32))
+        guess = solo
+        known = np.append(solo.sum(axis=1) + [len(example or ()) for example in examples], 0)
+        scarcity = FAMILIAR / known[self.states.members].min(axis=1).clip(FAMILIAR)
+        self._costs = ((self.states.voices == 2) * (OVERLAP + UNFAMILIAR * scarcity)).astype(np.float32)
+        self._likely = np.zeros(marks.depth.shape, bool)
+        self._likely[:, places] = likely
+        for done in range(ROUNDS):
+            self.classifier.train(solo, steps, threads)
+            heard = self._heard(frames, places)
+            speaking = self.states.follow(heard) @ self.states.speaking
+            self.trust = marks.trust(places[frames.speech], speaking[frames.speech].T)
+            chances = self.states.follow(heard + self._marked(places))
+            alone, crowded = chances[:, 1 : len(solo) + 1].T, chances[:, len(solo) + 1 :].sum(axis=1)
+            # A guess stands unless two voices are heard in it, or a rare voice would be worn away.
+            solo = (guess & (crowded < 0.5)) | (narrow(alone > SURE, 1) & (likely.sum(axis=0) == likely))
+            progress((done + 1) / ROUNDS)
+        self.solo = narrow(alone > SURE, 1)
+        self._scores, self._speakers = heard[:, 1 : len(solo) + 1].T, (alone > 0.5) & frames.speech
+
+    def confuses(self, first: int, second: int) -> bool:
+        """Whether single frames of these two are often taken for each other's."""
+        lead = self._scores[first] - self._scores[second]
+        wrong = [lead[self._speakers[first]] < 0, lead[self._speakers[second]] > 0]
+        return sum(float(some.mean()) if len(some) else 1 for some in wrong) / 2 > CONFUSED
+
+    def follow(self, frames: Frames, places: Places, bearings: Bearings | None = None) -> Activity:
+        evidence = self._heard(frames, places) + self._marked(places)
+        chances = self.states.follow(evidence)
+        if bearings:
+            chances = self.states.follow(evidence + bearings.evidence(self.states, chances))
+        return Activity.of(self.states, chances)
+
+    def _heard(self, frames: Frames, places: Places) -> Real:
+        scores = self.classifier.judge(frames, places)
+        scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -CLIP)
+        return np.asarray(WEIGHT * scores - self._costs)
+
+    def _marked(self, places: Places) -> Real:
+        odds = self.marks.evidence(places, self.trust) + np.float32(LIKELY) * self._likely[:, places]
+        return np.asarray(odds.T @ self.states.speaking.T)

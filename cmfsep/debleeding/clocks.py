@@ -1,0 +1,176 @@
+"""Finding when each recorder started and how fast it ran, from the sound that its track shares with another.
+
+Loudness over time places a track to some milliseconds. The waveforms then prove the match and give the drift.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmfsep.audio.recording import Block
+from cmfsep.audio.resampling import resample_blocks
+
+Floats = NDArray[np.float64]
+
+RATE = 4000  # Hz, of a sketch's waveform
+STEP = 40  # of its samples to a value of loudness
+MAX_DRIFT = 300e-6  # between two recorders
+PHRASE, PHRASES = 1500, 24  # values of loudness that are sought at a time, and how many such at most
+SLACK = 0.04  # seconds by which phrases may disagree, since sound takes time to cross a room
+PIECE, PIECES = 4096, 128  # the same for samples of the waveform
+REACH = 320  # samples to either side of where loudness puts a piece
+WITNESSES = 5  # pieces that must agree on a drift
+ONE_CLOCK = 0.001  # seconds; less drift than this from end to end is heads that move
+
+
+class Clock(NamedTuple):
+    """A track's own time t is `start + speed * t` on another's."""
+
+    start: float = 0.0
+    speed: float = 1.0
+
+    def within(self, outer: "Clock") -> "Clock":
+        return Clock(outer.start + outer.speed * self.start, outer.speed * self.speed)
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """Enough of a track to find it in another, in 3 MB an hour.
+
+    signs: of the waveform's slope, eight to a byte. changes: of the loudness, standardised.
+    """
+
+    signs: NDArray[np.uint8]
+    changes: NDArray[np.float32]
+
+    def piece(self, first: int) -> Floats:
+        """PIECE signs as ±1, with zeros outside the track."""
+        places = np.arange(first, first + PIECE)
+        inside = (places >= 0) & (places < 8 * len(self.signs))
+        bits = self.signs[places[inside] // 8] >> (7 - places[inside] % 8) & 1
+        piece = np.zeros(PIECE)
+        piece[inside] = bits - bits.sum() / max(len(bits), 1)
+        return piece
+
+
+def sketch(blocks: Iterable[Block], tracks: int, rate: int) -> list[Sketch]:
+    """From blocks of (samples, tracks)."""
+    held = np.zeros((1, tracks))
+    signs, energies = [], []
+    for block in resample_blocks(blocks, tracks, rate, RATE):
+        held = np.concatenate([held, block])
+        whole = (len(held) - 1) // STEP * STEP
+        slopes, held = np.diff(held[: whole + 1], axis=0), held[whole:]
+        signs.append(np.packbits(slopes > 0, axis=0))
+        energies.append(np.sqrt(np.square(slopes).reshape(-1, STEP, tracks).sum(axis=1)).astype(np.float32))
+    return [
+        Sketch(own.copy(), _changes(loudness))
+        for own, loudness in zip(np.concatenate(signs).T, np.concatenate(energies).T, strict=True)
+    ]
+
+
+def _changes(loudness: NDArray[np.float32]) -> NDArray[np.float32]:
+    changes = np.zeros_like(loudness)
+    if loudness.any():
+        levels = np.log(loudness + 2 * np.quantile(loudness[loudness > 0], 0.1))
+        changes[2:-2] = (levels[4:] - levels[:-4]).clip(-1.5, 1.5)
+    return changes
+
+
+def link(sketches: Sequence[Sketch]) -> tuple[list[Clock], list[list[int]]]:
+    """Each track's clock on that of the first in its group, and the groups of tracks that share sound."""
+    clocks, groups, left = [Clock()] * len(sketches), [], list(range(len(sketches)))
+    while left:
+        groups.append(group := [left.pop(0)])
+        for placed in group:  # grows as it goes, so that a track may be tied in through a neighbour
+            for track in list(left):
+                if clock := match(sketches[track], sketches[placed]):
+                    clocks[track] = clock.within(clocks[placed])
+                    left.remove(track)
+                    group.append(track)
+    return clocks, [sorted(group) for group in groups]
+
+
+def match(track: Sketch, other: Sketch) -> Clock | None:
+    """A track's clock on the other's, if they share sound."""
+    if not (track.changes.any() and other.changes.any()):
+        return None
+    guesses = [Clock(), *_by_loudness(track.changes, other.changes)]
+    proof, clock = max((_by_waveform(track, other, guess) for guess in guesses), key=lambda found: found[0])
+    return clock if proof > 1 else None
+
+
+def _by_loudness(track: NDArray[np.float32], other: NDArray[np.float32]) -> list[Clock]:
+    """The clocks on which most of a track's phrases agree, or that fit one of them best."""
+    if len(track) > len(other):
+        return [Clock(-start / speed, 1 / speed) for start, speed in _by_loudness(other, track)]
+    length = min(PHRASE, len(track))
+    firsts = np.linspace(0, len(track) - length, min(2 * len(track) // length - 1, PHRASES)).astype(int)
+    size = 1 << (len(other) + length).bit_length()
+    spectrum = np.fft.rfft(other, size)
+    offsets, strengths = np.zeros((2, len(firsts)))
+    for index, first in enumerate(firsts):
+        phrase = track[first : first + length]
+        fits = np.roll(np.fft.irfft(spectrum * np.fft.rfft(phrase, size).conj(), size), length)
+        offsets[index] = (fits.argmax() - length - first) * STEP / RATE
+        strengths[index] = fits.max() / (np.linalg.norm(phrase) + 1e-9)
+    times = (firsts + length / 2) * STEP / RATE
+    agree = np.abs(offsets - offsets[:, None]) <= SLACK + MAX_DRIFT * np.abs(times - times[:, None])
+    clocks = []
+    for best in sorted({int(np.argmax(agree @ strengths)), int(strengths.argmax())}):
+        when, found = times[agree[best]], offsets[agree[best]]
+        # The prior keeps a few phrases close together from giving a wild drift.
+        spread = when - when.mean()
+        drift = spread @ found / (spread @ spread + (SLACK / 4 / MAX_DRIFT) ** 2)
+        clocks.append(Clock(found.mean() - drift * when.mean(), 1 + drift))
+    return clocks
+
+
+def _by_waveform(track: Sketch, other: Sketch, guess: Clock) -> tuple[float, Clock]:
+    """The best clock near a guess, and the proof of it, where 1 is more than chance ever gives."""
+    first = max(-guess.start / guess.speed * RATE, 0)
+    last = min(8 * len(track.signs), (8 * len(other.signs) - guess.start * RATE) / guess.speed)
+    if last - first < PIECE / 4:
+        return 0.0, guess
+    count = int(np.clip((last - first) // PIECE, 1, PIECES))
+    places = _liveliest(track, np.linspace(first, last, count + 1).astype(int))
+    theirs = np.rint(guess.start * RATE + guess.speed * places).astype(int)
+    evidence = np.array(
+        [_evidence(track.piece(a), other.piece(b)) for a, b in zip(places, theirs, strict=True)]
+    )
+    # Each talker is a straight ridge in the evidence, at their own delay, and the drift is the ridges' slope.
+    middle, span = places.mean(), max(int(np.ptp(places)), PIECE)
+    steps = int(min(MAX_DRIFT * span * 2, REACH / 2))
+    drifts = np.arange(-steps, steps + 1) / span
+    drifts = drifts[np.argsort(np.abs(drifts), kind="stable")]
+    lags, rows = np.arange(-REACH // 2, REACH // 2 + 1), np.arange(count)[:, None]
+    shifts = np.rint(drifts[:, None] * (places - middle)).astype(int)
+    ridges = np.array([evidence[rows, REACH + lags + shift[:, None]].sum(axis=0) for shift in shifts]) - count
+    best = int(np.square(ridges).sum(axis=1).argmax())
+    if np.sum(evidence[rows[:, 0], REACH + lags[ridges[best].argmax()] + shifts[best]] > 20) < WITNESSES:
+        best = 0  # a line through a few pieces may only join one talker's delay to another's
+    speed = guess.speed + drifts[best]
+    meets = guess.start + (guess.speed * middle + lags[ridges[best].argmax()]) / RATE
+    if abs(speed - 1) * span < ONE_CLOCK * RATE:
+        speed = 1.0
+    return ridges[best].max() / (40 + 12 * np.sqrt(count)), Clock(meets - speed * middle / RATE, speed)
+
+
+def _liveliest(track: Sketch, edges: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Between each two edges, where the piece starts in which the loudness changes most."""
+    totals, width = np.cumsum(np.abs(track.changes), dtype=np.float64), PIECE // STEP
+    places = []
+    for start, stop in zip(edges[:-1] // STEP, edges[1:] // STEP, strict=True):
+        sums = totals[start + width : stop] - totals[start : max(stop - width, start)]
+        places.append(STEP * (start + (sums.argmax() if len(sums) else 0)))
+    return np.array(places)
+
+
+def _evidence(ours: Floats, theirs: Floats) -> Floats:
+    """The square of the whitened correlation at each lag within reach. By chance it is 1 on average."""
+    cross = np.fft.rfft(theirs) * np.fft.rfft(ours).conj()
+    fits = np.roll(np.fft.irfft(cross / (np.abs(cross) + 1e-9)), REACH)[: 2 * REACH + 1]
+    return np.minimum(PIECE * fits**2, 100)

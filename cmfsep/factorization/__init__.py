@@ -1,0 +1,1 @@
+"""Looney and Mandic's complex matrix factorisations. `separate` uses none of them."""

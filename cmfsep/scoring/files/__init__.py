@@ -1,0 +1,1 @@
+"""From the paths on a command line to rows of scores."""

@@ -1,0 +1,89 @@
+"""Language codes, and numbers as each language speaks them."""
+
+import re
+
+from cmfsep.errors import CmfsepError, import_extra
+
+# The languages in which num2words 0.5.14 has words for numbers of every length that we ask of it. Amharic is
+# not among them: it fails from four digits and never returns from seven.
+SPELLED = frozenset(
+    [
+        "ar",
+        "az",
+        "be",
+        "bn",
+        "ca",
+        "ce",
+        "cs",
+        "cy",
+        "da",
+        "de",
+        "en",
+        "eo",
+        "es",
+        "fa",
+        "fi",
+        "fr",
+        "he",
+        "hu",
+        "id",
+        "is",
+        "it",
+        "ja",
+        "kk",
+        "kn",
+        "ko",
+        "lt",
+        "lv",
+        "nl",
+        "no",
+        "pl",
+        "pt",
+        "ro",
+        "ru",
+        "sk",
+        "sl",
+        "sr",
+        "sv",
+        "te",
+        "tet",
+        "tg",
+        "th",
+        "tr",
+        "uk",
+        "vi",
+    ]
+)
+_NUM2WORDS_CODES = {"kk": "kz"}
+
+_CODE = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{2}|\d{3}))?", re.IGNORECASE | re.ASCII)
+_ENGLISH = re.compile(r"(\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15})(\.\d{1,9}|(?:st|nd|rd|th)\b)?")
+# Elsewhere a comma or a point may mean either, and is taken to group thousands only before three digits.
+_WHOLE = re.compile(r"([1-9]\d{0,2}(?:[.,]\d{3}){1,4}(?!\d)|\d{1,15})()")
+
+
+def split_code(code: object) -> tuple[str, str]:
+    """A language and its region, which may be empty: pt-BR, pt_br and PT_BR are ("pt", "BR")."""
+    if not isinstance(code, str) or not (match := _CODE.fullmatch(code.strip())):
+        raise CmfsepError(f"the language is {code!r}; expected a code such as en, it or pt-BR")
+    return match[1].lower(), (match[2] or "").upper()
+
+
+def spell_numbers(text: str, code: str) -> str:
+    """Whisper writes "15" and wav2vec2 "fifteen", and transcripts do either. What has no words stays."""
+    language, region = split_code(code)
+    if language not in SPELLED:
+        return text
+    # For a region that it lacks, num2words falls back on the first two letters.
+    known = _NUM2WORDS_CODES.get(language, language) + (f"_{region}" if region and len(language) == 2 else "")
+
+    def spell(match: re.Match[str]) -> str:
+        digits, ending = re.sub("[.,]", "", match[1]), match[2] or ""
+        number = digits + ending if ending.startswith(".") else int(digits)
+        kind = "ordinal" if ending.isalpha() else "cardinal"
+        try:
+            return f" {import_extra('num2words', 'asr').num2words(number, lang=known, to=kind)} "
+        except (NotImplementedError, OverflowError):  # a size that it has no words for
+            return match[0]
+
+    return (_ENGLISH if language == "en" else _WHOLE).sub(spell, text)

@@ -1,0 +1,195 @@
+"""The page's sections. Every name passes through `escape`, and no path is written."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from html import escape
+from importlib.resources import files
+
+from cmfsep.progress import Progress, no_progress
+from cmfsep.scoring import summary
+from cmfsep.scoring.report import charts
+from cmfsep.scoring.report.examples import SECONDS, choose
+from cmfsep.scoring.report.players import players
+from cmfsep.scoring.report.table import interval, table
+from cmfsep.scoring.scoresheet import COLUMNS, IDEAL, Row, group
+from cmfsep.scoring.tables import NAMES, columns, number
+
+Methods = Mapping[str, Sequence[Row]]
+
+_CHARTED = ("stoi", "pesq", "words_correct", "der")  # after SI-SDR, or its improvement
+_MAX_TMRS = 25  # past this many, neighbours are pooled
+
+
+def render(
+    rows: Sequence[Row],
+    title: str,
+    examples: int,
+    baseline: str | None = None,
+    progress: Progress = no_progress,
+) -> str:
+    """The baseline is the method that the others are compared with: by default the first that is no mask."""
+    methods = group(rows, lambda row: row["method"])
+    baseline = baseline or min(methods, key=lambda method: method.startswith(IDEAL))
+    improved = all(
+        "si_sdr_improvement" in columns(own) for own in methods.values() if "si_sdr" in columns(own)
+    )
+    keys = ["si_sdr_improvement" if improved else "si_sdr", *_CHARTED]
+    body = [
+        f"<h1>{escape(title)}</h1>",
+        *_means(methods),
+        *_differences(methods, baseline, keys),
+        *_spreads(methods, keys),
+        *_against_tmr(rows, list(methods), keys),
+        *_examples(rows, examples, progress),
+        *_every_score(rows),
+    ]
+    return "\n".join(
+        [
+            '<!doctype html><html lang="en"><head><meta charset="utf-8">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f"<title>{escape(title)}</title>",
+            f"<style>{files(__package__).joinpath('style.css').read_text('utf-8')}</style></head><body>",
+            *body,
+            "</body></html>\n",
+        ]
+    )
+
+
+def curves(rows: Sequence[Row], key: str) -> charts.Curves:
+    """For each method, the mean of one score at each TMR."""
+    placed = [row for row in rows if key in row and "tmr" in row]
+    steps = (
+        step for step in (0.1, 1, 2, 5) if len({round(row["tmr"] / step) for row in placed}) <= _MAX_TMRS
+    )
+    step = next(steps, 10)
+    return {
+        method: {
+            tmr: mean.value
+            for tmr, pooled in group(own, lambda row: round(row["tmr"] / step) * step).items()
+            if (mean := summary.mean(pooled, key))
+        }
+        for method, own in group(placed, lambda row: row["method"]).items()
+    }
+
+
+def _means(methods: Methods) -> Iterator[str]:
+    yield "<h2>Means</h2>"
+    yield (
+        "<p>± gives the 95% confidence interval, with the mixtures as independent units. Ratios are in dB, "
+        "and an i marks the gain over the mixture; 200 dB stands for infinity. Higher is better, but for WER "
+        "and the errors in turns, which are in percent.</p>"
+    )
+    yield _mean_table({(method,): own for method, own in methods.items()}, ["Method"])
+    parts: dict[tuple[str, ...], list[Row]] = {
+        (method, name): part
+        for method, own in methods.items()
+        for name, part in summary.by_source(own).items()
+    }
+    if parts:
+        yield f"<details><summary>By source</summary>{_mean_table(parts, ['Method', 'Source'])}</details>"
+
+
+def _differences(methods: Methods, baseline: str, keys: Sequence[str]) -> Iterator[str]:
+    if len(methods) == 1:
+        return
+    paired: dict[str, dict[str, list[Row]]] = {}
+    for method, own in methods.items():
+        for key in summary.means(own) if method != baseline else []:
+            # The mixture's score cancels, so an improvement differs by what the score itself does.
+            wanted = key in keys or (not key.endswith("_improvement") and f"{key}_improvement" not in keys)
+            if wanted and (rows := summary.differences(own, methods[baseline], key)):
+                paired.setdefault(method, {})[key] = rows
+    yield f"<h2>Against {escape(baseline)}</h2>"
+    if unpaired := [method for method in methods if method != baseline and method not in paired]:
+        yield f"<p>No source is shared with {escape(', '.join(unpaired))}.</p>"
+    if not paired:
+        return
+    yield (
+        f"<p>Each score less that of {escape(baseline)} for the same source in the same mixture. "
+        "A difference is in bold where its interval excludes zero.</p>"
+    )
+    lines = [
+        {"Method": escape(method), "Pairs": str(max(map(len, found.values())))}
+        | {
+            COLUMNS[key].heading: interval(summary.mean(rows, key), key, signed=True)
+            for key, rows in found.items()
+        }
+        for method, found in paired.items()
+    ]
+    yield table(lines, ["Method"])
+    figures = []
+    for key in keys:
+        samples = {}
+        for method, found in paired.items():
+            if mean := summary.mean(found.get(key, []), key):
+                values = [row[key] for row in found[key]]
+                wins = sum(value < 0 if COLUMNS[key].lower_is_better else value > 0 for value in values)
+                samples[method] = charts.Sample(values, mean, f"better in {wins} of {len(values)}")
+        if samples:
+            figures.append(
+                charts.spread(f"Difference in {COLUMNS[key].label}", samples, list(methods), zero=True)
+            )
+    yield _grid(figures)
+
+
+def _spreads(methods: Methods, keys: Sequence[str]) -> Iterator[str]:
+    figures = []
+    for key in keys:
+        samples = {}
+        for method, own in methods.items():
+            if mean := summary.mean(own, key):
+                values = [row[key] for row in own if key in row]
+                samples[method] = charts.Sample(
+                    values, mean, f"{number(min(values), key)} to {number(max(values), key)}"
+                )
+        if samples:
+            figures.append(charts.spread(COLUMNS[key].label, samples, list(methods)))
+    if figures:
+        yield "<h2>Spread</h2>"
+        yield (
+            f"<p>The dots are up to {charts.MAX_DOTS} scores, evenly spaced in rank. The box holds the "
+            "middle half, split at the median. Under it lies the mean in its interval.</p>"
+        )
+        yield _grid(figures)
+
+
+def _against_tmr(rows: Sequence[Row], methods: Sequence[str], keys: Sequence[str]) -> Iterator[str]:
+    every = {key: curves(rows, key) for key in keys}
+    drawn = {key: lines for key, lines in every.items() if any(len(curve) > 1 for curve in lines.values())}
+    if drawn:
+        yield "<h2>Score against TMR</h2><p>Each stem counts at its own source's level against the rest.</p>"
+        yield _grid([charts.lines(COLUMNS[key].label, lines, methods) for key, lines in drawn.items()])
+
+
+def _examples(rows: Sequence[Row], count: int, progress: Progress) -> Iterator[str]:
+    if chosen := choose(rows, count):
+        order = "; the mixtures run from the best separated to the worst" if len(chosen) > 1 else ""
+        yield f"<h2>Listen</h2><p>Up to the first {SECONDS} s, at one gain for each mixture{order}.</p>"
+    for done, mixture in enumerate(chosen, 1):
+        yield from players(mixture)
+        progress(done / len(chosen))
+
+
+def _every_score(rows: Sequence[Row]) -> Iterator[str]:
+    names = [name for name in NAMES if any(row.get(name) for row in rows)]
+    lines = [
+        {name.capitalize(): escape(row.get(name, "")) for name in names}
+        | {COLUMNS[key].heading: number(row[key], key) for key in COLUMNS if key in row}
+        for row in rows
+    ]
+    whole = table(lines, [name.capitalize() for name in names])
+    yield f"<h2>Every score</h2><details><summary>{len(rows)} rows</summary>{whole}</details>"
+
+
+def _mean_table(groups: Mapping[tuple[str, ...], Sequence[Row]], names: Sequence[str]) -> str:
+    lines = []
+    for texts, own in groups.items():
+        means = summary.means(own)
+        line = dict(zip(names, map(escape, texts), strict=True))
+        line["Scores"] = str(max((mean.rows for mean in means.values()), default=0))
+        line |= {COLUMNS[key].heading: number(total, key) for key, total in summary.totals(own).items()}
+        lines.append(line | {COLUMNS[key].heading: interval(mean, key) for key, mean in means.items()})
+    return table(lines, names)
+
+
+def _grid(figures: Sequence[str]) -> str:
+    return f'<div class="charts">{"".join(figures)}</div>'

@@ -1,0 +1,31 @@
+"""No-train: factorise the mixture itself, and make each basis a source."""
+
+import numpy as np
+
+from cmfsep.core.arrays import Complex, norms, power
+from cmfsep.core.dictionary import Grid, Source, audible, from_factors
+from cmfsep.core.magnitude import nmf
+from cmfsep.core.phase import kameoka
+from cmfsep.progress import no_progress
+from cmfsep.settings import Settings
+
+STEPS = 100
+MAX_CELLS = 1 << 22  # frames times bins that are factorised: two minutes at 16 kHz
+
+
+def learn_components(
+    spectra: list[Complex], grid: Grid, count: int, settings: Settings
+) -> list[list[Source]]:
+    """From spectra of parts of the mixture, each (frames, bins). The lowest in pitch comes first."""
+    stride = -(-sum(part.size for part in spectra) // MAX_CELLS)
+    spectrum = np.concatenate([part[::stride] for part in spectra])
+    spectrum = spectrum[audible(power(spectrum).sum(axis=1))] if spectrum.any() else spectrum + 1
+    spectrum /= norms(np.abs(spectrum)).mean()
+    # A penalty would favour bases that hold a whole frame, and so several sources.
+    bases, weights = nmf.factorise(
+        np.abs(spectrum), count, steps=STEPS, sparsity=0, euclidean=settings.euclidean
+    )
+    if settings.model == "kameoka":
+        bases = kameoka.factorise(spectrum, bases, weights, no_progress)
+    centres = np.square(bases) @ np.arange(grid.bins)
+    return [[from_factors(bases[[k]], grid)] for k in np.argsort(centres, kind="stable")]

@@ -1,0 +1,1 @@
+"""What the operating system provides: paths, atomic outputs, signals and processors."""

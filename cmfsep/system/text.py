@@ -1,0 +1,57 @@
+"""Text files that users write: lists, manifests and labels."""
+
+import io
+import math
+import os
+import sys
+import unicodedata
+from pathlib import Path
+
+from cmfsep.errors import CmfsepError
+from cmfsep.system.paths import STDIN, StrPath, input_name
+
+MAX_BYTES = 1 << 28  # a manifest of half a million mixtures
+
+
+def read_lines(path: StrPath, errors: str = "strict") -> list[str]:
+    """The lines of a UTF-8 file, or of standard input for "-", each ended by a plain newline."""
+    name = input_name(path)
+    if os.fspath(path) == STDIN:
+        data = sys.stdin.buffer.read(MAX_BYTES + 1)
+    else:
+        with Path(path).open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise CmfsepError(f"{name}: is over {MAX_BYTES >> 20} MB; expected a smaller text file")
+    if b"\0" in data:
+        raise CmfsepError(f"{name}: is UTF-16 or not text; save it as UTF-8 text")
+    try:
+        return io.StringIO(data.decode("utf-8-sig", errors), newline=None).readlines()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise CmfsepError(f"{name}, line {line}: is not UTF-8; save the file as UTF-8 text") from error
+
+
+def unquote(text: str) -> str:
+    """Without the quotes that "Copy as path" and spreadsheets put around it."""
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
+
+
+def listed_path(text: str, folder: Path = Path()) -> Path:
+    """The file that a list names. Windows writes backslashes, and macOS composes accents otherwise."""
+    slashed = text.replace("\\", "/")
+    spellings = [text, unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed)]
+    names = (os.fsdecode(spelling.encode(errors="surrogateescape")) for spelling in dict.fromkeys(spellings))
+    paths = [folder / os.path.expanduser(name) for name in names]  # noqa: PTH111 (Path's raises on "~take.wav")
+    return paths[0] if len(paths) == 1 else next(filter(os.path.exists, paths), paths[0])
+
+
+def parse_time(word: str) -> float | None:
+    """Seconds, with a decimal point or comma, or minutes and hours before them as a player shows them."""
+    try:
+        parts = [float(part) for part in word.removesuffix("s").replace(",", ".").split(":")]
+    except ValueError:
+        return None
+    if len(parts) > 3 or not all(map(math.isfinite, parts)) or (len(parts) > 1 and "-" in word):
+        return None
+    return float(sum(part * 60**place for place, part in enumerate(reversed(parts))))

@@ -1,0 +1,91 @@
+"""Threads for independent pieces of work, and keeping BLAS's own out of their way."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import OpenBLASController, ThreadpoolController, register
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Threads:
+    """Runs pieces of work side by side. No result may depend on how many threads there are."""
+
+    def __init__(self, count: int = 1) -> None:
+        self.count = count
+        self._pool, self._process = ThreadPoolExecutor(count), os.getpid()
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        if self.count == 1 or len(items) < 2:
+            return list(map(function, items))
+        if self._process != os.getpid():  # a fork copies the pool, but not the threads that it counts on
+            self._pool, self._process = ThreadPoolExecutor(self.count), os.getpid()
+        return list(self._pool.map(function, items))
+
+
+class _Holders:
+    """BLAS's thread count belongs to the process: the first caller in sets it, and the last out resets it."""
+
+    def __init__(self) -> None:
+        self.lock, self.count = threading.Lock(), 0
+        self.before: list[int] = []  # each library's thread count
+
+
+class _WindowsBlas(OpenBLASController):  # type: ignore[misc]
+    """NumPy 2.6 for Windows gives its OpenBLAS a name that threadpoolctl 3.8 does not look for."""
+
+    filename_prefixes = ("scipy_openblas",)
+
+
+register(_WindowsBlas)
+_holders = _Holders()
+
+
+@cache
+def _libraries() -> list[Any]:
+    import numpy  # noqa: F401 (a library can be limited only once it is loaded)
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def _set_threads(counts: list[int]) -> None:
+    for library, count in zip(_libraries(), counts, strict=True):
+        library.set_num_threads(count)
+    # threadpoolctl ignores every thread but the one that set a count last, and another may have to reset it.
+    OpenBLASController.clear_controlling_thread()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. Its sums then have one order, and so one result, on any number of cores."""
+    holders = _holders
+    with holders.lock:
+        if not holders.count:
+            holders.before = [library.num_threads for library in _libraries()]
+            _set_threads([1] * len(holders.before))
+        holders.count += 1
+    try:
+        yield
+    finally:
+        with holders.lock:
+            holders.count -= 1
+            if not holders.count:
+                _set_threads(holders.before)
+
+
+def _forget_holders() -> None:
+    """A forked child has none of the threads that held the limit, or its lock."""
+    global _holders
+    if _holders.count:
+        _set_threads(_holders.before)
+    _holders = _Holders()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_holders)

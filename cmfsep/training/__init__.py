@@ -1,0 +1,1 @@
+"""Learning a source from clean audio: `selection` chooses the audio, and `learning` makes bases of it."""

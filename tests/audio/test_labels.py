@@ -1,0 +1,167 @@
+"""Label files as people save them, and finding each recording's."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cmfsep import CmfsepError, Turn
+from cmfsep.audio.labels import format_audacity, format_rttm, read_labels
+from cmfsep.audio.labels_matching import match_labels
+
+TURNS = [Turn(0.5, 2.25, "Zoë"), Turn(2, 61.5, "ben 2")]
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def read(text):
+        Path("marks").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_labels("marks")
+
+    return read
+
+
+def rttm(recording, name="anna", start=0):
+    return f"SPEAKER {recording} 1 {start} 1 <NA> <NA> {name} <NA> <NA>\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.500000\t2.250000\tZoë\n2.000000\t61.500000\tben 2\n",
+        "\ufeff0,500000\t2,250000\tZoë\r\n\\\t100,0\t2000,0\r\n2,000000\t61,500000\tben 2\r\n\r\n",
+        'Start\tEnd\tLabel\n"0.5"\t"2.25"\t"Zoë"\t\n"2"\t"61.5"\t"ben 2"\t\n',
+        "# by ear\r2 1:01.5 ben\xa0 2 \r  .5  2.25  Zoe\u0308",
+        "SPEAKER talk 1 0.500 1.750 <NA> <NA> Zoë <NA> <NA>\nSPEAKER talk 1 2 59.5 <NA> <NA> ben 2 <NA> <NA>",
+        ";; NIST\nSPKR-INFO talk 1 <NA> <NA> <NA> unknown Zoë <NA>\n"
+        "SPEAKER\ttake 1\t0\t2,0\t59,5\t<NA>\t<NA>\tben 2\t0.9\t<NA>\n"
+        "SPEAKER take 1 0   0.5   1.75 <NA> <NA> Zoë <NA>\n",
+    ],
+    ids=["audacity", "windows", "spreadsheet", "typed", "pyannote", "nist"],
+)
+def test_every_form_gives_the_same_turns(text, read):
+    labels = read(text)
+    assert (labels.turns(), labels.names, labels.notes) == (TURNS, ["Zoë", "ben 2"], [])
+    assert len(labels.by_recording()) == 1
+
+
+def test_points_are_left_out_with_a_note(read):
+    labels = read("1\t2\tanna\n3\t3\tcough?\n4\t4\t\n")
+    labels.check_names()
+    assert labels.names == ["anna"] and labels.notes[0].startswith("marks, line 2 (and 1 more): ")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1\t2\ta\n\n3\t2\tb", "marks, line 3: ends at 2 s, before"),
+        ("1\t2\t", "line 1: has no name"),
+        (rttm("talk", "<NA>"), "line 1: has no name"),
+        ("-3\t2\ta", "line 1: starts at -3 s"),
+        ("1\tnan\ta", "line 1: starts '1 nan a'; expected a start"),
+        ("#REF!\t2\ta", "line 1: starts '#REF! 2 a'"),
+        ("1 200,5\t1 210,5\ta", "line 1: starts '1 200,5 "),
+        ("1.5,2.5,a", "line 1: starts '1.5,2.5,a'"),
+        ("SPEAKER talk 1 0.5", "line 1: is not a line of RTTM"),
+        ("1\t1\ta", "only labels of no length"),
+        ("\n", "holds no labels"),
+        ("1\t2\ta\n2\t3\tZoë".encode("cp1252"), "line 2: is not UTF-8"),
+        ("1\t2\ta".encode("utf-16"), "is UTF-16"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(text, message, read):
+    with pytest.raises(CmfsepError, match=message):
+        read(text)
+
+
+def test_a_huge_file_is_refused(read, monkeypatch):
+    monkeypatch.setattr("cmfsep.system.text.MAX_BYTES", 8)
+    with pytest.raises(CmfsepError, match="marks: is over"):
+        read("1 2 a\n" * 2)
+
+
+def test_turns_may_overhang_a_little_but_not_lie_past_the_end(read):
+    labels = read("-0.1\t2\ta\n8\t10.2\tb\n10.1\t10.2\ta\n")
+    assert labels.turns(10) == [(0, 2, "a"), (8, 10, "b")]
+    with pytest.raises(CmfsepError, match=r"line 2: ends at 10\.2 s, past the end .* 9\.000 s"):
+        labels.turns(9)
+    with pytest.raises(CmfsepError, match="line 2"):  # or a talker would vanish
+        read("1\t2\ta\n10.1\t10.2\tb").turns(10)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "../up",
+        "/etc/x",
+        "a\\b",
+        "..",
+        ".x",
+        "C:x",
+        "who?",
+        "NUL",
+        "com1.x",
+        "é" * 101,
+        "ANNA",
+        "Ben",
+        "Other",
+    ],
+)
+def test_a_label_that_cannot_have_its_own_file_is_refused(name, read):
+    with pytest.raises(CmfsepError, match="marks, line 4: the label"):
+        read(f"0\t1\tanna\n0\t1\tben\n0\t1\tDr. Conn, Jr.\n1\t2\t{name}").check_names(["ben"], {"other": "x"})
+
+
+@given(
+    st.lists(st.tuples(st.floats(0, 1e4), st.floats(0.002, 99), st.sampled_from(["a", "é-1"])), min_size=1)
+)
+def test_both_formats_give_back_the_same_turns(tmp_path_factory, rows):
+    turns = sorted(Turn(start, start + length, name) for start, length, name in rows)
+    path = tmp_path_factory.getbasetemp() / "turns"
+    for text in (format_rttm(turns, "my talk"), format_audacity(turns)):
+        path.write_bytes(text.encode())
+        assert read_labels(path).turns() == [(round(a, 3), round(b, 3), name) for a, b, name in turns]
+
+
+def matched(path, *files, **options):
+    recordings = [(Path(file), file.removesuffix(".wav")) for file in files]
+    return [labels and labels.names for labels in match_labels(Path(path), recordings, **options)]
+
+
+def test_an_rttm_of_several_recordings_is_shared_out(read):
+    read(rttm("a", "x") + rttm("my_talk", "y") + rttm("/data/c.wav", "z") + rttm("a", "w", 5))
+    assert matched("marks", "my talk.wav", "c.wav", "in/a.wav") == [["y"], ["z"], ["x", "w"]]
+    assert matched("marks", "a.wav", "d.wav", required=False) == [["x", "w"], None]
+    with pytest.raises(CmfsepError, match="no labels for d; it names a, my_talk"):
+        matched("marks", "d.wav", required=False)
+    with pytest.raises(CmfsepError, match="the same labels for"):
+        matched("marks", "x/a.wav", "y/a.wav")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [(rttm("a"), "no labels for b"), ("0 1 anna", "of one recording")]
+)
+def test_one_recordings_labels_fit_any_name_but_not_a_batch(text, message, read):
+    read(text)
+    assert matched("marks", "b.wav") == [["anna"]]
+    with pytest.raises(CmfsepError, match=message):
+        matched("marks", "a.wav", "b.wav")
+
+
+def test_a_folder_holds_a_file_for_each_recording(tmp_path):
+    (tmp_path / "c").mkdir()
+    files = {
+        "a.rttm": rttm("-", "x"),
+        "b.txt": "0 1 y",
+        "c/turns.rttm": rttm("c", "z_z"),
+        "c/turns.txt": "0 1 z z",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert matched(tmp_path, "a.wav", "b.wav", "c.wav") == [["x"], ["y"], ["z z"]]
+    (tmp_path / "c/turns.txt").write_text("0 2 z z")
+    with pytest.raises(CmfsepError, match="differ; remove the one"):
+        matched(tmp_path, "c.wav")

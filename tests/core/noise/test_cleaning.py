@@ -1,0 +1,103 @@
+"""A voice against its background, with a sample of either, of both, or of neither."""
+
+import numpy as np
+import pytest
+from signals import RATE, gain, in_noise, noise, si_sdr
+
+import cmfsep
+
+
+@pytest.fixture(scope="module")
+def voice(speech):
+    return speech("carlo", "test-3")[: 6 * RATE]
+
+
+@pytest.fixture(scope="module")
+def clean(voices):
+    """clean(mixture, "voice") is the voice's stem, given a sample of that."""
+    carlo, hiss = voices["carlo"], cmfsep.train(noise(3 * RATE, seed=1), RATE)
+    samples = {"both": {"voice": carlo, "hiss": hiss}, "voice": {"voice": carlo}, "noise": {"hiss": hiss}}
+    settings = cmfsep.Settings(effort="fast", other_name="rest")
+    separators = {given: cmfsep.Separator(bases, settings) for given, bases in samples.items()}
+    separators["none"] = cmfsep.Separator(None, cmfsep.Settings(effort="fast", talkers=1))
+    stems = {"noise": "rest", "none": "talker-1"}
+    return lambda mixture, given: separators[given].separate(mixture, RATE)[stems.get(given, "voice")]
+
+
+@pytest.mark.parametrize("given", ["both", "voice", "noise", "none"])
+@pytest.mark.parametrize(("snr", "least"), [(0, 6), (20, 21), (60, 28)])
+def test_the_voice_comes_out_of_loud_noise_and_is_not_harmed_in_faint(clean, voice, given, snr, least):
+    assert si_sdr(clean(in_noise(voice, snr), given), voice) > least
+
+
+@pytest.mark.parametrize("given", ["voice", "none"])
+def test_clicks_are_taken_out(clean, voice, given):
+    clicks = noise(len(voice), 1500) * np.exp(-(np.arange(len(voice)) % 5300) / 120)
+    assert si_sdr(clean(voice + clicks * voice.std() / clicks.std(), given), voice) > 6
+
+
+@pytest.mark.parametrize("given", ["both", "voice", "noise", "none"])
+def test_loud_fricatives_are_not_taken_for_noise(clean, voice, given):
+    spectrum, high = np.fft.rfft(voice), np.fft.rfftfreq(len(voice), 1 / RATE) > 4000
+    bright = np.fft.irfft(spectrum * np.where(high, 4, 1))
+    found = np.fft.rfft(clean(in_noise(bright, 25), given))
+    assert np.linalg.norm(found[high]) > 0.8 * 4 * np.linalg.norm(spectrum[high])
+
+
+def test_it_follows_a_noise_that_changes(clean, voice):
+    noises = [noise(len(voice), *band) for band in ((3000, 6000), (50, 400), (900, 1500))]
+    stem = clean((voice + np.stack(noises) * voice.std()).ravel(), "none")
+    assert min(si_sdr(part, voice) for part in stem.reshape(3, -1)) > 4
+
+
+def test_the_background_is_as_quiet_far_from_the_voice_as_near_it(clean, voice):
+    hiss = noise(36 * RATE) * voice.std() / 10
+    stem = clean(hiss + np.pad(voice, (0, 30 * RATE)), "none")
+    left = [20 * np.log10(stem[s * RATE : (s + 3) * RATE].std() / hiss.std()) for s in (8, 18, 30)]
+    assert max(left) < -9
+    assert np.ptp(left) < 5
+
+
+def test_what_is_unlike_the_trained_noise_is_kept_though_it_is_no_voice(clean):
+    time = np.arange(6 * RATE) / RATE
+    bird = np.sin(2 * np.pi * 3000 * time + 60 * np.sin(20 * time)) * (time % 1 < 0.3)
+    assert si_sdr(clean(in_noise(bird, 0), "noise"), bird) > 10
+
+
+def test_it_takes_a_noise_from_beside_two_trained_voices(voices, references):
+    truth = references()
+    hiss = noise(len(truth["carlo"]), 1000) * truth["carlo"].std()
+    stems = cmfsep.separate(sum(truth.values()) + hiss, RATE, voices, other=True, effort="fast")
+    assert si_sdr(stems["other"], hiss) > 6
+    assert gain(stems, truth | {"other": hiss}) > 4
+
+
+def test_a_catch_all_with_nothing_to_catch_costs_little(voices, references):
+    truth = references()
+    plain, beside = (
+        cmfsep.separate(sum(truth.values()), RATE, voices, other=other) for other in (False, True)
+    )
+    assert gain(beside, truth) > gain(plain, truth) - 0.5
+
+
+def test_one_recording_leaves_no_trace_in_the_next(clean, voice):
+    first = clean(in_noise(voice[: 2 * RATE], 10), "both")
+    clean(noise(2 * RATE, 300, 900), "both")
+    assert np.array_equal(clean(in_noise(voice[: 2 * RATE], 10), "both"), first)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("given", ["both", "voice", "noise", "none"])
+def test_degenerate_audio_gives_finite_stems(clean, given):
+    click, time = np.eye(1, 2 * RATE, 9000)[0], np.arange(RATE)
+    for audio in (
+        np.zeros(9),
+        np.ones(99),
+        np.ones(1),
+        click,
+        1e29 * click,
+        1e-30 * noise(RATE),
+        (-1.0) ** time,
+        np.sin(time / 8),
+    ):
+        assert np.isfinite(clean(audio, given)).all()

@@ -1,0 +1,218 @@
+"""Talkers who take turns, with each kind of hint."""
+
+import numpy as np
+import pytest
+import soxr
+from signals import RATE, gain, noise, si_sdr
+
+import cmfsep
+from cmfsep import CmfsepError, Separator, Settings, Turn
+from cmfsep.audio.recording import ArrayRecording
+from cmfsep.separation import conversation, hearing
+
+
+def separate(mixture, bases=None, labels=(), rate=RATE, threads=None, **settings):
+    separator = Separator(bases, Settings(effort="fast", **settings), threads=threads)
+    recording = ArrayRecording(mixture, rate, "talk")
+    survey = separator.survey(recording, labels=labels)
+    stems = np.concatenate(list(separator.stream(recording, survey=survey)), axis=1)[:, :, 0]
+    np.testing.assert_allclose(stems.sum(axis=0), mixture, atol=1e-5)
+    return dict(zip(survey.names, stems, strict=True)), survey
+
+
+def leak(stems, talk):
+    """The worst stem's level while its talker is silent, in dB against the mixture's."""
+    levels = []
+    for name, stem in stems.items():
+        silent = np.ones(len(stem), bool)
+        for start, end, _ in (turn for turn in talk.turns if turn.name == name):
+            silent[max(int((start - 0.3) * RATE), 0) : int((end + 0.3) * RATE)] = False
+        levels.append(10 * np.log10(np.sum(stem[silent] ** 2) / np.sum(talk.mixture[silent] ** 2) + 1e-9))
+    return max(levels)
+
+
+def named(stems, *names):
+    return dict(zip(names, stems.values(), strict=False))
+
+
+@pytest.fixture(scope="module")
+def clips(speech):
+    """Half a minute of each voice. Carlo is slowed to a man's usual pitch."""
+    carlo = soxr.resample(speech("carlo", "train")[: 24 * RATE], RATE, 1.3 * RATE)
+    return {"allison": speech("allison", "train")[: 30 * RATE], "carlo": carlo}
+
+
+@pytest.fixture(scope="module")
+def talk(clips):
+    return cmfsep.mix_conversation(clips, RATE, overlap=0.15)
+
+
+@pytest.fixture(scope="module")
+def samples(speech):
+    """Bases from other speech of theirs."""
+    carlo = soxr.resample(speech("carlo", "train")[-20 * RATE :], RATE, 1.3 * RATE)
+    return {
+        "allison": cmfsep.train(speech("allison", "train")[-25 * RATE :], RATE),
+        "carlo": cmfsep.train(carlo, RATE),
+    }
+
+
+@pytest.fixture(scope="module")
+def counted(talk):
+    return separate(talk.mixture, talkers=2)
+
+
+def test_a_count_is_enough_and_talkers_are_numbered_as_they_appear(talk, counted):
+    stems, survey = counted
+    assert list(stems) == ["talker-1", "talker-2"]
+    assert gain(named(stems, "allison", "carlo"), talk.references) > 12
+    assert leak(named(stems, "allison", "carlo"), talk) < -25
+    assert survey.notes == []
+
+
+def test_the_turns_are_the_true_ones(talk, counted):
+    def speaking(turns, name):
+        times = np.arange(0, len(talk.mixture) / RATE, 0.01)
+        return np.any([(start < times) & (times < end) for start, end, who in turns if who == name], axis=0)
+
+    for found, true in ("talker-1", "allison"), ("talker-2", "carlo"):
+        assert np.mean(speaking(counted[1].turns, found) == speaking(talk.turns, true)) > 0.9
+
+
+def test_the_turns_can_be_given_back(talk, counted):
+    stems, _ = separate(talk.mixture, labels=counted[1].turns)
+    assert gain(named(stems, "allison", "carlo"), talk.references) > 12
+
+
+def test_threads_do_not_change_a_bit(talk, counted):
+    stems, _ = separate(talk.mixture, talkers=2, threads=1 if Separator().threads.count > 1 else 2)
+    np.testing.assert_array_equal(stems["talker-1"], counted[0]["talker-1"])
+
+
+def test_a_part_is_separated_as_it_is_in_the_whole(talk, counted):
+    separator, recording = (
+        Separator(settings=Settings(effort="fast")),
+        ArrayRecording(talk.mixture, RATE, "talk"),
+    )
+    part = np.concatenate(list(separator.stream(recording, survey=counted[1], start=20, end=35)), axis=1)
+    assert si_sdr(part[0], counted[0]["talker-1"][20 * RATE : 35 * RATE]) > 15
+
+
+def test_bases_do_better_when_they_adapt(talk, samples):
+    (adapted, _), (plain, _) = (separate(talk.mixture, samples, adapt=adapt) for adapt in (True, False))
+    assert gain(adapted, talk.references) > gain(plain, talk.references) + 0.3
+    assert leak(adapted, talk) < -25 < leak(plain, talk)
+
+
+@pytest.mark.parametrize("hint", ["late labels", "a few labels", "one label", "one sample"])
+def test_other_hints(talk, samples, hint):
+    carlo, end = [turn for turn in talk.turns if turn.name == "carlo"][:3], len(talk.mixture) / RATE
+    options = {
+        "late labels": {"labels": [(min(a + 0.4, end), b + 0.4, name) for a, b, name in talk.turns]},
+        "a few labels": {"labels": talk.turns[:4]},
+        "one label": {"labels": carlo},
+        "one sample": {"bases": {"carlo": samples["carlo"]}, "talkers": 2},
+    }
+    stems, _ = separate(talk.mixture, **options[hint])
+    stems = {"carlo": stems.pop("carlo"), "allison": stems.popitem()[1]}
+    assert gain(stems, talk.references) > 11
+    assert leak(stems, talk) < -22
+
+
+def test_three_talkers_in_a_room_at_another_rate(clips, speech):
+    clips = {**clips, "child": soxr.resample(speech("allison", "train")[-30 * RATE :], 1.3 * RATE, RATE)}
+    decay = np.exp(-np.arange(3000) / 700)
+    rooms = {
+        name: np.r_[1, np.random.default_rng(n).normal(0, 0.04, 3000) * decay] for n, name in enumerate(clips)
+    }
+    talk = cmfsep.mix_conversation(clips, RATE, overlap=0.1, rooms=rooms)
+    truth = {name: soxr.resample(part, RATE, 11025) for name, part in talk.references.items()}
+    stems, _ = separate(sum(truth.values()), rate=11025, talkers=3)
+    assert gain(named(stems, *clips), truth) > 13
+
+
+def test_a_long_recording_is_learned_from_a_sample_and_followed_in_chunks(talk, monkeypatch):
+    monkeypatch.setitem(conversation.SAMPLE_SECONDS, "fast", 32)
+    monkeypatch.setattr(hearing, "CHUNK", 300)
+    stems, _ = separate(talk.mixture, labels=talk.turns[-3:])
+    assert gain(stems, talk.references) > 9
+
+
+def test_a_short_word_under_the_others_speech_stays_with_its_talker(talk, speech):
+    words, places = [], []
+    for number, (start, end, name) in enumerate(talk.turns):
+        middle = int((start + end) / 2 * RATE)
+        if name == "carlo" and not talk.references["allison"][middle - RATE // 2 : middle + RATE].any():
+            second = speech("allison", "train")[(40 + number) * RATE :][: 2 * RATE]
+            loudest = np.convolve(second**2, np.ones(6400), "valid").argmax()
+            words.append(second[loudest : loudest + 6400] * np.hanning(6400) ** 0.3)
+            places.append(slice(middle, middle + 6400))
+    mixture = talk.mixture.copy()
+    for word, place in zip(words, places, strict=True):
+        mixture[place] += word * talk.references["allison"].max() / speech("allison", "train").max()
+    stems, _ = separate(mixture, talkers=2)
+    kept = [
+        [stem[place] @ word for stem in stems.values()] for word, place in zip(words, places, strict=True)
+    ]
+    assert len(kept) >= 3
+    assert np.mean([own / (own + lost) for own, lost in kept]) > 0.6
+
+
+def test_a_count_that_is_too_high_is_reported(talk):
+    _, survey = separate(talk.mixture, talkers=3)
+    assert any("sound alike" in note or "found 2 of 3" in note for note in survey.notes)
+
+
+def test_a_talker_with_bases_who_never_speaks_gets_nothing(clips, samples):
+    stems, _ = separate(clips["carlo"], samples)
+    assert si_sdr(stems["carlo"], clips["carlo"]) > 30
+
+
+def test_sources_that_never_pause_are_not_cut_into_turns(clips, samples):
+    _, survey = separate(sum(clip[: 25 * RATE] for clip in clips.values()), samples)
+    assert survey.talkers is None
+    assert {turn.name for turn in survey.turns} == {"allison", "carlo"}
+
+
+@pytest.mark.parametrize("trained", [True, False])
+def test_a_background_comes_off_the_talkers(talk, samples, trained):
+    hiss = noise(len(talk.mixture)) * talk.mixture.std() / 3
+    bases = {**samples, "hiss": cmfsep.train(noise(5 * RATE, seed=1), RATE)}
+    stems, survey = separate(
+        talk.mixture + hiss, **({"bases": bases} if trained else {"talkers": 2, "other": True})
+    )
+    stems = named(stems, "allison", "carlo", "hiss")
+    assert len(survey.talkers.stems) == 2
+    assert si_sdr(stems.pop("hiss"), hiss) > 2
+    assert min(si_sdr(stem, talk.references[name]) for name, stem in stems.items()) > 8
+
+
+def test_a_lone_label_on_a_noise_marks_a_sample_of_it(speech):
+    voice = np.pad(speech("carlo", "test-1"), (3 * RATE, 0))
+    mixture = voice + noise(len(voice)) * voice.std()
+    stems, _ = separate(mixture, labels=[Turn(0, 2.8, "hiss")])
+    assert si_sdr(stems["other"], voice) > 5
+
+
+def test_silence_has_no_turns_and_says_so():
+    stems, survey = separate(np.zeros(RATE, np.float32), talkers=3)
+    assert (len(stems), survey.turns) == (3, [])
+    assert survey.notes == ["talk: holds too little speech to tell its talkers apart"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"labels": 3}, "not a list"),
+        ({"labels": [(0, 1)]}, "not a list"),
+        ({"labels": [(0, 0.5, "a"), (5, 6, "b")]}, "start of label 2"),
+        ({"labels": [(0.5, 0.1, "a")]}, "end of label 1"),
+        ({"labels": [(0, 1, 7)]}, "name of label 1"),
+        ({"labels": [(0, 1, "a"), (0, 1, "b")], "talkers": 1}, "at most the 1 talkers"),
+        ({"talkers": 2, "adapt": False}, "need adaptation"),
+        ({}, "nothing was said"),
+    ],
+)
+def test_bad_hints_are_named(options, message):
+    with pytest.raises(CmfsepError, match=message):
+        cmfsep.separate(np.ones(RATE), RATE, **options)
