@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from cmfsep import factorize, plots
-from cmfsep.core.augmented import FactorModel
+from cmfsep.factorization.augmented import FactorModel
 
 CONSTELLATIONS = {"circular": [1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j], "noncircular": [1 + 1j, -1 - 1j]}
 RANK_PER_LAMBDA: dict[FactorModel, int] = {"cmf": 3, "acmf": 2, "rcmf": 4}  # as many numbers in each

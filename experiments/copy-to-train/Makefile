@@ -16,10 +16,18 @@ PAIRS ?= $(call two_by_two,$(talkers))
 # Which N to use. Empty means every one that both talkers of a pair have.
 CLIPS ?=
 TMRS ?= -6 -3 0 3 6
+# Empty leaves out factorize-to-train, and so the first claim.
 RANKS ?= 50 100 200
+# No claim rests on factorising with NMF, so this may be empty too.
+NMF_RANKS ?= $(RANKS)
+# The methods that are also tried on each clip alone.
+CLEAN ?= kameoka-copy default
 # The paper's choices. cmfsep's own are kl and mixture.
 COST ?= euclidean
 RESYNTHESIS ?= model
+# More options of `separate`, such as --hop. These gave each model its best SI-SDR on other talkers.
+NMF_OPTIONS ?= --steps 60 --sparsity 1
+CMF_OPTIONS ?= --steps 10
 
 here := $(dir $(lastword $(MAKEFILE_LIST)))
 audio = $(firstword $(wildcard $(CORPUS)/$1.flac $(CORPUS)/$1.wav))
@@ -45,11 +53,12 @@ $(foreach pair,$(PAIRS),\
   $(if $(call clips,$(pair)),,$(error the talkers of $(pair) have no test-N.flac or .wav with the same N)))
 
 # A method is <model>-<bases>. The slowest come first, so that -j does not end on one of them.
-methods := kameoka-copy $(RANKS:%=kameoka-%) nmf-copy $(RANKS:%=nmf-%) default
-clean_methods := kameoka-copy default
+methods := kameoka-copy $(RANKS:%=kameoka-%) nmf-copy $(NMF_RANKS:%=nmf-%) default
 model_nmf := --model nmf --cost $(COST)
 model_kameoka := --model kameoka
-scores := $(foreach m,$(methods) mixture clean $(clean_methods:%=clean-%),$(PAIRS:%=$(OUT)/%/scores/$m.jsonl))
+tuning_nmf := $(NMF_OPTIONS)
+tuning_kameoka := $(CMF_OPTIONS)
+scores := $(foreach m,$(methods) mixture clean $(CLEAN:%=clean-%),$(PAIRS:%=$(OUT)/%/scores/$m.jsonl))
 
 # Under -j the jobs fill the cores, so each takes one thread.
 cmfsep = $(if $(filter -j%,$(MAKEFLAGS)),OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 )$(CMFSEP)
@@ -59,7 +68,7 @@ evaluate = $(cmfsep) evaluate -q --json --method $(basename $(@F)) $(if $(RECOGN
 .DELETE_ON_ERROR:
 .SUFFIXES:
 
-all: $(OUT)/verdicts.md $(OUT)/figure-2.png $(OUT)/figure-3.png $(OUT)/figure-4.png $(OUT)/report.html
+all: $(OUT)/verdicts.md $(if $(RANKS),$(OUT)/figure-2.png) $(OUT)/figure-3.png $(OUT)/figure-4.png $(OUT)/report.html
 	@cat $<
 	@printf '%s\n' '' $^
 
@@ -75,11 +84,12 @@ $(OUT)/report.html: $(scores) $(OUT)/settings/summary
 # Make sees files, not variables. These files change when the variables do, and only then.
 remember = @mkdir -p $(@D); echo '$1' | cmp -s - $@ || echo '$1' > $@
 $(OUT)/settings/summary: FORCE
-	$(call remember,$(strip $(PAIRS) $(RANKS)))
+	$(call remember,$(strip $(PAIRS) $(RANKS) / $(NMF_RANKS) $(CLEAN)))
 $(OUT)/settings/recogniser: FORCE
 	$(call remember,$(RECOGNISER))
 # Folders are scored whole, so those of another design would be counted with this one's.
-design = CORPUS=$(CORPUS) CLIPS=$(CLIPS) TMRS=$(TMRS) NO_WORDS=$(NO_WORDS) COST=$(COST) RESYNTHESIS=$(RESYNTHESIS)
+design = CORPUS=$(CORPUS) CLIPS=$(CLIPS) TMRS=$(TMRS) NO_WORDS=$(NO_WORDS) COST=$(COST) \
+  RESYNTHESIS=$(RESYNTHESIS) NMF_OPTIONS=$(NMF_OPTIONS) CMF_OPTIONS=$(CMF_OPTIONS)
 $(OUT)/settings/design: FORCE
 	@test ! -f $@ || echo '$(design)' | cmp -s - $@ || \
 	  { echo "$(OUT) was made with $$(cat $@); remove it or name another OUT" >&2; exit 1; }
@@ -115,7 +125,9 @@ $(OUT)/$1/mixtures/$4.wav: $(foreach t,$(call both,$1),$(call audio,$t/test-$2) 
 endef
 
 # Separate all of a pair's mixtures in one call. $1 is a pair, $2 the stems' folder, $3 a method, $4 the mixtures.
-options = $(if $(filter default,$1),,$(model_$(firstword $(subst -, ,$1))) --resynthesis $(RESYNTHESIS))
+# The paper's methods learn nothing from the mixture, and copy the training frames just as they are.
+as_in_paper = $(model_$1) $(tuning_$1) --resynthesis $(RESYNTHESIS) --no-adapt $(if $(filter copy,$2),--literal)
+options = $(if $(filter default,$1),,$(call as_in_paper,$(firstword $(subst -, ,$1)),$(lastword $(subst -, ,$1))))
 bases = $(foreach t,$(call both,$1),$(OUT)/bases/$(if $(filter default %-copy,$2),copy,$2)/$t.npz)
 define separate
 $(OUT)/$1/stems/$2.done: $4 $(call bases,$1,$3)
@@ -132,7 +144,7 @@ endef
 
 $(foreach t,$(sort $(call both,$(PAIRS))),\
   $(eval $(call train,$t,copy))\
-  $(foreach model,nmf kameoka,$(foreach rank,$(RANKS),\
+  $(foreach model,nmf kameoka,$(foreach rank,$(sort $(RANKS) $(NMF_RANKS)),\
     $(eval $(call train,$t,$(model)-$(rank),--method factorize --rank $(rank) $(model_$(model)))))))
 
 mixed = $(OUT)/$1/stems/$2 --references $(OUT)/$1/references --mixture $(OUT)/$1/mixtures
@@ -144,7 +156,7 @@ $(foreach p,$(PAIRS),\
   $(foreach m,$(methods),\
     $(eval $(call separate,$p,$m,$m,$(mixtures_$p)))\
     $(eval $(call score,$p,$m,$(OUT)/$p/stems/$m.done,$(call mixed,$p,$m))))\
-  $(foreach m,$(clean_methods),\
+  $(foreach m,$(CLEAN),\
     $(eval $(call separate,$p,clean-$m,$m,$(clean_$p)))\
     $(eval $(call score,$p,clean-$m,$(OUT)/$p/stems/clean-$m.done,$(call alone,$p,stems/clean-$m))))\
   $(eval $(call score,$p,mixture,$(mixtures_$p),$(call mixed,$p,mixture)))\

@@ -8,18 +8,20 @@ import numpy as np
 from results import Estimate, Results
 
 from cmfsep import plots
-from cmfsep.files import atomic_outputs
+from cmfsep.system.outputs import atomic_outputs
 
 TMR = "Target-to-masker ratio (dB)"
 
 
 def copy_over_factorise(panel: Any, results: Results) -> None:
+    ranks = results.ranks("kameoka")
     series = {
-        label: [results.improvement(f"{model}-copy", f"{model}-{rank}") for rank in results.ranks]
+        label: [results.improvement(f"{model}-copy", f"{model}-{rank}") for rank in ranks]
         for label, model in (("NMF", "nmf"), ("Kameoka's CMF", "kameoka"))
+        if set(ranks) <= set(results.ranks(model))
     }
-    bars(panel, [str(rank) for rank in results.ranks], series)
-    panel.set(title="Copy-to-train over factorize-to-train, all TMRs", ylabel=gain(results))
+    bars(panel, [str(rank) for rank in ranks], series)
+    panel.set(title=f"Copy-to-train over factorize-to-train: {' and '.join(series)}", ylabel=gain(results))
     panel.set_xlabel("Factorised bases a talker")
 
 
@@ -58,6 +60,7 @@ def bars(panel: Any, ticks: Sequence[str], series: dict[str, list[Estimate]]) ->
         whiskers = np.where(np.isfinite(margins), margins, np.nan)
         panel.bar(places + (number + 0.5) * width - 0.4, values, width, yerr=whiskers, capsize=3, label=label)
     panel.set_xticks(places, ticks)
+    panel.set_xlim(-0.6, len(ticks) - 0.4)
     panel.axhline(0, color="black", linewidth=0.8)
     panel.grid(axis="y", alpha=0.3)
     panel.set_axisbelow(True)

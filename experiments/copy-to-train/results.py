@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import stats
 
-from cmfsep.scoresheet import Row, group, read_rows
+from cmfsep.scoring.scoresheet import Row, group, read_rows
 
 
 class Estimate(NamedTuple):
@@ -21,7 +21,7 @@ def ratio(totals: Sequence[tuple[float, float]]) -> Estimate:
 
     A percentile bootstrap would be too narrow on the few units that a pair of talkers gives.
     """
-    numerators, denominators = np.array(totals).T
+    numerators, denominators = np.reshape(totals, (-1, 2)).T
     count, total = len(totals), denominators.sum()
     if not total:
         return Estimate(np.nan, np.inf)
@@ -59,9 +59,8 @@ class Results:
     def in_words(self) -> bool:
         return self.measure == "words_correct"
 
-    @property
-    def ranks(self) -> list[int]:
-        kinds = (method.removeprefix("nmf-") for method in self.values("method"))
+    def ranks(self, model: str) -> list[int]:
+        kinds = (method.removeprefix(f"{model}-") for method in self.values("method"))
         return sorted(int(kind) for kind in kinds if kind.isdigit())
 
     @property

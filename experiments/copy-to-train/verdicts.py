@@ -40,7 +40,9 @@ def section(results: Results) -> Iterator[str]:
     yield levels(results)
 
     def by_rank(model: str) -> list[Comparison]:
-        return [Comparison(f"{n} bases", results, f"{model}-copy", f"{model}-{n}") for n in results.ranks]
+        return [
+            Comparison(f"{n} bases", results, f"{model}-copy", f"{model}-{n}") for n in results.ranks(model)
+        ]
 
     def by_tmr(new: str, old: str) -> list[Comparison]:
         return [Comparison(f"{tmr:g} dB", results.where(tmr=tmr), new, old) for tmr in results.tmrs]
@@ -50,9 +52,11 @@ def section(results: Results) -> Iterator[str]:
         yield verdict([c.results.difference(c.new, c.old) for c in claimed])
         yield differences(new, old, [*claimed, *more])
 
-    yield from claim("1. With CMF, copying beats factorising", "Copy", "Factorise", by_rank("kameoka"))
-    yield "With NMF, the paper found copying better than 50 bases but worse than 100 and 200. Here:"
-    yield differences("Copy", "Factorise", by_rank("nmf"))
+    if by_rank("kameoka"):
+        yield from claim("1. With CMF, copying beats factorising", "Copy", "Factorise", by_rank("kameoka"))
+    if by_rank("nmf"):
+        yield "With NMF, the paper found copying better than 50 bases but worse than 100 and 200. Here:"
+        yield differences("Copy", "Factorise", by_rank("nmf"))
     for title, name, old in (
         ("2. CMF beats the unprocessed mixture at every TMR", "Mixture", "mixture"),
         ("3. With copied bases, CMF beats NMF at every TMR", "NMF", "nmf-copy"),

@@ -7,7 +7,7 @@ import pytest
 
 from cmfsep import factorize
 
-SCRIPTS = Path(__file__).parents[1] / "experiments" / "augmented"
+SCRIPTS = Path(__file__).parents[2] / "experiments" / "augmented"
 
 
 # Mean errors of the truncated SVD, measured on other random matrices.
@@ -31,3 +31,9 @@ def test_delays_double_the_rank_that_two_tones_need(delays, rank, exact):
     result = factorize(script["record"](delays=delays), model="acmf", rank=rank, audio=True)
     assert (result.fit > 0.9999) == exact
     assert (script["purity"](result.sources()).min() > 0.999) == exact
+
+
+def test_cmf_at_twice_the_rank_fits_as_well_as_acmf():
+    audio = runpy.run_path(str(SCRIPTS / "microphones.py"))["record"](delays=True)
+    narrow, wide = (factorize(audio, model="cmf", rank=rank, audio=True) for rank in (1, 2))
+    assert narrow.fit < narrow.best_fits["acmf"] < wide.fit

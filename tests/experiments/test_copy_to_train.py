@@ -12,7 +12,7 @@ import pytest
 import soundfile
 from scipy import stats
 
-FOLDER = Path(__file__).parents[1] / "experiments/copy-to-train"
+FOLDER = Path(__file__).parents[2] / "experiments/copy-to-train"
 
 
 @pytest.fixture
@@ -118,3 +118,22 @@ def test_the_experiment_runs_and_resumes(make, tmp_path):
 def test_bad_settings_stop_it_at_once(make, tmp_path, setting, cause):
     assert cause in make(setting).stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_the_papers_methods_are_literal_and_do_not_adapt(make):
+    lines = [line for line in make("-n").stdout.splitlines() if "cmfsep separate" in line]
+    flags = {line.rsplit("/", 1)[1]: ("--literal" in line, "--no-adapt" in line) for line in lines}
+    assert flags["nmf-copy"] == flags["kameoka-copy"] == (True, True)
+    assert (flags["kameoka-4"], flags["default"]) == ((False, True), (False, False))
+
+
+def test_the_phase_study_measures_what_moves(script, sample_data, monkeypatch):
+    phases = script("phases")
+    monkeypatch.setattr(phases, "PART", slice(16000, 20000))
+    mixture = phases.Mixture([sample_data / "allison", sample_data / "carlo"])
+    nmf, held, free, true = map(
+        mixture.measure, [mixture.nmf(), mixture.cmf("mixture"), mixture.cmf(), mixture.cmf("true", steps=0)]
+    )
+    assert max(nmf[1], held[1]) < 0.1 < 1 < free[1] < true[1]
+    assert true[2] < 0.1 < free[2]
+    assert free[3] < held[3]
