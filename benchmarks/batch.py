@@ -15,7 +15,7 @@ import numpy as np
 
 from cmfsep import mix
 from cmfsep.audio import AudioWriter, read_audio
-from cmfsep.cores import count_cores
+from cmfsep.system.processors import count_cores
 
 SAMPLE_DATA = Path(__file__).parents[1] / "sample_data"
 VOICES = ("allison", "carlo")

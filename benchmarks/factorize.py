@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmfsep import factorize
-from cmfsep.core.augmented import FactorModel
+from cmfsep.factorization.augmented import FactorModel
 
 RATE, CHANNELS = 44_100, 16
 RANKS: dict[FactorModel, int] = {"cmf": 2, "acmf": 2, "rcmf": 4}  # four sources each

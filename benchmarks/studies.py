@@ -1,14 +1,12 @@
-"""What each part of the method buys, where it is weak, and how well it uses the processor."""
+"""What each part of the method buys, and where it is weak."""
 
 import argparse
-import timeit
-from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
-from corpus import RATE, SECONDS, Pair, improvement, parse_pairs, print_header, print_row, si_sdr
+from corpus import RATE, Pair, improvement, parse_pairs, print_header, print_row, si_sdr
 from scipy.signal import butter, fftconvolve, lfilter
 
 import cmfsep
@@ -36,18 +34,18 @@ def budget(**changes) -> AbstractContextManager:
 
 
 def ablation(pairs: list[Pair]) -> None:
-    same, no_gain = nullcontext(), patch("cmfsep.core.magnitudes.ENVELOPE_STEPS", 0)
+    same, no_gain = nullcontext(), patch("cmfsep.core.magnitude.models.ENVELOPE_STEPS", 0)
     variants = {
         "None": (same, {}),
         "The mixture's phase (`--model nmf`)": (same, {"model": "nmf"}),
         "One round of learned phase": (budget(rounds=(1,)), {}),
         "Four rounds, but the weights are not fitted again": (budget(rounds=(4,)), {}),
         "No atoms passed between frames": (
-            patch("cmfsep.core.phase.LearnedPhase._continue", return_value=[]),
+            patch("cmfsep.core.phase.learned.LearnedPhase._continue", return_value=[]),
             {},
         ),
         "No copies at other pitches": (budget(pitches=1), {}),
-        "No loudness penalty": (patch("cmfsep.core.magnitudes.LOUDNESS_PENALTY", 0), {}),
+        "No loudness penalty": (patch("cmfsep.core.magnitude.models.LOUDNESS_PENALTY", 0), {}),
         "No smooth gain": (no_gain, {}),
         "No smooth gain, and `--model nmf`": (no_gain, {"model": "nmf"}),
         "`--cost euclidean`": (same, {"cost": "euclidean"}),
@@ -97,43 +95,8 @@ def conditions(pairs: list[Pair]) -> None:
     print_row("Mean", *np.mean(rows, axis=0))
 
 
-def noise(pairs: list[Pair]) -> None:
-    """The first source of each pair is the voice, and it alone is scored."""
-    tmrs, kinds = (0, 10, 20), {"Both known": (0, 1), "Voice known": (0,), "Noise known": (1,)}
-    print_header("Pair", *(f"{kind}, {' / '.join(map(str, tmrs))} dB" for kind in kinds))
-
-    def cells(table: np.ndarray) -> Iterator[str]:
-        return (" / ".join(f"{gain:.1f}" for gain in row) for row in table)
-
-    tables = []
-    for pair in pairs:
-        separators = [separator(pair, known) for known in kinds.values()]
-        tables.append(np.array([[gains(one, pair.references(tmr))[0] for tmr in tmrs] for one in separators]))
-        print_row(pair.name, *cells(tables[-1]))
-    print_row("Mean", *cells(np.mean(tables, axis=0)))
-
-
-def arithmetic(pairs: list[Pair]) -> None:
-    """The kernels' multiplications and additions, over the time of the whole separation."""
-
-    def quickest(work: Callable[[], object]) -> float:
-        return min(timeit.repeat(work, number=1, repeat=5))
-
-    print_header("Work", "GFLOP", "Seconds", "GFLOP/s")
-    mixture = np.resize(sum(pairs[0].references()[0]), SECONDS * RATE)
-    for effort in BUDGETS:
-        one = separator(pairs[0], effort=effort)
-        one.separate(mixture, RATE)
-        work = 2e-9 * one.threads.multiplications
-        seconds = quickest(lambda one=one: one.separate(mixture, RATE))
-        print_row(f"{SECONDS} s at `{effort}`", work, f"{seconds:.3f}", round(work / seconds))
-    matrix = np.ones((2000, 2000), np.float32)
-    seconds = quickest(lambda: matrix @ matrix)
-    print_row("sgemm, 2000³", 16.0, f"{seconds:.3f}", round(16 / seconds))
-
-
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (ablation, conditions, noise, arithmetic)}
+    studies = {study.__name__: study for study in (ablation, conditions)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     options, pairs = parse_pairs(parser)
