@@ -5,8 +5,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 VOICES := allison carlo
 DEMO := out/demo
+BUILD_REQUIREMENTS := $(BIN)/python -c \
+    'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")'
 
-.PHONY: demo test lint bench bench-batch bench-factorize experiment augmented clean
+.PHONY: demo test lint bench bench-compare bench-conversations bench-microphones bench-noise \
+    bench-batch bench-factorize experiment augmented clean
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/installed
@@ -15,9 +18,15 @@ demo: $(VENV)/installed
 	$(BIN)/cmfsep mix $(VOICES:%=sample_data/%/test-2.flac) $(VOICES:%=--name %) --tmr 0 \
 	    -o $(DEMO)/both.wav --references $(DEMO)/truth -q
 	$(BIN)/cmfsep separate $(DEMO)/both.wav $(VOICES:%=-b $(DEMO)/%.npz) -o $(DEMO)/stems -q
-	@echo; echo "SI-SDRi is how many dB each voice gained over the mixture:"
+	$(BIN)/cmfsep mix $(VOICES:%=sample_data/%/train.flac) $(VOICES:%=--name %) --conversation \
+	    -o $(DEMO)/talk.wav --references $(DEMO)/talkers -q
+	$(BIN)/cmfsep separate $(DEMO)/talk.wav --talkers 2 --turns -o $(DEMO)/stems -q
+	@echo; echo "SI-SDRi is how many dB each voice gained. A conversation, from the number of talkers alone:"
+	@$(BIN)/cmfsep evaluate $(DEMO)/stems/talk --references $(DEMO)/talkers --mixture $(DEMO)/talk.wav --no-bss --permute
+	@echo; echo "Both at once, from a clean minute of each:"
 	@$(BIN)/cmfsep evaluate $(DEMO)/stems/both --references $(DEMO)/truth --mixture $(DEMO)/both.wav --no-bss
-	@echo; echo "Listen to the mixture, then to the stems:"
+	@echo; echo "Listen to each mixture, then to its stems:"
+	@printf '  %s\n' $(DEMO)/talk.wav $(DEMO)/stems/talk/talker-1.wav $(DEMO)/stems/talk/talker-2.wav
 	@printf '  %s\n' $(DEMO)/both.wav $(VOICES:%=$(DEMO)/stems/both/%.wav)
 
 test: $(VENV)/extra-test
@@ -28,9 +37,23 @@ lint: $(VENV)/extra-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# make bench CORPUS=talkers PAIRS="anna+ben cora+dora"
+# make bench CORPUS=talkers PAIRS="anna+ben cora+dora" ROOMS=responses NOISES=noises
+corpus = $(if $(CORPUS),--corpus "$(CORPUS)") $(if $(PAIRS),--pairs $(PAIRS))
+rooms = $(if $(ROOMS),--rooms "$(ROOMS)")
+benchmark_compare = $(BIN)/python benchmarks/compare.py $(corpus)
+benchmark_conversations = $(BIN)/python benchmarks/conversations.py $(corpus) $(rooms)
+benchmark_microphones = $(BIN)/python benchmarks/microphones.py $(corpus) $(rooms)
+benchmark_noise = $(BIN)/python benchmarks/noise.py $(corpus) $(if $(NOISES),--noises "$(NOISES)")
+
+# One at a time even under -j, or they would spoil each other's timings.
 bench: $(VENV)/extra-bench
-	$(BIN)/python benchmarks/compare.py $(if $(CORPUS),--corpus "$(CORPUS)") $(if $(PAIRS),--pairs $(PAIRS))
+	$(benchmark_compare)
+	$(benchmark_conversations)
+	$(benchmark_microphones)
+	$(benchmark_noise)
+
+bench-compare bench-conversations bench-microphones bench-noise: bench-%: $(VENV)/extra-bench
+	$(benchmark_$*)
 
 bench-batch bench-factorize: bench-%: $(VENV)/installed
 	$(BIN)/python benchmarks/$*.py
@@ -42,17 +65,24 @@ experiment: $(VENV)/extra-plot $(if $(RECOGNISER),$(VENV)/extra-asr)
 augmented: $(VENV)/extra-plot
 	$(BIN)/python experiments/augmented/reproduce.py out/augmented
 
+include .ci/platforms.mk
+
 clean:
-	rm -rf out build *.egg-info $(VENV)
+	rm -rf out build dist cmfsep/core/kernels/compiled $(VENV)
+
+# Kept in the environment, or pip would unpack the compiler again for every build.
+$(VENV)/build-tools: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BUILD_REQUIREMENTS) | $(BIN)/pip install -q -r /dev/stdin
+	@touch $@
 
 # An editable install, which is repeated when the kernels need compiling again.
-$(VENV)/installed: pyproject.toml $(wildcard cmfsep/core/c/*)
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -e .
+$(VENV)/installed: $(VENV)/build-tools hatch_build.py $(wildcard cmfsep/core/kernels/*.[ch])
+	$(BIN)/pip install -q --no-build-isolation -e .
 	@touch $@
 
 $(VENV)/extra-%: $(VENV)/installed
-	$(BIN)/pip install -q -e ".[$*]"
+	$(BIN)/pip install -q --no-build-isolation -e ".[$*]"
 	@touch $@
 
 # Two pips must not run in one environment at once.
