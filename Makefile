@@ -30,7 +30,7 @@ demo: $(VENV)/installed
 	@printf '  %s\n' $(DEMO)/both.wav $(VOICES:%=$(DEMO)/stems/both/%.wav)
 
 test: $(VENV)/extra-test
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 4
 
 lint: $(VENV)/extra-lint
 	$(BIN)/ruff check .
@@ -81,8 +81,9 @@ $(VENV)/installed: $(VENV)/build-tools hatch_build.py $(wildcard cmfsep/core/ker
 	$(BIN)/pip install -q --no-build-isolation -e .
 	@touch $@
 
+# By name, so that pip keeps the install above. Some dependencies come as source, and need isolation.
 $(VENV)/extra-%: $(VENV)/installed
-	$(BIN)/pip install -q --no-build-isolation -e ".[$*]"
+	$(BIN)/pip install -q "cmfsep[$*]"
 	@touch $@
 
 # Two pips must not run in one environment at once.
