@@ -38,7 +38,7 @@ def separate_segment(
         del parts
         for channel, placed in enumerate(place(mono, downmix, channels, rate, whole=whole)):
             stems[:, channel] = placed
-    within = confine(stems, within)
+    within = confine(stems, within, rate)
     energies = np.einsum("jcs,jcs->cj", stems, stems)
     stems *= channels.peak
     stems += (shares(energies.T) * channels.offset)[:, :, None]

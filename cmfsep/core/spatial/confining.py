@@ -5,11 +5,15 @@ What a filter gives a source of such a channel is the others' leak, which may st
 
 import numpy as np
 
-from cmfsep.core.arrays import TINY, Flags, Real
+from cmfsep.core.arrays import TINY, Flags, Real, power
 from cmfsep.core.channels import FAINTEST
+from cmfsep.core.stft import Stft
 
 STRAY = 0.01  # of a channel; a source that has all of another and this much of it is half leak there
 LEAST = 8  # moments alone, from which a talker's channels are known
+LOPSIDED = 0.25  # of its best share; a source's lesser share of a channel may be only the split's error
+WINDOW = 0.064  # seconds
+LULLS, DIP = 0.1, 15  # in this share of the cells, a room takes a source down by about this factor or more
 ABSENT = 2e-3  # of a channel's usual level, against the same in the talker's own channel; a room gives more
 
 
@@ -27,7 +31,7 @@ def channels_of(powers: Real, alone: Flags) -> Flags:
     return within
 
 
-def confine(stems: Real, within: Flags | None) -> Flags:
+def confine(stems: Real, within: Flags | None, rate: int) -> Flags:
     """Leave a source only a panned copy of itself in the channels that it is not in, in place.
 
     stems: (sources, channels, samples). within: (sources, channels), what the whole recording says of that.
@@ -35,7 +39,11 @@ def confine(stems: Real, within: Flags | None) -> Flags:
     """
     energies = np.einsum("jcs,jcs->jc", stems, stems) + TINY
     held = energies / (energies.sum(axis=0) + FAINTEST * energies.max())
-    present = 1 / (1 + np.minimum(STRAY * held.max(axis=1, keepdims=True) ** 2 / held, 1e4) ** 4)
+    best, borne_out = held.max(axis=1, keepdims=True), held.copy()
+    for source, channel in np.argwhere(held < LOPSIDED * best):
+        most = _most_energy(stems[source, held[source].argmax()], stems[:, channel].sum(axis=0), rate)
+        borne_out[source, channel] *= min(most / energies[source, channel], 1)
+    present = 1 / (1 + np.minimum(STRAY * best**2 / (borne_out + TINY), 1e4) ** 4)
     if within is None:
         within = np.ones(held.shape, bool)
     else:
@@ -49,3 +57,10 @@ def confine(stems: Real, within: Flags | None) -> Flags:
             copy *= copy @ copy / (stem[channel] @ stem[channel] + TINY)  # a poor likeness is leak too
             stem[channel] = copy + kept[channel] * (stem[channel] - copy)
     return within
+
+
+def _most_energy(source: Real, channel: Real, rate: int) -> float:
+    """That the source can have in this other channel, which could not fall quiet wherever it is loud."""
+    own, there = power(Stft.lasting(WINDOW, rate, 2).analyse(np.stack([source, channel])))
+    loud = own >= own.mean()
+    return DIP * float(source @ source) * float(np.quantile(there[loud] / (own[loud] + TINY), LULLS))
