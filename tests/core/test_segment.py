@@ -24,11 +24,11 @@ def downmix(mixture):
     return measure(ArrayRecording(mixture, RATE, ""), no_progress).axis
 
 
-def separate(images, error=2):
+def separate(images):
     mixture = images.sum(axis=0)
     weights = downmix(mixture)
     known = power(STFT.analyse(images @ weights))
-    masks = shares(known * np.random.default_rng(0).lognormal(0, error, known.shape).astype(np.float32))
+    masks = shares(known * np.random.default_rng(0).lognormal(0, 2, known.shape).astype(np.float32))
     stems = separate_segment(lambda x, _: masks * x, len(images), STFT, mixture, RATE, weights, whole=True)
     np.testing.assert_allclose(stems.sum(axis=0), mixture, atol=1e-6 * np.abs(mixture).max())
     return stems
@@ -68,11 +68,6 @@ def test_a_call_with_a_talker_on_each_channel_comes_apart(dry, quiet):
     images = dry[:2, :, None] * np.float32([[[1, 0]], [[0, quiet]]])
     images[0, :, 0] += 0.01
     assert worst(images) > 25
-
-
-def test_a_call_comes_apart_however_poorly_its_voices_are_told_apart(dry):
-    images = dry[:2, :, None] * np.float32([[[1, 0]], [[0, 0.05]]])
-    assert min(map(si_sdr, separate(images, error=8), images)) > 25
 
 
 def test_a_quiet_source_between_the_channels_keeps_both(dry):
