@@ -158,6 +158,21 @@ def test_a_short_word_under_the_others_speech_stays_with_its_talker(talk, speech
     assert np.mean([own / (own + lost) for own, lost in kept]) > 0.6
 
 
+def test_a_talker_who_speaks_once_is_found_and_the_other_is_not_split(speech):
+    words = speech("allison", "test-2")[: 5 * RATE // 2]
+    stems, _ = separate(np.insert(speech("carlo", "train"), 30 * RATE, words), talkers=2)
+    assert si_sdr(stems["talker-2"], np.pad(words, 30 * RATE)) > 15
+
+
+def test_a_few_seconds_of_each_are_enough(speech):
+    gains = []
+    for start in range(0, 48, 8):
+        clips = {name: speech(name, "train")[start * RATE :][: 7 * RATE] for name in ("allison", "carlo")}
+        talk = cmfsep.mix_conversation(clips, RATE, overlap=0.1)
+        gains.append(gain(named(separate(talk.mixture, talkers=2)[0], *clips), talk.references))
+    assert np.median(gains) > 4
+
+
 def test_a_count_that_is_too_high_is_reported(talk):
     _, survey = separate(talk.mixture, talkers=3)
     assert any("sound alike" in note or "found 2 of 3" in note for note in survey.notes)

@@ -8,6 +8,7 @@ from cmfsep.core.arrays import Flags, Real, shares
 from cmfsep.core.turns.clustering import Owners, cluster, sameness
 from cmfsep.core.turns.frames import narrow, widen
 from cmfsep.core.turns.graph import Graph
+from cmfsep.core.turns.strays import find_stray
 
 PURE = 0.75  # of a block's votes that must stay with its talker for it to count as theirs alone
 MARGIN = 4  # frames that are kept clear of another talker
@@ -94,17 +95,25 @@ def _among_known(graph: Graph, anchors: Real, explained: Real, labelled: Flags) 
 def _with_strangers(
     graph: Graph, anchors: Real, explained: Real, labelled: Flags, trained: Flags
 ) -> Grouping:
-    """Some talkers were only counted. If a voice has to be split to make up that count, there are fewer."""
+    """Some talkers were only counted. If a voice has to be split to make up that count, one of them says
+    very little, or there are fewer.
+    """
     anchored, free = np.flatnonzero(anchors.any(axis=0)).tolist(), np.flatnonzero(~labelled).tolist()
     links, count = graph.links(), len(anchored) + max(min(len(free), len(graph.blocks) // 2), 1)
+    stray, wanted = find_stray(graph, anchors.sum(axis=1) == 0), count
     while True:
         owners = cluster(links, anchors[:, anchored], count)
         doubt = sameness(graph.votes, owners, count)
         doubt[: len(anchored)] = 0  # labels vouch for these
-        plenty = np.bincount(owners, minlength=count) >= PLENTY
+        plenty = (np.bincount(owners, minlength=count) >= PLENTY) | (stray.any() and count == wanted)
         if (doubt * np.outer(plenty, plenty)).max() < SAME:
             break
         count -= 1
+    if stray.any() and count < wanted:
+        # It may be only an odd moment of the talker whose cluster held it.
+        doubt = np.pad(doubt, (0, 1))
+        doubt[count, np.bincount(owners[stray]).argmax()] = 1
+        owners[stray], count = count, count + 1
     if trained[free].any() and count > len(anchored):
         from scipy.optimize import linear_sum_assignment
 

@@ -4,12 +4,13 @@ A network remembers its training frames, so one that was given to the wrong talk
 There are two networks therefore. They train on alternate stretches, and each judges the other's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cmfsep.core.arrays import Flags, Real, power
+from cmfsep.core.turns.calibration import Trial, calibrate, softmax
 from cmfsep.core.turns.frames import Frames, whitening
 from cmfsep.core.turns.network import Network
 from cmfsep.core.turns.states import States
@@ -23,6 +24,7 @@ BATCH, RATE = 256, 3e-3
 GAIN_DB = 5  # either way, on each frame of a sum
 NOISE = 0.5  # on the features, whose deviation is one
 VOICES = (0.05, 0.45, 0.5)  # the shares of training sums that hold no voice, one and two
+TRIALS = 4  # batches on which each network is calibrated
 LEAST = 8  # frames of a talker that a network needs
 
 
@@ -60,9 +62,12 @@ class Classifier:
         self._randoms = [np.random.default_rng(fold) for fold in (0, 1)]
         sizes = [len(self._centre), *HIDDEN, self._scoring.shape[1]]
         self._networks = [Network(sizes, random) for random in self._randoms]
+        self.reliability, self._biases = np.float32(0), np.zeros(len(self._scoring), np.float32)
 
     def train(self, solo: Flags, steps: int, threads: Threads) -> None:
-        def train_one(fold: int) -> None:
+        """Then `reliability` is about one if the networks are as right as they are sure, and less if not."""
+
+        def train_one(fold: int) -> Trial:
             pools = []
             for own, example in zip(solo, self._examples, strict=True):
                 apart = own & (self.folds != fold)
@@ -72,8 +77,9 @@ class Classifier:
                     )
                 )
             self._train(fold, [*pools, self._pauses], steps)
+            return self._trial(fold, solo)
 
-        threads.map(train_one, [0, 1])
+        self.reliability, self._biases = calibrate(threads.map(train_one, [0, 1]), self._scoring)
 
     def judge(self, frames: Frames, places: Places) -> Real:
         """(frames, states): each state's log-likelihood, but for a constant in each frame."""
@@ -82,35 +88,48 @@ class Classifier:
             scores[folds == fold] = (
                 network.forward(self._features(frames[folds == fold]))[-1] @ self._scoring.T
             )
-        return scores
+        return np.asarray(self.reliability * scores + self._biases)
 
     def _train(self, fold: int, pools: Sequence[Places], steps: int) -> None:
-        network, random, states = self._networks[fold], self._randoms[fold], self.states
+        network, random = self._networks[fold], self._randoms[fold]
+        prior, batches = self._sums(pools, steps, random)
+        noise = NOISE * random.standard_normal((8 * BATCH, len(self._centre)), np.float32)
+        for step, (truth, features) in enumerate(batches):
+            levels = network.forward(features + noise[random.integers(7 * BATCH) :][:BATCH])
+            slope = softmax(levels[-1] @ self._scoring.T + prior)
+            slope[np.arange(BATCH), truth] -= 1
+            gradient = network.gradient(levels, slope @ self._scoring / np.float32(BATCH))
+            network.learn(gradient, RATE * min(1, 2 - 2 * step / steps))
+
+    def _trial(self, fold: int, solo: Flags) -> Trial:
+        """One network's scores for sums of the frames that it is to judge."""
+        pools = [np.flatnonzero(own & (self.folds == fold)) for own in solo]
+        prior, batches = self._sums([*pools, self._pauses], TRIALS, self._randoms[fold])
+        truths, features = (np.concatenate(arrays) for arrays in zip(*batches, strict=True))
+        return Trial(self._networks[fold].forward(features)[-1] @ self._scoring.T, prior, truths)
+
+    def _sums(
+        self, pools: Sequence[Places], count: int, random: np.random.Generator
+    ) -> tuple[Real, Iterator[tuple[Places, Real]]]:
+        """The log of each state's chance, and so many batches of states and of features of sums in them."""
+        states = self.states
         sizes, pooled = np.array([len(pool) for pool in pools]), np.concatenate(pools)
         chances = np.array(VOICES)[states.voices] / np.bincount(states.voices)[states.voices]
         chances *= (sizes[states.members] > 0).all(axis=1)
-        prior = np.log(chances + 1e-3 / len(chances), dtype=np.float32)
         # A lone voice is summed with a pause, or the room's noise, doubled, would give two voices away.
-        truths = random.choice(len(chances), (steps, BATCH), p=chances / chances.sum())
+        truths = random.choice(len(chances), (count, BATCH), p=chances / chances.sum())
         who = states.members[truths].swapaxes(1, 2)
         picks = pooled[
             (sizes.cumsum() - sizes)[who] + (random.random(who.shape) * sizes[who]).astype(np.intp)
         ]
         gains = 10 ** (random.uniform(-GAIN_DB, GAIN_DB, (*who.shape, 1)).astype(np.float32) / 20)
-        noise = NOISE * random.standard_normal((8 * BATCH, len(self._centre)), np.float32)
-        for step, (truth, pick, gain) in enumerate(zip(truths, picks, gains, strict=True)):
+
+        def features(pick: Places, gain: Real) -> Real:
             parts = self.frames[pick]
-            features = self._features(
-                Frames((gain * parts.low).sum(axis=0), (gain**2 * parts.high).sum(axis=0))
-            )
-            levels = network.forward(features + noise[random.integers(7 * BATCH) :][:BATCH])
-            scores = levels[-1] @ self._scoring.T + prior
-            slope = np.exp(scores - scores.max(axis=1, keepdims=True))
-            slope /= slope.sum(axis=1, keepdims=True)
-            slope[np.arange(BATCH), truth] -= 1
-            network.learn(
-                network.gradient(levels, slope @ self._scoring / BATCH), RATE * min(1, 2 - 2 * step / steps)
-            )
+            return self._features(Frames((gain * parts.low).sum(axis=0), (gain**2 * parts.high).sum(axis=0)))
+
+        prior = np.log(chances + 1e-3 / len(chances), dtype=np.float32)
+        return prior, zip(truths, map(features, picks, gains), strict=True)
 
     def _logs(self, frames: Frames) -> Real:
         spectra = _spectra(frames) + self._floor

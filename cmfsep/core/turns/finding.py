@@ -12,16 +12,13 @@ from cmfsep.core.turns.states import States
 from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads
 
-WEIGHT = 0.5  # of the classifier's evidence: neighbouring frames make the same mistakes
+WEIGHT = 0.85  # of a reliable classifier's evidence
 CLIP = 10  # nats, at most, that one frame's sound counts against a state
-# A frame that is unlike any in training passes for a sum too easily, the more so if training had few.
-OVERLAP = 0.15  # nats a frame against two voices,
-UNFAMILIAR = 0.25  # and up to this many more,
-FAMILIAR = 250  # which fall off once the rarer voice has this many frames alone
+OVERLAP = 0.1  # nats a frame against two voices: a frame unlike any in training passes for a sum too easily
 LIKELY = 0.6  # nats a frame, for a talker whom the graph has there
 SURE = 0.8  # the chance from which a frame is learned as a talker's alone
 ROUNDS = 2
-CONFUSED = 0.115  # of two talkers' frames, that the classifier gets wrong if they are the halves of one voice
+CONFUSED = 0.06  # of two talkers' frames, that the classifier gets wrong if they are the halves of one voice
 
 
 class TurnFinder:
@@ -48,9 +45,6 @@ class TurnFinder:
         self.classifier = Classifier(frames, places, variants, solo, examples, self.states)
         self.trust = marks.trust(places[:0], np.zeros((len(solo), 0), np.float32))
         guess = solo
-        known = np.append(solo.sum(axis=1) + [len(example or ()) for example in examples], 0)
-        scarcity = FAMILIAR / known[self.states.members].min(axis=1).clip(FAMILIAR)
-        self._costs = ((self.states.voices == 2) * (OVERLAP + UNFAMILIAR * scarcity)).astype(np.float32)
         self._likely = np.zeros(marks.depth.shape, bool)
         self._likely[:, places] = likely
         for done in range(ROUNDS):
@@ -82,7 +76,9 @@ class TurnFinder:
     def _heard(self, frames: Frames, places: Places) -> Real:
         scores = self.classifier.judge(frames, places)
         scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -CLIP)
-        return np.asarray(WEIGHT * scores - self._costs)
+        # Neighbouring frames make the same mistakes, so the more there are, the less each frame adds.
+        weight = WEIGHT * np.clip(self.classifier.reliability, 0, 1)
+        return np.asarray(weight * scores - np.float32(OVERLAP) * (self.states.voices == 2))
 
     def _marked(self, places: Places) -> Real:
         odds = self.marks.evidence(places, self.trust) + np.float32(LIKELY) * self._likely[:, places]

@@ -19,15 +19,21 @@ APART = 25  # frames. Nearer ones are alike whoever speaks, since they share a s
 CHAIN = 0.6  # the weight of a link between blocks that follow each other, against 1 for a block's votes
 VOICED, LEAST_VOICED = 0.5, 0.4  # a frame votes if it is this harmonic, or more so than this share of them
 PITCH = 0.4  # its weight, against 1 for the timbre
+PEERS, FAR = 10, 64  # blocks that a frame's sound is set against, at least so many frames away
+OFFSET_PITCH = 3  # the weight of a neper of pitch in that comparison, against a neper in one band
 CHUNK = 32  # blocks that vote at once
 
 
 @dataclass(frozen=True)
 class Graph:
-    """blocks: (blocks, BLOCK), their frames. votes: (blocks, blocks), symmetric, with rows of about one."""
+    """blocks: (blocks, BLOCK), their frames. votes: (blocks, blocks), symmetric, with rows of about one.
+
+    offsets: (blocks, any), how each one's sound differs from the nearest elsewhere, whitened.
+    """
 
     blocks: NDArray[np.intp]
     votes: Real
+    offsets: Real
 
     def links(self) -> Real:
         """The votes, and that a talker tends to go on unless there is a pause."""
@@ -46,32 +52,51 @@ def link(frames: Frames, threads: Threads) -> Graph:
     count = len(speech) // BLOCK
     blocks = speech[: count * BLOCK].reshape(count, BLOCK)
     if count < 2:
-        return Graph(blocks, np.zeros((count, count), np.float32))
-    turned = 2 * np.log(pitches[blocks, None]) - np.array(
-        [0, np.pi / 2], np.float32
-    )  # nearer pitches, a larger cosine
-    timbres = np.concatenate([_timbres(frames, blocks), PITCH * np.cos(turned)], axis=2)
+        return Graph(blocks, *np.zeros((2, count, count), np.float32))
+    log_pitches = np.log(pitches[blocks, None])
+    # As an angle, so that nearer pitches have a larger cosine.
+    turned = np.cos(2 * log_pitches - np.array([0, np.pi / 2], np.float32))
+    timbres = np.concatenate([_timbres(frames, blocks), PITCH * turned], axis=2)
     by_place = np.ascontiguousarray(timbres.swapaxes(0, 1)).reshape(count * BLOCK, -1)
+    sounds = np.concatenate([_shapes(frames.bands[blocks], 1e-4), OFFSET_PITCH * log_pitches], axis=2)
 
-    def vote(first: int) -> Real:
+    def vote(first: int) -> tuple[Real, Real]:
         voters = blocks[first : first + CHUNK].ravel()
-        likeness = by_place @ timbres[first : first + CHUNK].reshape(len(voters), -1).T
-        likeness = likeness.reshape(BLOCK, count, -1).max(axis=0).T
-        likeness[(voters[:, None] > blocks[:, 0] - APART) & (voters[:, None] < blocks[:, -1] + APART)] = -2
+        each = by_place @ timbres[first : first + CHUNK].reshape(len(voters), -1).T
+        each = each.reshape(BLOCK, count, -1)
+        likeness = each.max(axis=0).T
+        distance = np.maximum(blocks[:, 0] - voters[:, None], voters[:, None] - blocks[:, -1])
+        likeness[distance < APART] = -2
         votes = np.zeros(likeness.shape, np.float32)
         np.put_along_axis(votes, largest(likeness, VOTES), 1 / (BLOCK * VOTES), axis=1)
-        return np.asarray((votes * (likeness > -2)).reshape(-1, BLOCK, count).sum(axis=1))
+        votes *= likeness > -2
+        peers = largest(likeness - 4 * (distance < FAR), min(PEERS, count // 3 + 1))
+        nearest = each[:, peers, np.arange(len(voters))[:, None]].argmax(axis=0)
+        return votes.reshape(-1, BLOCK, count).sum(axis=1), sounds[peers, nearest].mean(axis=1)
 
-    votes = np.concatenate(threads.map(vote, range(0, count, CHUNK)))
-    return Graph(blocks, np.asarray((votes + votes.T) / 2, np.float32))
+    votes, usual = map(np.concatenate, zip(*threads.map(vote, range(0, count, CHUNK)), strict=True))
+    return Graph(blocks, (votes + votes.T) / 2, _offsets(sounds.reshape(usual.shape) - usual))
+
+
+def _offsets(differences: Real) -> Real:
+    """(frames, any) -> each block's mean, in a space where the frames vary about alike in each direction."""
+    centred = (differences - differences.mean(axis=0)).astype(np.float64)
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+    white = centred @ axes / np.sqrt(variances + 0.2 * variances.mean() + TINY)
+    return np.asarray(white.reshape(-1, BLOCK, len(axes)).mean(axis=1), np.float32)
+
+
+def _shapes(bands: Real, floor: float) -> Real:
+    """Log spectra without their level. floor: of each one's mean, under which a band counts for little."""
+    logs = np.log(bands + floor * bands.mean(axis=-1, keepdims=True) + 1e-25)
+    return np.asarray(logs - logs.mean(axis=-1, keepdims=True))
 
 
 def _timbres(frames: Frames, blocks: NDArray[np.intp]) -> Real:
     """(blocks, BLOCK, any), of unit norm: the spectrum's shape just before and after each frame."""
     bands = nearby(frames.bands.T, 2)[:, blocks.ravel()].transpose(1, 2, 0)
     bands = np.array([[1, 2, 1, 0, 0], [0, 0, 1, 2, 1]], np.float32) @ bands
-    shapes = np.log(bands + 1e-3 * bands.mean(axis=2, keepdims=True) + 1e-25)
-    shapes = (shapes - shapes.mean(axis=2, keepdims=True)).reshape(len(shapes), -1)
+    shapes = _shapes(bands, 1e-3).reshape(len(bands), -1)
     timbres = (shapes - shapes.mean(axis=0)) @ whitening(shapes, 1e-3)
     return np.asarray(timbres / norms(timbres)[:, None]).reshape(*blocks.shape, -1)
 
