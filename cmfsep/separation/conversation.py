@@ -50,6 +50,7 @@ class Conversation:
     alike: list[tuple[str, str]]
     doubtful: bool  # whether any of them may be no voice of their own
     overlap: float  # the share of the speech in which two talk at once
+    reverberant: bool
 
 
 def find_conversation(
@@ -110,6 +111,7 @@ def find_conversation(
         alike=[(names[a], names[b]) for a, b in alike],
         doubtful=bool(alike) or min(len(guess.voiced), len(speaking)) < len(names),
         overlap=shared / (shared + 2 * single + 1e-9),
+        reverberant=frames.reverberant,
     )
 
 

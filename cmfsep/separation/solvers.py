@@ -30,6 +30,12 @@ class Solvers:
         self._overlap = _overlap(self.window, settings.hop)
         self._kept: dict[object, Solver] = {}
 
+    @property
+    def takes_any_window(self) -> bool:
+        """Whether the user chose neither window nor hop, and all bases can be copied again at another."""
+        copied = all(source.method == "copy" for source in self.bases.values())
+        return copied and self.window == WINDOW and not self.settings.hop
+
     def stft(self, rate: int, window: float | None = None) -> Stft:
         return Stft.lasting(window or self.window, rate, self._overlap)
 

@@ -102,8 +102,8 @@ class Surveyor:
 
     def _conversation(self, found: Conversation) -> Survey:
         background = self._background(found)
-        free = not (background or self.bases or self.settings.hop)  # or the window is theirs
-        stft = self.solvers.stft(self.mixture.rate, ROOM_WINDOW if free else None)
+        longer = found.reverberant and not background and self.solvers.takes_any_window
+        stft = self.solvers.stft(self.mixture.rate, ROOM_WINDOW if longer else None)
         known = list(zip(map(self.bases.get, found.names), found.learned, strict=True))
         solver = self.solvers.of_talkers(known, stft, self.mixture.rate)
         talkers = Talkers(solver, found.activity, list(map(self.names.index, found.names)))

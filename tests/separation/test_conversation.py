@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import soxr
+from scipy.signal import fftconvolve
 from signals import RATE, gain, noise, si_sdr
 
 import cmfsep
@@ -129,6 +130,15 @@ def test_three_talkers_in_a_room_at_another_rate(clips, speech):
     truth = {name: soxr.resample(part, RATE, 11025) for name, part in talk.references.items()}
     stems, _ = separate(sum(truth.values()), rate=11025, talkers=3)
     assert gain(named(stems, *clips), truth) > 13
+
+
+def test_a_room_gets_a_longer_window_unless_the_user_chose_one(talk, counted, samples):
+    room = np.random.default_rng(0).normal(0, 0.04, 6000) * np.exp(-np.arange(6000) / 1000)
+    recording = ArrayRecording(fftconvolve(talk.mixture, np.r_[1, room]), RATE, "talk")
+    free, chosen = (
+        Separator(samples, Settings(effort="fast", hop=hop)).survey(recording) for hop in (None, 0.016)
+    )
+    assert free.stft.size > chosen.stft.size == counted[1].stft.size
 
 
 def test_a_long_recording_is_learned_from_a_sample_and_followed_in_chunks(talk, monkeypatch):

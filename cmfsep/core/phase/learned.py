@@ -32,11 +32,11 @@ PRIOR = 2.0  # the atoms' total variance, as a multiple of their source's energy
 SOLVES, FOCUS = 2, 0.5  # the second solve moves this much of the variance to the atoms that the first used
 MAGNITUDE_SHARE = 0.2  # of a source's claim on the residual that comes from its magnitude model
 # A source whose waveforms do not repeat is noise to the atoms of the others, and claims more of the residual.
-DOUBT_NOISE, DOUBT_CLAIM = 5.0, 1.5
+DOUBT_NOISE, DOUBT_CLAIM = 5.0, 0.6
 HOPELESS = 0.8  # where every source's doubt is above this, the mixture's phase does better
 FEEDBACK = 0.4  # the exponent with which the estimates correct the magnitude models
 SPARE_BINS = 8  # above the low band, so that its top ones do not fold back
-CLAIM_POWER = 0.7  # under one, since the residual is where the models are wrong
+CLAIM_POWER = 0.6  # under one, since the residual is where the models are wrong
 
 
 @dataclass(frozen=True)

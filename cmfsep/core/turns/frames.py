@@ -14,6 +14,7 @@ FRAME_RATE = RATE / STFT.hop  # frame t is centred on sample t * hop
 LOW = 64  # bins up to 1 kHz stay complex, so that two frames add as their sounds would
 BANDS = 48
 CHUNK = 1024  # frames transformed at once
+SUDDEN = 14.5  # dB in two frames: one frame of dry speech in twenty ends faster than this
 SPEECH_RANGE = 25  # dB under the loudest sound nearby, within which a frame tells whose voice it is
 
 
@@ -79,6 +80,12 @@ class Frames:
             return np.zeros(len(self), bool)
         clear = self.level > floor + 0.35 * (np.percentile(above, 95) - floor)
         return np.asarray(clear & (self.level > nearby(self.level, 30).max(axis=-1) - SPEECH_RANGE))
+
+    @property
+    def reverberant(self) -> bool:
+        """Whether a room keeps sounds from ending suddenly."""
+        falls = (self.level[:-2] - self.level[2:])[self.speech[:-2]]
+        return bool(np.sum(falls > SUDDEN) < len(falls) / 20)
 
 
 def nearby(values: np.ndarray, reach: int) -> np.ndarray:
