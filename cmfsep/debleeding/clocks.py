@@ -99,8 +99,16 @@ def match(track: Sketch, other: Sketch) -> Clock | None:
     if not (track.changes.any() and other.changes.any()):
         return None
     guesses = [Clock(), *_by_loudness(track.changes, other.changes)]
-    proof, clock = max((_by_waveform(track, other, guess) for guess in guesses), key=lambda found: found[0])
-    return clock if proof > 1 else None
+    proofs = {clock: proof for proof, clock in (_by_waveform(track, other, guess) for guess in guesses)}
+    proven = [clock for clock, proof in proofs.items() if proof > 1]
+    # A proof rests on a bounded sample. Where sound repeats, the clock that pairs more of it wins.
+    return max(proven, key=lambda clock: proofs[clock] * np.ptp(_shared(track, other, clock)), default=None)
+
+
+def _shared(track: Sketch, other: Sketch, clock: Clock) -> tuple[float, float]:
+    """The track's first and last samples that the other has too."""
+    end = (8 * len(other.signs) - clock.start * RATE) / clock.speed
+    return max(-clock.start / clock.speed * RATE, 0), min(8 * len(track.signs), end)
 
 
 def _by_loudness(track: NDArray[np.float32], other: NDArray[np.float32]) -> list[Clock]:
@@ -131,8 +139,7 @@ def _by_loudness(track: NDArray[np.float32], other: NDArray[np.float32]) -> list
 
 def _by_waveform(track: Sketch, other: Sketch, guess: Clock) -> tuple[float, Clock]:
     """The best clock near a guess, and the proof of it, where 1 is more than chance ever gives."""
-    first = max(-guess.start / guess.speed * RATE, 0)
-    last = min(8 * len(track.signs), (8 * len(other.signs) - guess.start * RATE) / guess.speed)
+    first, last = _shared(track, other, guess)
     if last - first < PIECE / 4:
         return 0.0, guess
     count = int(np.clip((last - first) // PIECE, 1, PIECES))

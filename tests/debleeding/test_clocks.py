@@ -35,3 +35,11 @@ def test_the_same_hum_and_the_same_voice_are_no_shared_sound(speech):
     voice = speech("allison", "train")
     hum = sum(0.003 * np.sin(2 * np.pi * 50 * h * np.arange(30 * RATE) / RATE) for h in (1, 2, 3, 5, 7))
     assert match(sketched(voice[: 30 * RATE] + hum), sketched(voice[-30 * RATE :] + hum)) is None
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_loop_is_matched_where_the_most_of_it_is_shared(tracks, seed):
+    random = np.random.default_rng(seed)
+    loops = [np.tile(track[: 40 * RATE], 8) for track in tracks]
+    first, second = (sketched(x + random.normal(0, 0.1 * x.std(), len(x))) for x in loops)
+    assert match(second, first).start == pytest.approx(0, abs=0.02)
