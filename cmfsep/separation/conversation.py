@@ -13,6 +13,7 @@ from cmfsep.bases.stored import Bases
 from cmfsep.core.arrays import Flags, Real
 from cmfsep.core.turns.activity import Activity
 from cmfsep.core.turns.casting import SAME, Cast, Hints, cast
+from cmfsep.core.turns.classifier import Classifier
 from cmfsep.core.turns.finding import TurnFinder
 from cmfsep.core.turns.frames import RATE, STFT, Frames
 from cmfsep.core.turns.graph import link
@@ -79,13 +80,15 @@ def find_conversation(
     found = [j for j, name in enumerate(names) if heard[j] and name not in steady]
     if not guess.solo[found].any() or (len(steady) == len(names) - 1 and names[found[0]] in bases):
         return None
+    shifts = SHIFTS if len(sample.audio) < SCARCE * RATE * len(found) else ()
     finder = TurnFinder(
+        Classifier(
+            frames, sample.places, sample.variants(shifts), guess.solo[found], [examples[j] for j in found]
+        ),
         frames,
         sample.places,
-        sample.variants(SHIFTS if len(sample.audio) < SCARCE * RATE * len(found) else ()),
         guess.solo[found],
         guess.likely[found],
-        [examples[j] for j in found],
         Marks([spans[j] for j in found], downmix.frames),
         round(STEPS[settings.effort] * crowd),
         threads,

@@ -42,9 +42,8 @@ class Classifier:
         variants: Sequence[tuple[Frames, Places]],
         solo: Flags,
         examples: Sequence[Frames | None],
-        states: States,
     ) -> None:
-        self.folds, self.states = _folds(places), states
+        self.folds, self.states = _folds(places), (states := States(len(solo)))
         self._origins = np.concatenate([np.arange(len(frames)), *(origins for _, origins in variants)])
         known = [frames, *(some for some, _ in variants), *(example or frames[:0] for example in examples)]
         self.frames = Frames(

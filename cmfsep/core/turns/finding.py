@@ -8,7 +8,6 @@ from cmfsep.core.turns.bearings import Bearings
 from cmfsep.core.turns.classifier import Classifier, Places
 from cmfsep.core.turns.frames import Frames, narrow
 from cmfsep.core.turns.marks import Marks
-from cmfsep.core.turns.states import States
 from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads
 
@@ -24,27 +23,24 @@ CONFUSED = 0.06  # of two talkers' frames, that the classifier gets wrong if the
 class TurnFinder:
     """Learns the talkers from a sample, and then follows them through any part of the recording.
 
-    solo: (talkers, frames), a first guess at where each is alone. It is refined, and kept as `solo`.
+    guess: (talkers, frames), where each seems to be alone. It is refined, and kept as `solo`.
     likely: the same shape, where each seems to speak, perhaps with another.
     """
 
     def __init__(
         self,
+        classifier: Classifier,
         frames: Frames,
         places: Places,
-        variants: list[tuple[Frames, Places]],
-        solo: Flags,
+        guess: Flags,
         likely: Flags,
-        examples: list[Frames | None],
         marks: Marks,
         steps: int,
         threads: Threads,
         progress: Progress,
     ) -> None:
-        self.states, self.marks = States(len(solo)), marks
-        self.classifier = Classifier(frames, places, variants, solo, examples, self.states)
+        self.classifier, self.states, self.marks, solo = classifier, classifier.states, marks, guess
         self.trust = marks.trust(places[:0], np.zeros((len(solo), 0), np.float32))
-        guess = solo
         self._likely = np.zeros(marks.depth.shape, bool)
         self._likely[:, places] = likely
         for done in range(ROUNDS):

@@ -54,3 +54,21 @@ def test_bursts_of_noise_get_no_vote(speech):
     blocks = graphs.link(Frames.of(np.concatenate([voice, bursts])), Threads()).blocks
     assert len(blocks) > 20
     assert np.sum(blocks > 20 * FRAME_RATE) < 10
+
+
+def test_offsets_are_against_the_nearest_frames_of_distant_blocks(turns, monkeypatch):
+    monkeypatch.setattr(graphs, "PITCH", 0)
+    monkeypatch.setattr(graphs, "OFFSET_PITCH", 0)
+    graph = graphs.link(turns[0], Threads(2))
+    timbres, sounds = (
+        graphs._timbres(turns[0], graph.blocks),
+        graphs._shapes(turns[0].bands[graph.blocks], 1e-4),
+    )
+    differences = []
+    for block, place in np.ndindex(graph.blocks.shape):
+        likeness = timbres @ timbres[block, place]
+        far = np.flatnonzero(np.abs(graph.blocks - graph.blocks[block, place]).min(axis=1) >= graphs.FAR)
+        peers = far[np.argsort(likeness[far].max(axis=1))[-graphs.PEERS :]]
+        differences.append(sounds[block, place] - sounds[peers, likeness[peers].argmax(axis=1)].mean(axis=0))
+    plain = graphs._offsets(np.pad(differences, ((0, 0), (0, 1))))
+    np.testing.assert_allclose(graph.offsets @ graph.offsets.T, plain @ plain.T, atol=0.05)
