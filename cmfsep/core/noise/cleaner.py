@@ -12,7 +12,8 @@ from cmfsep.core.magnitude.models import fit_envelopes, fit_weights, smooth_in_t
 from cmfsep.core.magnitude.weights import combine
 from cmfsep.core.noise.channel import learn_channels
 from cmfsep.core.noise.events import RANK, learn_events
-from cmfsep.core.noise.floor import foreground_level, steady_floor
+from cmfsep.core.noise.floor import above_floor, foreground_level, steady_floor
+from cmfsep.core.noise.pitch import SPEAKING_HZ, highest_pitch
 from cmfsep.core.noise.scene import Scene
 from cmfsep.core.noise.voice import any_voice
 from cmfsep.core.noise.voicing import second_voice, speech_likeness, speech_presence
@@ -37,7 +38,7 @@ class Cleaner:
     """dictionary: the trained sources, and then the generic voice if the recording may need it.
 
     voices: how surely each trained source is a voice. stranger: and that an untrained voice speaks.
-    speech: how surely anyone speaks in the recording.
+    speech: how surely anyone speaks in the recording. highest: the pitch that they may reach.
     level: of the whole recording's foreground, in its own samples' units.
     """
 
@@ -46,6 +47,7 @@ class Cleaner:
     stranger: float
     catch_all: bool
     speech: float = 0
+    highest: float = SPEAKING_HZ
     level: float | None = None
 
     @classmethod
@@ -86,7 +88,7 @@ class Cleaner:
         if len(models) > trained and self.catch_all:
             known = np.tensordot(self.voices, models[:trained], 1)
             stranger = max(stranger, second_voice(known, models[-1], target, floor, grid))
-        level = foreground_level(target, floor, grid)
+        level, above = foreground_level(target, floor, grid), above_floor(target, floor)
         # Where a lone voice is clear of the floor, the generic one can take the sounds that its bases lack.
         clear = level > CLEAR * usual_level(norms(floor / grid.detail.roots))
         kept = range(
@@ -100,7 +102,8 @@ class Cleaner:
             self,
             dictionary=dictionary,
             stranger=stranger,
-            speech=speech_presence(target, floor, grid),
+            speech=speech_presence(above, grid),
+            highest=highest_pitch(above, grid),
             level=scale * level,
         )
 
@@ -109,7 +112,7 @@ class Cleaner:
         grid, floor = self.dictionary.grid, steady_floor(target, self.dictionary.grid)
         known = len(self.dictionary.spans)
         voices = np.append(self.voices, np.float32(1))[:known]
-        dictionary, rarity = learn_events(self.dictionary, voices, target, floor, budget, threads)
+        dictionary, rarity = learn_events(self.dictionary, voices, target, floor, self.highest, budget, threads)
         free = dictionary.spectra[-RANK:]
         weights = fit_weights(dictionary, target, budget, threads)
         # The penalties shrink the weights. Each free basis is a sound of its own, with its own owner.

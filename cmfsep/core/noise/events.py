@@ -12,11 +12,13 @@ from cmfsep.core.levels import blur, ramp, tamed, usual_level
 from cmfsep.core.magnitude import nmf
 from cmfsep.core.magnitude.models import loudness_penalty, misfit
 from cmfsep.core.magnitude.weights import Weights, combine, refine, shortlist
-from cmfsep.core.noise.floor import floor_bases
-from cmfsep.core.noise.voicing import voicing
+from cmfsep.core.noise.floor import above_floor, floor_bases
+from cmfsep.core.noise.pitch import voicing
+from cmfsep.core.noise.room import ringing
 from cmfsep.system.threads import Threads
 
 RANK = 16
+BASES = 2500  # of each known source: enough to find what none of them explains
 START_STEPS = 8  # of plain NMF, before the free bases meet the others
 JOINT_STEPS = 4
 STRIDE = 2  # frames; neighbours share most of their samples
@@ -26,25 +28,26 @@ HISS_HZ = 2500  # between the two
 VOWEL_SURCHARGE = 3.0  # on a free basis that has a speaking pitch
 ECHO_SURCHARGE = 4.0  # on one that never stands out from the voice's echo
 ECHO_APART = 0.27  # the share of its energy that must
-ECHO_SECONDS = 0.15  # in which that falls by a neper
 DISCOUNT = 0.3  # on a trained noise's bases
 RARE_SECONDS = 3.2  # a free basis that is heard for less may have learned one word by heart
 
 
 def learn_events(
-    known: Dictionary, voices: Real, target: Real, floor: Real, budget: Budget, threads: Threads
+    known: Dictionary, voices: Real, target: Real, floor: Real, highest: float, budget: Budget, threads: Threads
 ) -> tuple[Dictionary, Real]:
     """The known sources, then the floor, then the free bases; and how rarely each of those is heard.
 
     voices: how surely each known source is one. target, floor: (frames, detail bands).
+    highest: the talker's pitch.
     """
     grid, roots = known.grid, known.grid.detail.roots  # dividing by these gives bands their bins' L2 norm
     steady = floor_bases(floor, grid)
     penalty = np.repeat(np.array([FLOOR_PENALTY, PENALTY], np.float32), [len(steady), RANK])
-    dictionary = known.extended([steady, np.resize(steady, (RANK, len(roots)))], penalty)
+    rough = known.thinned(BASES)
+    dictionary = rough.extended([steady, np.resize(steady, (RANK, len(roots)))], penalty)
     target, floor = np.ascontiguousarray(target[::STRIDE]), floor[::STRIDE]
-    above = np.maximum(target - floor, 0.1 * target)
-    voiced, features = voicing(above, grid), dictionary.features(target)
+    above = above_floor(target, floor)
+    voiced, features = voicing(above, grid, highest), dictionary.features(target)
 
     start = shortlist(dictionary, dictionary.spans[:-1], target, budget.shortlist // 2, threads)
     weights = Weights(start.chosen, start.values.copy(), start.places)
@@ -59,8 +62,9 @@ def learn_events(
     even = np.repeat(start.values.sum(axis=1, keepdims=True) / RANK, RANK, axis=1)
     weights = Weights.join([start, Weights(rows, even, np.array([0, RANK], np.int32))])
     noises = {
-        j: _registers(known.spectra[known.rows()[j]], grid) for j in np.flatnonzero(voices < 1).tolist()
+        j: _registers(rough.spectra[rough.rows()[j]], grid) for j in np.flatnonzero(voices < 1).tolist()
     }
+    rates = {}  # what each of those pays more, on its low sounds and on its high ones
     # A trained noise may have a speaking pitch, but a low sound that only the recording has may not.
     pitchless = 1 - ramp(blur(voiced, 1), 0, 0.7)[:, None] * np.array([1, 0], np.float32)
     for _ in range(JOINT_STEPS):
@@ -71,20 +75,20 @@ def learn_events(
         speech = np.tensordot(voices, models[:-2], 1)
         apart = _apart(speech, total - speech, grid)
         when = shares(np.square(activity))
-        unheard = ECHO_SURCHARGE * (
-            1
-            - ramp(when.T @ (_apart(_ringing(speech, grid), total - speech, grid) * pitchless), 0, ECHO_APART)
-        )
+        unechoed = _apart(ringing(speech, STRIDE * grid.hop), total - speech, grid)
+        unheard = ECHO_SURCHARGE * (1 - ramp(when.T @ (unechoed * pitchless), 0, ECHO_APART))
         surcharges = (unheard + _surcharge(when.T @ (apart * pitchless))) * _registers(free * roots, grid)
-        dictionary.replace_last(
-            free * roots, PENALTY + surcharges.sum(axis=1) + VOWEL_SURCHARGE * voicing(free * roots, grid)
-        )
+        vowels = VOWEL_SURCHARGE * voicing(free * roots, grid, highest)
+        dictionary.replace_last(free * roots, PENALTY + surcharges.sum(axis=1) + vowels)
         for j, registers in noises.items():
             heard = (apart * shares(_registers(np.maximum(models[j] - floor, 0), grid))).sum(axis=0)
-            own = known.rows()[j]
-            dictionary.charge(
-                own, known.penalty[own] + (1 - voices[j]) * (registers @ _surcharge(heard) - DISCOUNT)
-            )
+            rates[j], own = (1 - voices[j]) * (_surcharge(heard) - DISCOUNT), rough.rows()[j]
+            dictionary.charge(own, rough.penalty[own] + registers @ rates[j])
+
+    dictionary = known.extended([steady, free * roots], dictionary.penalty[-len(penalty) :])
+    for j, rate in rates.items():
+        own = known.rows()[j]
+        dictionary.charge(own, known.penalty[own] + _registers(known.spectra[own], grid) @ rate)
     seconds = STRIDE * grid.hop / np.square(when).sum(axis=0)
     return dictionary, np.log(RARE_SECONDS / seconds).clip(0)
 
@@ -95,12 +99,6 @@ def _registers(magnitudes: Real, grid: Grid) -> Real:
     return np.asarray(
         np.square(magnitudes) @ (np.stack([~high, high]) / np.square(grid.detail.roots)).T, np.float32
     )
-
-
-def _ringing(speech: Real, grid: Grid) -> Real:
-    """The most that a room could make of these magnitudes."""
-    decay = np.arange(len(speech), dtype=np.float32)[:, None] * np.float32(STRIDE * grid.hop / ECHO_SECONDS)
-    return np.asarray(np.exp(np.maximum.accumulate(np.log(speech + TINY) + decay) - decay))
 
 
 def _apart(speech: Real, noise: Real, grid: Grid) -> Real:

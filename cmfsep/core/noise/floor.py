@@ -39,6 +39,11 @@ def _nearby(levels: Real) -> Real:
     return np.moveaxis(sliding_window_view(padded, 2 * REACH + 1, axis=0), -1, 0)
 
 
+def above_floor(target: Real, floor: Real) -> Real:
+    """These magnitudes less their floor, but never silent."""
+    return np.asarray(np.maximum(target - floor, 0.1 * target))
+
+
 def floor_bases(floor: Real, grid: Grid) -> Real:
     """The floor at a few moments, as bases."""
     spectra = floor[(2 * np.arange(MOMENTS) + 1) * len(floor) // (2 * MOMENTS)]
