@@ -8,16 +8,16 @@ from cmfsep.core.arrays import TINY, Real, norms, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import Budget
 from cmfsep.core.levels import ramp, usual_level
-from cmfsep.core.magnitude.models import fit_envelopes, fit_weights, smooth_in_time
-from cmfsep.core.magnitude.weights import combine
+from cmfsep.core.magnitude.models import STAGES, fit_envelopes, loudness_penalty, smooth_in_time
+from cmfsep.core.magnitude.weights import Weights, combine, refine, shortlist
 from cmfsep.core.noise.channel import learn_channels
 from cmfsep.core.noise.events import RANK, learn_events
 from cmfsep.core.noise.floor import above_floor, foreground_level, steady_floor
 from cmfsep.core.noise.pitch import SPEAKING_HZ, highest_pitch
 from cmfsep.core.noise.scene import Scene
+from cmfsep.core.noise.signs import Evidence
 from cmfsep.core.noise.voice import any_voice
 from cmfsep.core.noise.voicing import second_voice, speech_likeness, speech_presence
-from cmfsep.core.noise.weighing import Evidence, Signs
 from cmfsep.system.threads import Threads
 
 # Whichever bases are cheaper take what both could explain.
@@ -112,9 +112,9 @@ class Cleaner:
         grid, floor = self.dictionary.grid, steady_floor(target, self.dictionary.grid)
         known = len(self.dictionary.spans)
         voices = np.append(self.voices, np.float32(1))[:known]
-        dictionary, rarity = learn_events(self.dictionary, voices, target, floor, self.highest, budget, threads)
-        free = dictionary.spectra[-RANK:]
-        weights = fit_weights(dictionary, target, budget, threads)
+        dictionary, events = learn_events(self.dictionary, voices, target, floor, self.highest, budget, threads)
+        free = events.spectra
+        weights = _fit_in_pairs(dictionary, target, budget, threads)
         # The penalties shrink the weights. Each free basis is a sound of its own, with its own owner.
         weights.values *= (
             target.sum(axis=1) / ((weights.values * dictionary.mass[weights.chosen]).sum(axis=1) + TINY)
@@ -126,14 +126,11 @@ class Cleaner:
             np.tensordot(roles[..., :-RANK], models, 1) + (roles[..., None, -RANK:] * activity) @ free
         )
 
-        behind, noise = roles[1].sum(axis=0), back.sum(axis=0) + TINY
-        origins: Signs = {
-            "trained": np.tensordot(behind[:known], models[:known], 1) / noise,
-            "free": (activity * behind[-RANK:]) @ free / noise,
-            "rare": (activity * behind[-RANK:] * rarity) @ free / noise,
-        }
+        behind = roles[1].sum(axis=0)
+        trained = np.tensordot(behind[:known], models[:known], 1) / (back.sum(axis=0) + TINY)
         level = self.level / scale if self.level and scale else foreground_level(target, floor, grid)
-        evidence = Evidence(grid, target, floor, origins, level)
+        activity_behind = activity * behind[-RANK:]
+        evidence = Evidence(grid, target, floor, trained, events, activity_behind, level, self.highest)
         # Where a stem's model is silent, it is what it could have been.
         faint = 1e-3 * floor * roles.max(axis=2)[..., None, None]
         spoken = (front + faint[0]) / (front + back + faint.sum(axis=0))
@@ -178,6 +175,18 @@ class Cleaner:
         # The more its own sounds are alike, the nearer to one of them a new one must be.
         sameness = max(float(np.median(known @ known.mean(axis=0))), 0.6)
         return ramp(nearest / norms(found) / sameness + LENIENCE * self.speech, UNLIKE, LIKE)
+
+
+def _fit_in_pairs(dictionary: Dictionary, target: Real, budget: Budget, threads: Threads) -> Weights:
+    """As `fit_weights`, but each two frames share a shortlist, which takes most of the time."""
+    pair, features = np.arange(len(target)) // 2, dictionary.features(target)
+    means = np.add.reduceat(target, np.arange(0, len(target), 2)) / 2
+    start = shortlist(dictionary, dictionary.spans, means, budget.shortlist, threads)
+    weights = Weights(start.chosen[pair], start.values[pair], start.places)
+    for stage in range(STAGES):
+        extra = loudness_penalty(dictionary, weights) if stage else np.float32(0)
+        refine(dictionary, weights, features, extra, (budget.steps + stage) // STAGES, threads)
+    return weights
 
 
 def _generic_penalty(spectra: Real) -> Real:

@@ -3,6 +3,8 @@
 Any noise's basis can take a part of the voice. So it pays a surcharge, unless it is heard apart from it.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from cmfsep.core.arrays import TINY, Real, norms, shares
@@ -32,10 +34,19 @@ DISCOUNT = 0.3  # on a trained noise's bases
 RARE_SECONDS = 3.2  # a free basis that is heard for less may have learned one word by heart
 
 
+@dataclass(frozen=True)
+class Events:
+    """The free bases, (RANK, detail bands); what each pays above the least, and how rarely it is heard."""
+
+    spectra: Real
+    surcharge: Real
+    rarity: Real
+
+
 def learn_events(
     known: Dictionary, voices: Real, target: Real, floor: Real, highest: float, budget: Budget, threads: Threads
-) -> tuple[Dictionary, Real]:
-    """The known sources, then the floor, then the free bases; and how rarely each of those is heard.
+) -> tuple[Dictionary, Events]:
+    """The known sources, then the floor, then the free bases; and those by themselves.
 
     voices: how surely each known source is one. target, floor: (frames, detail bands).
     highest: the talker's pitch.
@@ -90,7 +101,8 @@ def learn_events(
         own = known.rows()[j]
         dictionary.charge(own, known.penalty[own] + _registers(known.spectra[own], grid) @ rate)
     seconds = STRIDE * grid.hop / np.square(when).sum(axis=0)
-    return dictionary, np.log(RARE_SECONDS / seconds).clip(0)
+    rarity = np.log(RARE_SECONDS / seconds).clip(0)
+    return dictionary, Events(dictionary.spectra[-RANK:], dictionary.penalty[-RANK:] - PENALTY, rarity)
 
 
 def _registers(magnitudes: Real, grid: Grid) -> Real:

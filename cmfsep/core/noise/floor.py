@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from cmfsep.core.arrays import Real, norms
 from cmfsep.core.dictionary import Grid
@@ -20,17 +21,30 @@ def steady_floor(target: Real, grid: Grid) -> Real:
 
     Each band is at its lowest mode nearby, and not at a mean, so neither a bang nor a silence moves it.
     """
-    size = max(round(BLOCK_SECONDS / grid.hop), 1)
-    starts = np.arange(0, len(target), size)
-    counts = np.diff(starts, append=len(target))
-    levels = np.log(np.add.reduceat(target, starts) / counts[:, None].astype(np.float32) + SILENCE)
+    levels, counts = block_levels(target, grid)
     # The highest of the nearby lows: unlike the lows themselves, it follows a step up without delay.
     floor = _nearby(_nearby(levels).min(axis=0)).max(axis=0)
     for _ in range(CLIMBS):
         distance = _nearby(levels) - (floor + np.float32(SPREAD / 2))
-        closeness = np.exp(np.maximum(np.square(distance) * np.float32(-0.5 / SPREAD**2), -30))
+        closeness = _closeness(distance)
         floor = floor + np.float32(SPREAD / 2) + (closeness * distance).sum(axis=0) / closeness.sum(axis=0)
     return np.repeat(np.exp(floor), counts, axis=0)
+
+
+def block_levels(target: Real, grid: Grid) -> tuple[Real, NDArray[np.intp]]:
+    """The log magnitudes of blocks of frames, and how many frames each has."""
+    starts = np.arange(0, len(target), max(round(BLOCK_SECONDS / grid.hop), 1))
+    counts = np.diff(starts, append=len(target))
+    return np.log(np.add.reduceat(target, starts) / counts[:, None].astype(np.float32) + SILENCE), counts
+
+
+def steadiness(levels: Real, floor: Real) -> Real:
+    """The share of nearby blocks that lie on the floor. Both are logs, (blocks, bands)."""
+    return np.asarray(_closeness(_nearby(levels) - floor).mean(axis=0))
+
+
+def _closeness(distance: Real) -> Real:
+    return np.asarray(np.exp(np.maximum(np.square(distance) * np.float32(-0.5 / SPREAD**2), -30)))
 
 
 def _nearby(levels: Real) -> Real:

@@ -7,7 +7,8 @@ import numpy as np
 from cmfsep.core.arrays import Real, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.magnitude.weights import Weights
-from cmfsep.core.noise.weighing import Evidence
+from cmfsep.core.noise.signs import Evidence
+from cmfsep.core.noise.weighing import voice_share
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Scene:
         floor = self.evidence.floor
         models = models + np.float32(1e-3) * floor
         front, back = self.spoken * models, (1 - self.spoken) * models
-        share = self.evidence.voice_share(front.sum(axis=0), back.sum(axis=0))
+        share = voice_share(self.evidence, front.sum(axis=0), back.sum(axis=0))
         split = share * shares(np.square(front / floor)) + (1 - share) * shares(np.square(back / floor))
         if self.contrast < 1:
             split += (1 - self.contrast) * (shares(np.square(models)) - split)
