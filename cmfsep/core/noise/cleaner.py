@@ -12,12 +12,12 @@ from cmfsep.core.magnitude.models import STAGES, fit_envelopes, loudness_penalty
 from cmfsep.core.magnitude.weights import Weights, combine, refine, shortlist
 from cmfsep.core.noise.channel import learn_channels
 from cmfsep.core.noise.events import RANK, learn_events
-from cmfsep.core.noise.floor import above_floor, foreground_level, steady_floor
+from cmfsep.core.noise.floor import above_floor, steady_floor
 from cmfsep.core.noise.pitch import SPEAKING_HZ, highest_pitch
 from cmfsep.core.noise.scene import Scene
 from cmfsep.core.noise.signs import Evidence
 from cmfsep.core.noise.voice import any_voice
-from cmfsep.core.noise.voicing import second_voice, speech_likeness, speech_presence
+from cmfsep.core.noise.voicing import second_voice, speech_likeness, speech_presence, talker_level
 from cmfsep.system.threads import Threads
 
 # Whichever bases are cheaper take what both could explain.
@@ -25,7 +25,7 @@ TRAINED_PENALTY, GENERIC_PENALTY = 1.7, 1.6
 HISS_PENALTY = 0.1  # more, for each unit of a generic basis's sum above a vowel's 8: noise hisses too
 STRANGER_PENALTY = 0.3  # more again beside a trained voice, which the generic one fits nearly as well
 ALONE = 0.2  # less where nothing is trained, and only free bases compete
-CLEAR = 4.0  # times the floor's level
+CLEAR = 5.0  # times the floor's level
 RESERVE = 1.0  # more while it only helps that voice, or it would take a cry as well
 WELCOME = 0.3  # less, once a second talker is found
 FEW_BASES = 800  # factorised ones, or a second or two of copies
@@ -39,7 +39,7 @@ class Cleaner:
 
     voices: how surely each trained source is a voice. stranger: and that an untrained voice speaks.
     speech: how surely anyone speaks in the recording. highest: the pitch that they may reach.
-    level: of the whole recording's foreground, in its own samples' units.
+    level: of the whole recording's talker, in its own samples' units.
     """
 
     dictionary: Dictionary
@@ -88,7 +88,7 @@ class Cleaner:
         if len(models) > trained and self.catch_all:
             known = np.tensordot(self.voices, models[:trained], 1)
             stranger = max(stranger, second_voice(known, models[-1], target, floor, grid))
-        level, above = foreground_level(target, floor, grid), above_floor(target, floor)
+        level, above = talker_level(target, floor, grid), above_floor(target, floor)
         # Where a lone voice is clear of the floor, the generic one can take the sounds that its bases lack.
         clear = level > CLEAR * usual_level(norms(floor / grid.detail.roots))
         kept = range(
@@ -128,7 +128,7 @@ class Cleaner:
 
         behind = roles[1].sum(axis=0)
         trained = np.tensordot(behind[:known], models[:known], 1) / (back.sum(axis=0) + TINY)
-        level = self.level / scale if self.level and scale else foreground_level(target, floor, grid)
+        level = self.level / scale if self.level and scale else talker_level(target, floor, grid)
         activity_behind = activity * behind[-RANK:]
         evidence = Evidence(grid, target, floor, trained, events, activity_behind, level, self.highest)
         # Where a stem's model is silent, it is what it could have been.

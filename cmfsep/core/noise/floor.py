@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 
 from cmfsep.core.arrays import Real, norms
 from cmfsep.core.dictionary import Grid
-from cmfsep.core.levels import usual_level
 
 BLOCK_SECONDS = 0.1  # short enough to fit between two words
 REACH = 12  # blocks on each side; what lasts for twice as long is steady
@@ -62,8 +61,3 @@ def floor_bases(floor: Real, grid: Grid) -> Real:
     """The floor at a few moments, as bases."""
     spectra = floor[(2 * np.arange(MOMENTS) + 1) * len(floor) // (2 * MOMENTS)]
     return spectra / norms(spectra / grid.detail.roots)[:, None]
-
-
-def foreground_level(target: Real, floor: Real, grid: Grid) -> float:
-    """The usual level of what rises above the floor."""
-    return float(usual_level(norms(np.maximum(target - floor, 0) / grid.detail.roots)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from cmfsep.core.arrays import Real, norms, shares
 from cmfsep.core.dictionary import Grid
-from cmfsep.core.levels import SILENT, blur, tamed, usual_level
+from cmfsep.core.levels import SILENT, blur, usual_level
 from cmfsep.core.magnitude.models import smooth_in_time, triangles
 from cmfsep.core.noise.events import Events
 from cmfsep.core.noise.floor import SILENCE, above_floor, block_levels, steadiness
@@ -16,7 +16,7 @@ from cmfsep.core.noise.room import ringing
 Signs = dict[str, Real | float]  # each spreads to (frames, bands)
 
 SURE = 4.0  # nepers: no ratio of levels counts for more
-PAUSE = 0.25  # of the foreground's level: a voice under this is pausing
+PAUSE = 0.2  # of the talker's level: a voice under this is pausing
 THUMP_HZ, RUMBLE_HZ = 110, 90  # below these a sound, or a faint floor, is as often the talker's own
 
 
@@ -26,7 +26,7 @@ class Evidence:
 
     trained: the same shape, the part of the noise's model that a trained noise's bases made.
     free: the free bases. activity: (frames, those), their weights as a background.
-    level: the foreground's. highest: the pitch that the talker may reach.
+    level: the talker's. highest: the pitch that the talker may reach.
     """
 
     grid: Grid
@@ -46,7 +46,7 @@ class Evidence:
 
 
 class _Hearing:
-    """What the signs have in common. Their statistics leave silences out, and cap bangs."""
+    """What the signs have in common. Their statistics leave silences out, and cap bangs at the talker's level."""
 
     def __init__(self, evidence: Evidence, voice: Real, noise: Real) -> None:
         self.evidence, self.voice, self.noise = evidence, voice, noise
@@ -55,7 +55,8 @@ class _Hearing:
         self.hz = (evidence.grid.detail.edges * evidence.grid.spacing).astype(np.float32)
         self.events, self.broad = np.maximum(noise - self.floor, 0), triangles(len(self.roots))
         heard = norms(self.target / self.roots)
-        self.calm, self.sounding = tamed(heard)[:, None], heard >= SILENT * usual_level(heard)
+        self.sounding = heard >= SILENT * usual_level(heard)
+        self.calm = np.minimum((self.level + norms(self.floor / self.roots)) / heard, 1)[:, None]
         self.speech, self.usual_voice = norms(voice / self.roots), self._usual(voice)
 
     def of_cells(self) -> Signs:

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from cmfsep.core.arrays import Real, norms, shares
+from cmfsep.core.arrays import TINY, Real, norms, shares
 from cmfsep.core.dictionary import Grid
-from cmfsep.core.levels import ramp, tamed, usual_level
+from cmfsep.core.levels import BANG, LOUD, SILENT, ramp, tamed, usual_level
 from cmfsep.core.noise.floor import above_floor
 from cmfsep.core.noise.pitch import PITCHES, SPEAKING_HZ, clarity, importance, matches, second_pitch, voicing
 from cmfsep.core.noise.room import ringing
 
 MOST_BASES = 600  # of a source, that are judged
 FORMANT_BANDS = np.array([400, 800, 1200, 1700, 2300, 3000], np.float32)  # Hz
+UNVOICED = 0.01  # of a voiced frame's vote on the talker's level
 # Log-odds of a second talker, fitted as docs/method-noise.md says.
 SECOND = {
     "prior": 11.1,
@@ -47,6 +48,18 @@ def speech_likeness(spectra: Real, loudness: Real, grid: Grid) -> float:
 def speech_presence(above: Real, grid: Grid) -> float:
     """How surely someone speaks in these magnitudes, from which the floor has been taken."""
     return float(ramp(importance(norms(above[:, : grid.low])) @ voicing(above, grid), 0.08, 0.2))
+
+
+def talker_level(target: Real, floor: Real, grid: Grid) -> float:
+    """The root mean square of what rises above the floor in voiced frames, so no door or beep moves it.
+
+    Other frames have a small vote, for a recording in which nobody speaks.
+    """
+    levels = norms(np.maximum(target - floor, 0) / grid.detail.roots)
+    votes = shares(voicing(above_floor(target, floor), grid) + UNVOICED * (levels > SILENT * usual_level(levels)))
+    order = levels.argsort()
+    loud = levels[order[np.searchsorted(votes[order].cumsum(), LOUD)]]
+    return float(np.sqrt(votes @ np.square(np.minimum(levels, BANG * loud))) + TINY)
 
 
 def second_voice(known: Real, generic: Real, target: Real, floor: Real, grid: Grid) -> float:

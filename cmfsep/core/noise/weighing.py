@@ -10,55 +10,55 @@ from cmfsep.core.noise.signs import Evidence, Signs
 
 # That the floor is noise, and not the low points of a voice that never stops.
 FLOOR = {
-    "prior": 1.79,
-    "steady": 8.56,  # the share of the time that the mixture stays near it
-    "dips": -0.58,  # how far the mixture ever falls under it
-    "strong": -0.5,  # its level over the foreground's
-    "vocal": -4.14,  # its spectrum's cosine to the voice's usual one
-    "accompanies": -2.44,  # the noise's usual level in this band over that in the voice's pauses
+    "prior": 1.67,
+    "steady": 8.64,  # the share of the time that the mixture stays near it
+    "dips": -0.61,  # how far the mixture ever falls under it
+    "strong": -0.44,  # its level over the talker's
+    "vocal": -4.18,  # its spectrum's cosine to the voice's usual one
+    "accompanies": -2.97,  # the noise's usual level in this band over that in the voice's pauses
 }
 # That what the noise's model has above the floor is noise, and not voice that the voice's model missed.
 EVENTS = {
-    "prior": 4.95,
-    "din": 1.64,  # the mixture's level in the pauses over the foreground's
-    "accompanies": -1.85,
-    "over": -0.35,  # the noise's level here over that in the pauses
-    "alike": -4.65,  # its spectrum's usual cosine to the voice's at the same moment
-    "echo": -2.33,  # its correlation with the voice just before
-    "voiced": -0.83,  # the frame has a pitch that the talker can reach
-    "thump": -7.34,  # the band is as low as a breath on the microphone
-    "trained": 2.01,  # the part of it that a trained noise's bases made
-    "free": 0.89,  # and that free bases made; the rest are of those bases:
-    "rare": -0.68,  # how seldom they are heard,
-    "vowel": -4.85,  # in frames that are voiced,
-    "abrupt": 4.73,  # or sudden;
-    "loud": -1.73,  # their peak over the foreground's level,
-    "shrill": 2.26,  # and their mean log frequency
+    "prior": 5.41,
+    "din": 1.51,  # the mixture's level in the pauses over the talker's
+    "accompanies": -2.63,
+    "over": -0.26,  # the noise's level here over that in the pauses
+    "alike": -5.06,  # its spectrum's usual cosine to the voice's at the same moment
+    "echo": -2.2,  # its correlation with the voice just before
+    "voiced": -1.0,  # the frame has a pitch that the talker can reach
+    "thump": -8.06,  # the band is as low as a breath on the microphone
+    "trained": 2.32,  # the part of it that a trained noise's bases made
+    "free": 1.3,  # and that free bases made; the rest are of those bases:
+    "rare": -1.02,  # how seldom they are heard,
+    "vowel": -5.04,  # in frames that are voiced,
+    "abrupt": 5.03,  # or sudden;
+    "loud": -1.61,  # their peak over the talker's level,
+    "shrill": 2.25,  # and their mean log frequency
 }
 # That a cell is voice.
 SHARE = {
-    "prior": -0.03,
-    "model": 0.29,  # the voice's level over the trusted noise's
-    "cell": 0.61,  # the mixture's
-    "patch": 0.72,  # and its neighbours', since one cell flickers and would make musical noise
-    "returned": -0.48,  # the part of the voice that is events which were not trusted
-    "clear": 0.32,  # the voice's level over the floor's
-    "misfit": -1.67,  # the mixture's over both models'
-    "sudden": -0.7,  # and over its last and next tenth of a second's
-    "swell": 0.48,  # the noise's over its last and next half second's
+    "prior": 0.08,
+    "model": 0.31,  # the voice's level over the trusted noise's
+    "cell": 0.43,  # the mixture's
+    "patch": 0.74,  # and its neighbours', since one cell flickers and would make musical noise
+    "returned": -0.55,  # the part of the voice that is events which were not trusted
+    "clear": 0.33,  # the voice's level over the floor's
+    "misfit": -1.62,  # the mixture's over both models'
+    "sudden": -0.64,  # and over its last and next tenth of a second's
+    "swell": 0.47,  # the noise's over its last and next half second's
     "fresh": -0.4,  # and over the most that the voice's echo could be
-    "follows": 1.19,  # the events' correlation in this band with the voice just before
-    "masked": -0.51,  # the band's level in the pauses over the voice's usual one
-    "covers": 0.48,  # the floor's over that
-    "lifted": -0.4,  # and over its own lowest
-    "rumble": 3.63,  # how far the floor lies under the voice, in bands too low to hear
-    "charged": 0.92,  # of the free bases: the surcharge that they paid,
-    "abrupt": -1.27,
-    "during": -1.07,  # the voice's level while they sound,
-    "amid": 1.66,  # and around then; one that fills a gap in a word is a part of it
+    "follows": 1.12,  # the events' correlation in this band with the voice just before
+    "masked": -0.49,  # the band's level in the pauses over the voice's usual one
+    "covers": 0.47,  # the floor's over that
+    "lifted": -0.38,  # and over its own lowest
+    "rumble": 2.83,  # how far the floor lies under the voice, in bands too low to hear
+    "charged": 0.84,  # of the free bases: the surcharge that they paid,
+    "abrupt": -1.37,
+    "during": -1.02,  # the voice's level while they sound,
+    "amid": 1.51,  # and around then; one that fills a gap in a word is a part of it
 }
 MURMUR = 0.03  # of the floor: the voice that may always hide under it
-ROOM_TONE = 0.011  # of the voice's level: the background that even a clean recording has
+ROOM_TONE = 0.007  # of the voice's level: the background that even a clean recording has
 ROOM_TONE_HZ = 700  # above which that falls off
 
 
