@@ -65,7 +65,8 @@ def learn_events(
     refine(dictionary, weights, features, loudness_penalty(dictionary, weights), 4, threads)
     error = misfit(target, combine(weights, dictionary.spectra, threads).sum(axis=0)) + 1e-6
     usual = np.quantile(error[above.any(axis=1)] if above.any() else error, 0.3)
-    strange = ((error / usual - 1).clip(0.05, 1) * (1.02 - voiced) * tamed(norms(above / roots)))[:, None]
+    calm = tamed(norms(above / roots))[:, None]  # or one bang would vouch for every basis that it used
+    strange = ((error / usual - 1).clip(0.05, 1) * (1.02 - voiced))[:, None] * calm
 
     free, _ = nmf.factorise(strange * above / roots, RANK, steps=START_STEPS, sparsity=1.5)
     dictionary.replace_last(free * roots, penalty[-RANK:])
@@ -85,14 +86,14 @@ def learn_events(
         free = nmf.update_bases(target / roots, total / roots, free, strange * activity, euclidean=False)
         speech = np.tensordot(voices, models[:-2], 1)
         apart = _apart(speech, total - speech, grid)
-        when = shares(np.square(activity))
+        when = shares(np.square(calm * activity))
         unechoed = _apart(ringing(speech, STRIDE * grid.hop), total - speech, grid)
         unheard = ECHO_SURCHARGE * (1 - ramp(when.T @ (unechoed * pitchless), 0, ECHO_APART))
         surcharges = (unheard + _surcharge(when.T @ (apart * pitchless))) * _registers(free * roots, grid)
         vowels = VOWEL_SURCHARGE * voicing(free * roots, grid, highest)
         dictionary.replace_last(free * roots, PENALTY + surcharges.sum(axis=1) + vowels)
         for j, registers in noises.items():
-            heard = (apart * shares(_registers(np.maximum(models[j] - floor, 0), grid))).sum(axis=0)
+            heard = (apart * shares(_registers(calm * np.maximum(models[j] - floor, 0), grid))).sum(axis=0)
             rates[j], own = (1 - voices[j]) * (_surcharge(heard) - DISCOUNT), rough.rows()[j]
             dictionary.charge(own, rough.penalty[own] + registers @ rates[j])
 

@@ -125,7 +125,7 @@ class _Hearing:
     def of_free_bases(self, signs: Signs) -> Signs:
         """Each basis is judged by all the frames in which it sounds, and counts for its part of each cell."""
         free, activity = self.evidence.free, self.evidence.activity
-        when = shares(np.square(activity)).T
+        when = shares(np.square(self.calm * activity)).T
         sudden = (shares(np.square(self.events), axis=1) * signs["sudden"]).sum(axis=1)
         by_basis = {
             "free": np.float32(1),

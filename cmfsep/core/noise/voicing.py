@@ -11,14 +11,14 @@ from cmfsep.core.noise.room import ringing
 
 MOST_BASES = 600  # of a source, that are judged
 FORMANT_BANDS = np.array([400, 800, 1200, 1700, 2300, 3000], np.float32)  # Hz
-UNVOICED = 0.01  # of a voiced frame's vote on the talker's level
+UNVOICED = 0.01  # of a voiced frame's vote
 # Log-odds of a second talker, fitted as docs/method-noise.md says.
 SECOND = {
-    "prior": 11.1,
-    "fresh": 2.3,  # the generic voice's energy that is not the trained one's or its echo
-    "dual": 3.1,  # frames with two pitches
+    "prior": 8.1,
+    "fresh": 1.8,  # the generic voice's energy that is not the trained one's or its echo
+    "dual": 2.4,  # frames with two pitches
     "high": -0.9,  # frames above a speaking pitch: a raised voice or a cry, which training did not have
-    "steady": -6.7,  # the floor's share of the level; a steady noise has chance harmonics
+    "steady": -2.4,  # the floor's share of the level; a steady noise has chance harmonics
 }
 
 
@@ -69,7 +69,7 @@ def second_voice(known: Real, generic: Real, target: Real, floor: Real, grid: Gr
     Splitting one voice in two costs far more than leaving two together, so even odds count for nothing.
     """
     signs = _second_signs(known, generic, target, floor, grid)
-    return float(ramp(sum(weight * signs[name] for name, weight in SECOND.items()), 0, 2))
+    return float(ramp(sum(weight * signs[name] for name, weight in SECOND.items()), 0.5, 2))
 
 
 def _second_signs(known: Real, generic: Real, target: Real, floor: Real, grid: Grid) -> dict[str, float]:
@@ -77,7 +77,10 @@ def _second_signs(known: Real, generic: Real, target: Real, floor: Real, grid: G
     match, bands = matches(above, grid), slice(round(60 / grid.spacing), grid.low)
     calm = tamed(norms(target[:, bands]))[:, None]
     known, generic, above = (calm * each[:, bands] for each in (known, generic, above))
-    votes = importance(norms(above) ** 2)
+    # A frame votes by its pitch and by the level of a quarter of its bands: a door lacks one, a beep the other.
+    pitched = clarity(match[:, PITCHES < SPEAKING_HZ].max(axis=1)) + UNVOICED
+    votes = shares(importance(np.quantile(above, 0.75, axis=1) ** 2) * pitched)
+    steady = usual_level(norms(floor / roots))
     fresh = np.maximum(np.minimum(generic, above) - ringing(known, grid.hop * grid.overlap), 0)
     high = clarity(match.max(axis=1)) * (PITCHES[match.argmax(axis=1)] > SPEAKING_HZ)
     return {
@@ -85,5 +88,5 @@ def _second_signs(known: Real, generic: Real, target: Real, floor: Real, grid: G
         "fresh": np.log(votes @ (norms(fresh) / np.hypot(norms(known), norms(generic))) ** 2 + 0.002),
         "dual": np.log(votes @ second_pitch(match, grid) + 0.02),
         "high": np.log(votes @ high + 0.02),
-        "steady": float(usual_level(norms(floor / roots)) / usual_level(norms(target / roots))),
+        "steady": steady / np.hypot(steady, talker_level(target, floor, grid)),
     }
