@@ -87,7 +87,7 @@ class Cleaner:
             gains[:trained] = 1
         if len(models) > trained and self.catch_all:
             known = np.tensordot(self.voices, models[:trained], 1)
-            stranger = max(stranger, second_voice(known, models[-1], target, floor, grid))
+            stranger = max(stranger, second_voice(known, models[-1], target, floor, grid, self.voices.sum()))
         level, above = talker_level(target, floor, grid), above_floor(target, floor)
         # Where a lone voice is clear of the floor, the generic one can take the sounds that its bases lack.
         clear = level > CLEAR * usual_level(norms(floor / grid.detail.roots))

@@ -66,7 +66,7 @@ def learn_events(
     error = misfit(target, combine(weights, dictionary.spectra, threads).sum(axis=0)) + 1e-6
     usual = np.quantile(error[above.any(axis=1)] if above.any() else error, 0.3)
     calm = tamed(norms(above / roots))[:, None]  # or one bang would vouch for every basis that it used
-    strange = ((error / usual - 1).clip(0.05, 1) * (1.02 - voiced))[:, None] * calm
+    strange = ((error / usual - 1).clip(0.05, 1) * (1.02 - voiced))[:, None] * calm**2
 
     free, _ = nmf.factorise(strange * above / roots, RANK, steps=START_STEPS, sparsity=1.5)
     dictionary.replace_last(free * roots, penalty[-RANK:])

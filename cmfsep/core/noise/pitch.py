@@ -12,6 +12,7 @@ from cmfsep.core.noise.voice import combs, pitches
 PITCHES = pitches(900)
 HARMONICS_HZ = 1500  # a voice's harmonics are distinct below this
 SPEAKING_HZ = 340.0  # anyone may speak at this pitch. A higher one is more often a cry, a bark or a beep.
+RAISED = 2.4  # times a talker's median pitch: that of a call or a question
 
 
 def matches(magnitudes: Real, grid: Grid) -> Real:
@@ -33,10 +34,10 @@ def voicing(magnitudes: Real, grid: Grid, highest: float = SPEAKING_HZ) -> Real:
 
 
 def highest_pitch(magnitudes: Real, grid: Grid) -> float:
-    """Of the talker in these frames: a raised voice is up to an octave above its median pitch."""
+    """That the talker in these frames may reach."""
     pitch = matches(magnitudes, grid)[:, PITCHES < SPEAKING_HZ].argmax(axis=1)
     heard = np.bincount(pitch, weights=importance(norms(magnitudes)) * voicing(magnitudes, grid))
-    return max(2 * float(PITCHES[np.searchsorted(heard.cumsum(), heard.sum() / 2)]), SPEAKING_HZ)
+    return max(RAISED * float(PITCHES[np.searchsorted(heard.cumsum(), heard.sum() / 2)]), SPEAKING_HZ)
 
 
 def second_pitch(match: Real, grid: Grid) -> Real:

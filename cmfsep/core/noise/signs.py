@@ -17,6 +17,7 @@ Signs = dict[str, Real | float]  # each spreads to (frames, bands)
 
 SURE = 4.0  # nepers: no ratio of levels counts for more
 PAUSE = 0.2  # of the talker's level: a voice under this is pausing
+GAP_SECONDS = 1.0  # from the nearest words, in which a pause loses a neper of its vote
 THUMP_HZ, RUMBLE_HZ = 110, 90  # below these a sound, or a faint floor, is as often the talker's own
 
 
@@ -79,9 +80,12 @@ class _Hearing:
         }
 
     def of_pauses(self) -> Signs:
-        """A real noise goes on when the voice stops."""
-        lingering = ringing(self.speech[:, None], self.hop)[:, 0] / (PAUSE * self.level)
-        pausing = 1 / (1 + np.square(np.minimum(lingering, 30))) ** 2
+        """A real noise goes on between words. What is heard before the first or after the last says less."""
+        speech = np.minimum(self.speech / (PAUSE * self.level), 30)[:, None]
+        spoken = np.minimum(speech, 1) ** 4
+        before, after = (ringing(x, self.hop, GAP_SECONDS) for x in (spoken, spoken[::-1]))
+        between = np.minimum(before, after[::-1]) + np.float32(0.01)
+        pausing = np.ravel(between / (1 + np.square(ringing(speech, self.hop))) ** 2)
         wide, left = self.noise @ self.broad, self._usual(self.target, pausing)
         alone = self._usual(wide, pausing)
         return {
@@ -106,14 +110,9 @@ class _Hearing:
         """Speech with no pause, or in a room, lifts the floor. Such a floor is unsteady, and voice-shaped."""
         roots, broad = self.roots, self.broad
         levels, counts = block_levels(self.target, self.evidence.grid)
-        starts = counts.cumsum() - counts
-        floor, sounding = self.floor[starts], np.logical_or.reduceat(self.sounding, starts)
-        logs, wide = np.log(floor), np.log(floor @ broad)
-        lowest = np.quantile(blur(levels[sounding].T, 3), 0.03, axis=1)
+        floor = self.floor[counts.cumsum() - counts]
         by_block = {
-            "steady": blur(steadiness(levels, logs).T, 6).T,
-            "dips": (blur(logs.T, 3).T - lowest).clip(0, 3),
-            "lifted": (wide - np.quantile(wide[sounding], 0.1, axis=0)).clip(0, 3) @ broad.T,
+            "steady": blur(steadiness(levels, np.log(floor)).T, 6).T,
             "strong": _ratio(floor, self.level / 22 * roots**2),  # as if spread over about 500 bins
             "covers": _ratio(floor @ broad, self.usual_voice @ broad) @ broad.T,
             "vocal": _cosine(floor / roots, self.usual_voice / roots)[:, None],

@@ -62,13 +62,14 @@ def talker_level(target: Real, floor: Real, grid: Grid) -> float:
     return float(np.sqrt(votes @ np.square(np.minimum(levels, BANG * loud))) + TINY)
 
 
-def second_voice(known: Real, generic: Real, target: Real, floor: Real, grid: Grid) -> float:
+def second_voice(known: Real, generic: Real, target: Real, floor: Real, grid: Grid, talkers: float = 1) -> float:
     """How surely the models of a trained voice and of the generic one are of two talkers.
 
-    All are (frames, bands), of frames that share no samples.
+    All are (frames, bands), of frames that share no samples. talkers: how many the first model is of.
     Splitting one voice in two costs far more than leaving two together, so even odds count for nothing.
     """
     signs = _second_signs(known, generic, target, floor, grid)
+    signs["dual"] -= 2 * np.log(max(talkers, 1))  # several have two pitches without any stranger
     return float(ramp(sum(weight * signs[name] for name, weight in SECOND.items()), 0.5, 2))
 
 
