@@ -112,7 +112,9 @@ class Cleaner:
         grid, floor = self.dictionary.grid, steady_floor(target, self.dictionary.grid)
         known = len(self.dictionary.spans)
         voices = np.append(self.voices, np.float32(1))[:known]
-        dictionary, events = learn_events(self.dictionary, voices, target, floor, self.highest, budget, threads)
+        dictionary, events = learn_events(
+            self.dictionary, voices, target, floor, self.highest, budget, threads
+        )
         free = events.spectra
         weights = _fit_in_pairs(dictionary, target, budget, threads)
         # The penalties shrink the weights. Each free basis is a sound of its own, with its own owner.
@@ -180,7 +182,7 @@ class Cleaner:
 def _fit_in_pairs(dictionary: Dictionary, target: Real, budget: Budget, threads: Threads) -> Weights:
     """As `fit_weights`, but each two frames share a shortlist, which takes most of the time."""
     pair, features = np.arange(len(target)) // 2, dictionary.features(target)
-    means = np.add.reduceat(target, np.arange(0, len(target), 2)) / 2
+    means = np.add.reduceat(target, np.arange(0, len(target), 2)) / np.float32(2)
     start = shortlist(dictionary, dictionary.spans, means, budget.shortlist, threads)
     weights = Weights(start.chosen[pair], start.values[pair], start.places)
     for stage in range(STAGES):

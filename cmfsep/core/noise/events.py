@@ -44,12 +44,18 @@ class Events:
 
 
 def learn_events(
-    known: Dictionary, voices: Real, target: Real, floor: Real, highest: float, budget: Budget, threads: Threads
+    known: Dictionary,
+    voices: Real,
+    target: Real,
+    floor: Real,
+    highest: float,
+    budget: Budget,
+    threads: Threads,
 ) -> tuple[Dictionary, Events]:
     """The known sources, then the floor, then the free bases; and those by themselves.
 
     voices: how surely each known source is one. target, floor: (frames, detail bands).
-    highest: the talker's pitch.
+    highest: the pitch that the talker may reach.
     """
     grid, roots = known.grid, known.grid.detail.roots  # dividing by these gives bands their bins' L2 norm
     steady = floor_bases(floor, grid)
@@ -103,7 +109,8 @@ def learn_events(
         dictionary.charge(own, known.penalty[own] + _registers(known.spectra[own], grid) @ rate)
     seconds = STRIDE * grid.hop / np.square(when).sum(axis=0)
     rarity = np.log(RARE_SECONDS / seconds).clip(0)
-    return dictionary, Events(dictionary.spectra[-RANK:], dictionary.penalty[-RANK:] - PENALTY, rarity)
+    surcharge = dictionary.penalty[-RANK:] - np.float32(PENALTY)
+    return dictionary, Events(dictionary.spectra[-RANK:], surcharge, rarity)
 
 
 def _registers(magnitudes: Real, grid: Grid) -> Real:

@@ -17,7 +17,8 @@ Signs = dict[str, Real | float]  # each spreads to (frames, bands)
 
 SURE = 4.0  # nepers: no ratio of levels counts for more
 PAUSE = 0.2  # of the talker's level: a voice under this is pausing
-GAP_SECONDS = 1.0  # from the nearest words, in which a pause loses a neper of its vote
+GAP_SECONDS = 1.0  # from the nearest words, in which a frame loses a neper of its vote
+OUTSIDE = 0.01  # the vote that it keeps, for a segment with no words
 THUMP_HZ, RUMBLE_HZ = 110, 90  # below these a sound, or a faint floor, is as often the talker's own
 
 
@@ -47,7 +48,11 @@ class Evidence:
 
 
 class _Hearing:
-    """What the signs have in common. Their statistics leave silences out, and cap bangs at the talker's level."""
+    """What the signs have in common.
+
+    Their statistics are of the frames among words, with bangs capped at the talker's level. So a door, a beep
+    or a silence before the first word tells nothing of the noise under it.
+    """
 
     def __init__(self, evidence: Evidence, voice: Real, noise: Real) -> None:
         self.evidence, self.voice, self.noise = evidence, voice, noise
@@ -55,16 +60,21 @@ class _Hearing:
         self.hop, self.roots = evidence.grid.hop, evidence.grid.detail.roots
         self.hz = (evidence.grid.detail.edges * evidence.grid.spacing).astype(np.float32)
         self.events, self.broad = np.maximum(noise - self.floor, 0), triangles(len(self.roots))
-        heard = norms(self.target / self.roots)
-        self.sounding = heard >= SILENT * usual_level(heard)
+        heard, self.speech = norms(self.target / self.roots), norms(voice / self.roots)
         self.calm = np.minimum((self.level + norms(self.floor / self.roots)) / heard, 1)[:, None]
-        self.speech, self.usual_voice = norms(voice / self.roots), self._usual(voice)
+        self.voiced = voicing(above_floor(self.target, self.floor), evidence.grid, evidence.highest)
+        words = (self.voiced * np.minimum(self.speech / (PAUSE * self.level), 1))[:, None]
+        before, after = (ringing(x, self.hop, GAP_SECONDS)[:, 0] for x in (words, words[::-1]))
+        self.votes = (np.minimum(before, after[::-1]) + np.float32(OUTSIDE)) * (
+            heard >= SILENT * usual_level(heard)
+        )
+        self.usual_voice = self._usual(voice)
 
     def of_cells(self) -> Signs:
         target, broad, roots, hop = self.target, self.broad, self.roots, self.hop
         heard, wide = np.log(target @ broad + SILENCE), self.noise @ broad
         likeness = blur(_cosine(self.voice / roots, self.events / roots), 2)
-        votes = shares(np.square(np.minimum(norms(self.events / roots), 2 * self.level)))
+        votes = shares(self.votes * np.square(np.minimum(norms(self.events / roots), 2 * self.level)))
         return {
             "cell": np.log(target / self.floor + SILENCE),
             "patch": np.log(blur(smooth_in_time(np.square(target / self.floor)).T, 1).T + 1e-6) / 2,
@@ -72,20 +82,15 @@ class _Hearing:
             "misfit": _ratio(target, self.voice + self.noise),
             "sudden": (heard - blur(heard, 0.1 / hop)).clip(-SURE, SURE) @ broad.T,
             "swell": _ratio(wide, blur(wide, 0.5 / hop)) @ broad.T,
-            "voiced": voicing(above_floor(target, self.floor), self.evidence.grid, self.evidence.highest)[
-                :, None
-            ],
+            "voiced": self.voiced[:, None],
             "alike": float(votes @ likeness),
             "thump": 1 / (1 + (self.hz / THUMP_HZ) ** 4),
         }
 
     def of_pauses(self) -> Signs:
-        """A real noise goes on between words. What is heard before the first or after the last says less."""
-        speech = np.minimum(self.speech / (PAUSE * self.level), 30)[:, None]
-        spoken = np.minimum(speech, 1) ** 4
-        before, after = (ringing(x, self.hop, GAP_SECONDS) for x in (spoken, spoken[::-1]))
-        between = np.minimum(before, after[::-1]) + np.float32(0.01)
-        pausing = np.ravel(between / (1 + np.square(ringing(speech, self.hop))) ** 2)
+        """A real noise goes on between words."""
+        lingering = ringing(self.speech[:, None], self.hop)[:, 0] / (PAUSE * self.level)
+        pausing = 1 / (1 + np.square(np.minimum(lingering, 30))) ** 2
         wide, left = self.noise @ self.broad, self._usual(self.target, pausing)
         alone = self._usual(wide, pausing)
         return {
@@ -98,11 +103,11 @@ class _Hearing:
     def of_echo(self) -> Signs:
         after, before = self.calm * (self.events @ self.broad), self.calm * (self.voice @ self.broad)
         before = np.roll(blur(before, 0.13 / self.hop), round(0.06 / self.hop), axis=0)
-        both = np.sqrt([after[self.sounding], before[self.sounding]])
-        follows = _cosine(*((x - x.mean(axis=0)).T for x in both))
+        votes = shares(self.votes)
+        follows = _cosine(*((x - votes @ x).T * np.sqrt(votes) for x in np.sqrt([after, before])))
         return {
             "follows": self.broad @ follows,
-            "echo": float(shares(np.square(after).sum(axis=0)) @ follows),
+            "echo": float(shares(self.votes @ np.square(after)) @ follows),
             "fresh": _ratio(self.noise, ringing(self.voice, self.hop)),
         }
 
@@ -130,7 +135,7 @@ class _Hearing:
             "free": np.float32(1),
             "rare": free.rarity,
             "charged": free.surcharge,
-            "vowel": when @ np.ravel(signs["voiced"]),
+            "vowel": when @ self.voiced,
             "abrupt": when @ sudden,
             "during": when @ _ratio(self.speech, self.level),
             "amid": when @ _ratio(blur(self.speech, 0.25 / self.hop), self.level),
@@ -142,7 +147,7 @@ class _Hearing:
 
     def _usual(self, magnitudes: Real, weights: Real | float = 1.0) -> Real:
         """Each band's root mean square, over frames of these weights."""
-        votes = shares(np.asarray(self.sounding * weights, np.float32))
+        votes = shares(np.asarray(self.votes * weights, np.float32))
         return np.asarray(np.sqrt(votes @ np.square(self.calm * magnitudes)))
 
 

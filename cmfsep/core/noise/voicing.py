@@ -40,9 +40,7 @@ def speech_likeness(spectra: Real, loudness: Real, grid: Grid) -> float:
 
     # A crowd has pitches and vowels, but an even level. Factorised bases have no level, and pass.
     unevenness = np.nan_to_num(loudness.std(), nan=1)
-    return float(
-        ramp(votes @ voiced, 0.18, 0.29) * ramp(variety, 0.2, 0.32) * ramp(unevenness, 0.35, 0.55)
-    )
+    return float(ramp(votes @ voiced, 0.18, 0.29) * ramp(variety, 0.2, 0.32) * ramp(unevenness, 0.35, 0.55))
 
 
 def speech_presence(above: Real, grid: Grid) -> float:
@@ -56,13 +54,17 @@ def talker_level(target: Real, floor: Real, grid: Grid) -> float:
     Other frames have a small vote, for a recording in which nobody speaks.
     """
     levels = norms(np.maximum(target - floor, 0) / grid.detail.roots)
-    votes = shares(voicing(above_floor(target, floor), grid) + UNVOICED * (levels > SILENT * usual_level(levels)))
+    votes = shares(
+        voicing(above_floor(target, floor), grid) + UNVOICED * (levels > SILENT * usual_level(levels))
+    )
     order = levels.argsort()
     loud = levels[order[np.searchsorted(votes[order].cumsum(), LOUD)]]
     return float(np.sqrt(votes @ np.square(np.minimum(levels, BANG * loud))) + TINY)
 
 
-def second_voice(known: Real, generic: Real, target: Real, floor: Real, grid: Grid, talkers: float = 1) -> float:
+def second_voice(
+    known: Real, generic: Real, target: Real, floor: Real, grid: Grid, talkers: float = 1
+) -> float:
     """How surely the models of a trained voice and of the generic one are of two talkers.
 
     All are (frames, bands), of frames that share no samples. talkers: how many the first model is of.
@@ -78,7 +80,7 @@ def _second_signs(known: Real, generic: Real, target: Real, floor: Real, grid: G
     match, bands = matches(above, grid), slice(round(60 / grid.spacing), grid.low)
     calm = tamed(norms(target[:, bands]))[:, None]
     known, generic, above = (calm * each[:, bands] for each in (known, generic, above))
-    # A frame votes by its pitch and by the level of a quarter of its bands: a door lacks one, a beep the other.
+    # A frame votes by its pitch, which a door lacks, and by its spread over the bands, which a beep does.
     pitched = clarity(match[:, PITCHES < SPEAKING_HZ].max(axis=1)) + UNVOICED
     votes = shares(importance(np.quantile(above, 0.75, axis=1) ** 2) * pitched)
     steady = usual_level(norms(floor / roots))

@@ -8,7 +8,7 @@ from cmfsep.core.dictionary import Dictionary, Grid, copy_frames
 from cmfsep.core.levels import blur, usual_level
 from cmfsep.core.noise.channel import learn_channels
 from cmfsep.core.noise.floor import steady_floor
-from cmfsep.core.noise.voicing import second_voice, speech_likeness
+from cmfsep.core.noise.voicing import second_voice, speech_likeness, talker_level
 from cmfsep.core.stft import Stft
 from cmfsep.system.threads import Threads
 
@@ -58,6 +58,22 @@ def test_two_models_of_one_voice_are_no_second_talker(speech):
     floor = steady_floor(one + two, GRID)
     assert second_voice(one, two, one + two, floor, GRID) == 1
     assert second_voice(0.7 * one, 0.3 * one, one, floor, GRID) == 0
+
+
+def test_an_echo_is_no_second_talker(speech):
+    voice = magnitudes(speech("allison", "test-3")[: 6 * RATE])[::4]
+    echo = 0.6 * np.roll(voice, 1, axis=0)
+    assert second_voice(voice, echo, voice + echo, 1e-3 * np.ones_like(voice), GRID) == 0
+
+
+def test_a_door_and_a_beep_leave_the_talkers_level(speech):
+    def level(audio):
+        target = magnitudes(audio)
+        return talker_level(target, steady_floor(target, GRID), GRID)
+
+    voice = speech("carlo", "test-3")[: 5 * RATE]
+    accidents = np.concatenate([5 * noise(RATE // 4), np.sin(0.375 * np.arange(RATE)), voice])
+    assert level(accidents) == pytest.approx(level(voice), rel=0.1)
 
 
 def test_a_level_ignores_bangs_and_silence():
