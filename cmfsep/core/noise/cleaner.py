@@ -182,7 +182,7 @@ class Cleaner:
 def _fit_in_pairs(dictionary: Dictionary, target: Real, budget: Budget, threads: Threads) -> Weights:
     """As `fit_weights`, but each two frames share a shortlist, which takes most of the time."""
     pair, features = np.arange(len(target)) // 2, dictionary.features(target)
-    means = np.add.reduceat(target, np.arange(0, len(target), 2)) / np.float32(2)
+    means = np.asarray(np.add.reduceat(target, np.arange(0, len(target), 2)) / 2, np.float32)
     start = shortlist(dictionary, dictionary.spans, means, budget.shortlist, threads)
     weights = Weights(start.chosen[pair], start.values[pair], start.places)
     for stage in range(STAGES):
