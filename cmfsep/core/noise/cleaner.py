@@ -8,15 +8,16 @@ from cmfsep.core.arrays import TINY, Real, norms, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import Budget
 from cmfsep.core.levels import ramp, usual_level
-from cmfsep.core.magnitude.models import fit_envelopes, fit_weights, smooth_in_time
-from cmfsep.core.magnitude.weights import combine
+from cmfsep.core.magnitude.models import STAGES, fit_envelopes, loudness_penalty, smooth_in_time
+from cmfsep.core.magnitude.weights import Weights, combine, refine, shortlist
 from cmfsep.core.noise.channel import learn_channels
 from cmfsep.core.noise.events import RANK, learn_events
-from cmfsep.core.noise.floor import foreground_level, steady_floor
+from cmfsep.core.noise.floor import above_floor, steady_floor
+from cmfsep.core.noise.pitch import SPEAKING_HZ, highest_pitch
 from cmfsep.core.noise.scene import Scene
+from cmfsep.core.noise.signs import Evidence
 from cmfsep.core.noise.voice import any_voice
-from cmfsep.core.noise.voicing import second_voice, speech_likeness, speech_presence
-from cmfsep.core.noise.weighing import Evidence, Signs
+from cmfsep.core.noise.voicing import second_voice, speech_likeness, speech_presence, talker_level
 from cmfsep.system.threads import Threads
 
 # Whichever bases are cheaper take what both could explain.
@@ -24,7 +25,7 @@ TRAINED_PENALTY, GENERIC_PENALTY = 1.7, 1.6
 HISS_PENALTY = 0.1  # more, for each unit of a generic basis's sum above a vowel's 8: noise hisses too
 STRANGER_PENALTY = 0.3  # more again beside a trained voice, which the generic one fits nearly as well
 ALONE = 0.2  # less where nothing is trained, and only free bases compete
-CLEAR = 4.0  # times the floor's level
+CLEAR = 5.0  # times the floor's level
 RESERVE = 1.0  # more while it only helps that voice, or it would take a cry as well
 WELCOME = 0.3  # less, once a second talker is found
 FEW_BASES = 800  # factorised ones, or a second or two of copies
@@ -37,8 +38,8 @@ class Cleaner:
     """dictionary: the trained sources, and then the generic voice if the recording may need it.
 
     voices: how surely each trained source is a voice. stranger: and that an untrained voice speaks.
-    speech: how surely anyone speaks in the recording.
-    level: of the whole recording's foreground, in its own samples' units.
+    speech: how surely anyone speaks in the recording. highest: the pitch that they may reach.
+    level: of the whole recording's talker, in its own samples' units.
     """
 
     dictionary: Dictionary
@@ -46,6 +47,7 @@ class Cleaner:
     stranger: float
     catch_all: bool
     speech: float = 0
+    highest: float = SPEAKING_HZ
     level: float | None = None
 
     @classmethod
@@ -85,8 +87,8 @@ class Cleaner:
             gains[:trained] = 1
         if len(models) > trained and self.catch_all:
             known = np.tensordot(self.voices, models[:trained], 1)
-            stranger = max(stranger, second_voice(known, models[-1], target, floor, grid))
-        level = foreground_level(target, floor, grid)
+            stranger = max(stranger, second_voice(known, models[-1], target, floor, grid, self.voices.sum()))
+        level, above = talker_level(target, floor, grid), above_floor(target, floor)
         # Where a lone voice is clear of the floor, the generic one can take the sounds that its bases lack.
         clear = level > CLEAR * usual_level(norms(floor / grid.detail.roots))
         kept = range(
@@ -100,7 +102,8 @@ class Cleaner:
             self,
             dictionary=dictionary,
             stranger=stranger,
-            speech=speech_presence(target, floor, grid),
+            speech=speech_presence(above, grid),
+            highest=highest_pitch(above, grid),
             level=scale * level,
         )
 
@@ -109,9 +112,11 @@ class Cleaner:
         grid, floor = self.dictionary.grid, steady_floor(target, self.dictionary.grid)
         known = len(self.dictionary.spans)
         voices = np.append(self.voices, np.float32(1))[:known]
-        dictionary, rarity = learn_events(self.dictionary, voices, target, floor, budget, threads)
-        free = dictionary.spectra[-RANK:]
-        weights = fit_weights(dictionary, target, budget, threads)
+        dictionary, events = learn_events(
+            self.dictionary, voices, target, floor, self.highest, budget, threads
+        )
+        free = events.spectra
+        weights = _fit_in_pairs(dictionary, target, budget, threads)
         # The penalties shrink the weights. Each free basis is a sound of its own, with its own owner.
         weights.values *= (
             target.sum(axis=1) / ((weights.values * dictionary.mass[weights.chosen]).sum(axis=1) + TINY)
@@ -123,14 +128,11 @@ class Cleaner:
             np.tensordot(roles[..., :-RANK], models, 1) + (roles[..., None, -RANK:] * activity) @ free
         )
 
-        behind, noise = roles[1].sum(axis=0), back.sum(axis=0) + TINY
-        origins: Signs = {
-            "trained": np.tensordot(behind[:known], models[:known], 1) / noise,
-            "free": (activity * behind[-RANK:]) @ free / noise,
-            "rare": (activity * behind[-RANK:] * rarity) @ free / noise,
-        }
-        level = self.level / scale if self.level and scale else foreground_level(target, floor, grid)
-        evidence = Evidence(grid, target, floor, origins, level)
+        behind = roles[1].sum(axis=0)
+        trained = np.tensordot(behind[:known], models[:known], 1) / (back.sum(axis=0) + TINY)
+        level = self.level / scale if self.level and scale else talker_level(target, floor, grid)
+        activity_behind = activity * behind[-RANK:]
+        evidence = Evidence(grid, target, floor, trained, events, activity_behind, level, self.highest)
         # Where a stem's model is silent, it is what it could have been.
         faint = 1e-3 * floor * roles.max(axis=2)[..., None, None]
         spoken = (front + faint[0]) / (front + back + faint.sum(axis=0))
@@ -175,6 +177,18 @@ class Cleaner:
         # The more its own sounds are alike, the nearer to one of them a new one must be.
         sameness = max(float(np.median(known @ known.mean(axis=0))), 0.6)
         return ramp(nearest / norms(found) / sameness + LENIENCE * self.speech, UNLIKE, LIKE)
+
+
+def _fit_in_pairs(dictionary: Dictionary, target: Real, budget: Budget, threads: Threads) -> Weights:
+    """As `fit_weights`, but each two frames share a shortlist, which takes most of the time."""
+    pair, features = np.arange(len(target)) // 2, dictionary.features(target)
+    means = np.asarray(np.add.reduceat(target, np.arange(0, len(target), 2)) / 2, np.float32)
+    start = shortlist(dictionary, dictionary.spans, means, budget.shortlist, threads)
+    weights = Weights(start.chosen[pair], start.values[pair], start.places)
+    for stage in range(STAGES):
+        extra = loudness_penalty(dictionary, weights) if stage else np.float32(0)
+        refine(dictionary, weights, features, extra, (budget.steps + stage) // STAGES, threads)
+    return weights
 
 
 def _generic_penalty(spectra: Real) -> Real:
