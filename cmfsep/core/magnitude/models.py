@@ -16,9 +16,18 @@ ENVELOPE_BANDS = 20  # between the knots of the smooth gain
 ENVELOPE_STEPS = 3
 
 
-def fit_weights(dictionary: Dictionary, target: Real, budget: Budget, threads: Threads) -> Weights:
-    """All sources together, to the mixture's magnitudes: (frames, detail bands)."""
-    weights = shortlist(dictionary, dictionary.spans, target, budget.shortlist, threads)
+def fit_weights(
+    dictionary: Dictionary, target: Real, budget: Budget, threads: Threads, *, together: int = 1
+) -> Weights:
+    """All sources at once, to the mixture's magnitudes: (frames, detail bands).
+
+    together: so many frames share a shortlist, which takes most of the time.
+    """
+    starts = np.arange(0, len(target), together)
+    means = target if together == 1 else np.asarray(np.add.reduceat(target, starts) / together, np.float32)
+    start = shortlist(dictionary, dictionary.spans, means, budget.shortlist, threads)
+    run = np.arange(len(target)) // together
+    weights = Weights(start.chosen[run], start.values[run], start.places)
     features = dictionary.features(target)
     for stage in range(STAGES):
         extra = loudness_penalty(dictionary, weights) if stage else np.float32(0)

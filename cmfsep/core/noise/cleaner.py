@@ -8,8 +8,8 @@ from cmfsep.core.arrays import TINY, Real, norms, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import Budget
 from cmfsep.core.levels import ramp, usual_level
-from cmfsep.core.magnitude.models import STAGES, fit_envelopes, loudness_penalty, smooth_in_time
-from cmfsep.core.magnitude.weights import Weights, combine, refine, shortlist
+from cmfsep.core.magnitude.models import fit_envelopes, fit_weights, smooth_in_time
+from cmfsep.core.magnitude.weights import combine
 from cmfsep.core.noise.channel import learn_channels
 from cmfsep.core.noise.events import RANK, learn_events
 from cmfsep.core.noise.floor import above_floor, steady_floor
@@ -116,7 +116,7 @@ class Cleaner:
             self.dictionary, voices, target, floor, self.highest, budget, threads
         )
         free = events.spectra
-        weights = _fit_in_pairs(dictionary, target, budget, threads)
+        weights = fit_weights(dictionary, target, budget, threads, together=2)
         # The penalties shrink the weights. Each free basis is a sound of its own, with its own owner.
         weights.values *= (
             target.sum(axis=1) / ((weights.values * dictionary.mass[weights.chosen]).sum(axis=1) + TINY)
@@ -177,18 +177,6 @@ class Cleaner:
         # The more its own sounds are alike, the nearer to one of them a new one must be.
         sameness = max(float(np.median(known @ known.mean(axis=0))), 0.6)
         return ramp(nearest / norms(found) / sameness + LENIENCE * self.speech, UNLIKE, LIKE)
-
-
-def _fit_in_pairs(dictionary: Dictionary, target: Real, budget: Budget, threads: Threads) -> Weights:
-    """As `fit_weights`, but each two frames share a shortlist, which takes most of the time."""
-    pair, features = np.arange(len(target)) // 2, dictionary.features(target)
-    means = np.asarray(np.add.reduceat(target, np.arange(0, len(target), 2)) / 2, np.float32)
-    start = shortlist(dictionary, dictionary.spans, means, budget.shortlist, threads)
-    weights = Weights(start.chosen[pair], start.values[pair], start.places)
-    for stage in range(STAGES):
-        extra = loudness_penalty(dictionary, weights) if stage else np.float32(0)
-        refine(dictionary, weights, features, extra, (budget.steps + stage) // STAGES, threads)
-    return weights
 
 
 def _generic_penalty(spectra: Real) -> Real:

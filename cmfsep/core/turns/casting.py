@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cmfsep.core.arrays import Flags, Real, shares
-from cmfsep.core.turns.clustering import Owners, cluster, sameness
+from cmfsep.core.turns.clustering import Owners, cluster, propagate, sameness
 from cmfsep.core.turns.frames import narrow, widen
 from cmfsep.core.turns.graph import Graph
 from cmfsep.core.turns.strays import find_stray
@@ -81,10 +81,9 @@ def cast(graph: Graph, hints: Hints) -> Cast:
 
 def _among_known(graph: Graph, anchors: Real, explained: Real, labelled: Flags) -> Grouping:
     """Every talker has a hint. One with only bases is left out if no group is clearly theirs."""
-    order, links = np.flatnonzero(anchors.any(axis=0)).tolist() or [0], graph.links()
+    order = np.flatnonzero(anchors.any(axis=0)).tolist() or [0]
     while True:
-        owners = cluster(links, anchors[:, order], len(order))
-        doubt = sameness(graph.votes, owners, len(order))
+        owners, doubt = _group(graph, anchors[:, order], len(order))
         mingled = np.unique(np.argwhere(doubt > MINGLED)).tolist()
         claims = {order[n]: explained[owners == n, order[n]].sum() for n in mingled if not labelled[order[n]]}
         if not claims:
@@ -99,11 +98,10 @@ def _with_strangers(
     very little, or there are fewer.
     """
     anchored, free = np.flatnonzero(anchors.any(axis=0)).tolist(), np.flatnonzero(~labelled).tolist()
-    links, count = graph.links(), len(anchored) + max(min(len(free), len(graph.blocks) // 2), 1)
+    count = len(anchored) + max(min(len(free), len(graph.blocks) // 2), 1)
     stray, wanted = find_stray(graph, anchors.sum(axis=1) == 0), count
     while True:
-        owners = cluster(links, anchors[:, anchored], count)
-        doubt = sameness(graph.votes, owners, count)
+        owners, doubt = _group(graph, anchors[:, anchored], count)
         doubt[: len(anchored)] = 0  # labels vouch for these
         plenty = (np.bincount(owners, minlength=count) >= PLENTY) | (stray.any() and count == wanted)
         if (doubt * np.outer(plenty, plenty)).max() < SAME:
@@ -121,6 +119,21 @@ def _with_strangers(
         _, columns = linear_sum_assignment(shares(members).T @ explained[:, free], maximize=True)
         free = [free[column] for column in columns]
     return [*anchored, *free], owners, doubt
+
+
+def _group(graph: Graph, anchors: Real, count: int) -> tuple[Owners, Real]:
+    """Each block's group, and the groups' sameness.
+
+    An anchor that holds two voices spreads into both, and a cut misses a rare voice. The clearer one wins.
+    """
+    links = graph.links()
+    cut = cluster(links, anchors, count)
+    doubt = sameness(graph.votes, cut, count)
+    if anchors.shape[1] < count:
+        return cut, doubt
+    spread = propagate(links, anchors)
+    other = sameness(graph.votes, spread, count)
+    return (cut, doubt) if doubt.max() < min(other.max(), SAME) else (spread, other)
 
 
 def _solos(graph: Graph, owners: Owners, talkers: int, length: int) -> tuple[Flags, Flags]:

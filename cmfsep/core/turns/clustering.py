@@ -18,8 +18,6 @@ SPREAD, SPREAD_STEPS = 0.9, 30  # of a block's ownership that comes from its lin
 
 def cluster(links: Real, anchors: Real, count: int) -> Owners:
     """Among `count` talkers, of whom the first have these anchors."""
-    if anchors.shape[1] == count:
-        return _propagate(links, anchors)
     roots = np.sqrt(links.sum(axis=1))
     points = np.linalg.eigh(links / roots / roots[:, None])[1][:, -count:].astype(np.float32)
     points /= norms(points)[:, None]
@@ -57,7 +55,7 @@ def sameness(votes: Real, owners: Owners, count: int) -> Real:
     return result
 
 
-def _propagate(links: Real, anchors: Real) -> Owners:
+def propagate(links: Real, anchors: Real) -> Owners:
     """Let the anchors seep along the links, with each talker's reach scaled to what it then holds."""
     flow, held = shares(links, axis=1), anchors.sum(axis=1, keepdims=True).clip(0, 1)
     sources = anchors / np.sqrt(anchors.sum(axis=0) + TINY)

@@ -32,3 +32,12 @@ def test_nobody_is_alone_where_a_label_has_someone_else_too(turns):
     solo = cast(graph, Hints(marked, np.zeros(truth.shape, np.float32), np.zeros(truth.shape[1]))).solo
     assert solo.any(axis=1).all()
     assert not solo[:, both].any()
+
+
+def test_a_label_that_runs_into_the_others_turn_does_not_spread_through_their_voice(turns):
+    graph, truth = turns
+    seconds = np.arange(truth.shape[1]) / FRAME_RATE
+    marked = np.stack([seconds < 2, (seconds > 4) & (seconds < 11)])
+    solo = cast(graph, Hints(marked, np.zeros(truth.shape, np.float32), np.zeros(len(seconds)))).solo
+    later = solo & (seconds > 12)
+    assert (later & truth).sum() > 0.95 * later.sum()
