@@ -10,6 +10,7 @@ from cmfsep.bases.stored import EXAMPLE_RATE, MAX_RATE, Bases
 from cmfsep.core.arrays import TINY, Complex, Real
 from cmfsep.core.dictionary import Grid, Source, copy_frames, from_factors
 from cmfsep.core.effort import Budget
+from cmfsep.core.noise.voicing import speech_likeness
 from cmfsep.core.stft import TAPER, Stft
 from cmfsep.system.threads import Threads
 
@@ -23,15 +24,19 @@ def common_grid(bases: Sequence[Bases], stft: Stft, rate: int) -> Grid:
     return Grid(stft.size * top // (2 * rate) + 1, rate / stft.size, stft.overlap)
 
 
-def prepare(bases: Sequence[Bases], grid: Grid, budget: Budget, threads: Threads) -> list[list[Source]]:
-    """Each source as the parts that a Dictionary stacks."""
+def prepare(
+    bases: Sequence[Bases], grid: Grid, budget: Budget, threads: Threads, *, talkers: bool = False
+) -> list[list[Source]]:
+    """Each source as the parts that a Dictionary stacks. talkers: whether all are known to be voices."""
     tasks = [_tasks(source, grid, budget) for source in bases]
     parts = iter(threads.map(lambda task: task(), [task for source in tasks for task in source]))
     sources = [[next(parts) for _ in source] for source in tasks]
     for pitches in sources:
         # Shifting a voice's pitch also shifts its formants, its microphone and its room. Put those back.
-        middle = len(pitches) // 2
-        recolour(pitches[:middle] + pitches[middle + 1 :], pitches[middle], grid)
+        # Not for an instrument, though: the peaks of its mean spectrum are its notes.
+        plain = pitches[len(pitches) // 2]
+        if talkers or speech_likeness(plain.spectra, plain.loudness, grid) > 0.5:
+            recolour([part for part in pitches if part is not plain], plain, grid)
     return sources
 
 

@@ -65,7 +65,7 @@ class Solvers:
         sources = []
         for trained, learned in talkers:
             old, new = (
-                prepare([one], grid, self.budget, self.threads)[0] if one else []
+                prepare([one], grid, self.budget, self.threads, talkers=True)[0] if one else []
                 for one in (trained, learned)
             )
             if learned and learned.seconds > COLOUR_SECONDS:
