@@ -83,7 +83,9 @@ def _among_known(graph: Graph, anchors: Real, explained: Real, labelled: Flags) 
     """Every talker has a hint. One with only bases is left out if no group is clearly theirs."""
     order = np.flatnonzero(anchors.any(axis=0)).tolist() or [0]
     while True:
-        owners, doubt = _group(graph, anchors[:, order], len(order))
+        # Bases anchor nearly every block, which tells more than a cut does.
+        known = anchors[:, order]
+        owners, doubt = _group(graph, known, len(order)) if labelled.all() else _spread(graph, known)
         mingled = np.unique(np.argwhere(doubt > MINGLED)).tolist()
         claims = {order[n]: explained[owners == n, order[n]].sum() for n in mingled if not labelled[order[n]]}
         if not claims:
@@ -126,14 +128,17 @@ def _group(graph: Graph, anchors: Real, count: int) -> tuple[Owners, Real]:
 
     An anchor that holds two voices spreads into both, and a cut misses a rare voice. The clearer one wins.
     """
-    links = graph.links()
-    cut = cluster(links, anchors, count)
+    cut = cluster(graph.links(), anchors, count)
     doubt = sameness(graph.votes, cut, count)
     if anchors.shape[1] < count:
         return cut, doubt
-    spread = propagate(links, anchors)
-    other = sameness(graph.votes, spread, count)
+    spread, other = _spread(graph, anchors)
     return (cut, doubt) if doubt.max() < min(other.max(), SAME) else (spread, other)
+
+
+def _spread(graph: Graph, anchors: Real) -> tuple[Owners, Real]:
+    owners = propagate(graph.links(), anchors)
+    return owners, sameness(graph.votes, owners, anchors.shape[1])
 
 
 def _solos(graph: Graph, owners: Owners, talkers: int, length: int) -> tuple[Flags, Flags]:
