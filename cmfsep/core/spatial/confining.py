@@ -39,10 +39,7 @@ def confine(stems: Real, within: Flags | None, rate: int) -> Flags:
     """
     energies = np.einsum("jcs,jcs->jc", stems, stems) + TINY
     held = energies / (energies.sum(axis=0) + FAINTEST * energies.max())
-    best, borne_out = held.max(axis=1, keepdims=True), held.copy()
-    for source, channel in np.argwhere(held < LOPSIDED * best):
-        most = _most_energy(stems[source, held[source].argmax()], stems[:, channel].sum(axis=0), rate)
-        borne_out[source, channel] *= min(most / energies[source, channel], 1)
+    best, borne_out = held.max(axis=1, keepdims=True), _borne_out(stems, energies, held, rate)
     present = 1 / (1 + np.minimum(STRAY * best**2 / (borne_out + TINY), 1e4) ** 4)
     if within is None:
         within = np.ones(held.shape, bool)
@@ -59,8 +56,15 @@ def confine(stems: Real, within: Flags | None, rate: int) -> Flags:
     return within
 
 
-def _most_energy(source: Real, channel: Real, rate: int) -> float:
-    """That the source can have in this other channel, which could not fall quiet wherever it is loud."""
-    own, there = power(Stft.lasting(WINDOW, rate, 2).analyse(np.stack([source, channel])))
-    loud = own >= own.mean()
-    return DIP * float(source @ source) * float(np.quantile(there[loud] / (own[loud] + TINY), LULLS))
+def _borne_out(stems: Real, energies: Real, held: Real, rate: int) -> Real:
+    """`held`, less what cannot be so: a channel that has a source does not fall quiet wherever it is loud."""
+    stft, result = Stft.lasting(WINDOW, rate, 2), held.copy()
+    doubtful, homes = held < LOPSIDED * held.max(axis=1, keepdims=True), held.argmax(axis=1)
+    cells = {j: power(stft.analyse(stems[j, homes[j]])) for j in np.flatnonzero(doubtful.any(axis=1))}
+    for channel in np.flatnonzero(doubtful.any(axis=0)):
+        there = power(stft.analyse(stems[:, channel].sum(axis=0)))
+        for j in np.flatnonzero(doubtful[:, channel]):
+            home, loud = stems[j, homes[j]], cells[j] >= cells[j].mean()
+            lull = float(np.quantile(there[loud] / (cells[j][loud] + TINY), LULLS))
+            result[j, channel] *= min(DIP * float(home @ home) * lull / energies[j, channel], 1)
+    return result

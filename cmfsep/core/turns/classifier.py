@@ -43,7 +43,8 @@ class Classifier:
         solo: Flags,
         examples: Sequence[Frames | None],
     ) -> None:
-        self.folds, self.states = _folds(places), (states := States(len(solo)))
+        states = States(len(solo))
+        self.folds, self.states = _folds(places), states
         self._origins = np.concatenate([np.arange(len(frames)), *(origins for _, origins in variants)])
         known = [frames, *(some for some, _ in variants), *(example or frames[:0] for example in examples)]
         self.frames = Frames(

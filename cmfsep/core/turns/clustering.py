@@ -22,7 +22,8 @@ def cluster(links: Real, anchors: Real, count: int) -> Owners:
     points = np.linalg.eigh(links / roots / roots[:, None])[1][:, -count:].astype(np.float32)
     points /= norms(points)[:, None]
     random = np.random.default_rng(0)
-    tries = [_k_means(points, anchors, count, random) for _ in range(STARTS)]
+    starts = STARTS if anchors.shape[1] < count else 1  # anchors for all leave nothing to chance
+    tries = [_k_means(points, anchors, count, random) for _ in range(starts)]
     return max(tries, key=lambda owners: float(shares(ties(links, owners, count), axis=1).trace()))
 
 

@@ -39,10 +39,10 @@ class TurnFinder:
         threads: Threads,
         progress: Progress,
     ) -> None:
-        self.classifier, self.states, self.marks, solo = classifier, classifier.states, marks, guess
-        self.trust = marks.trust(places[:0], np.zeros((len(solo), 0), np.float32))
+        self.classifier, self.states, self.marks = classifier, classifier.states, marks
         self._likely = np.zeros(marks.depth.shape, bool)
         self._likely[:, places] = likely
+        solo = guess
         for done in range(ROUNDS):
             self.classifier.train(solo, steps, threads)
             heard = self._heard(frames, places)
