@@ -9,7 +9,7 @@ BUILD_REQUIREMENTS := $(BIN)/python -c \
     'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")'
 
 .PHONY: demo test lint bench bench-compare bench-conversations bench-microphones bench-noise \
-    bench-batch bench-factorize experiment augmented clean
+    bench-batch bench-factorize fit-denoiser experiment augmented clean
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/installed
@@ -57,6 +57,11 @@ bench-compare bench-conversations bench-microphones bench-noise: bench-%: $(VENV
 
 bench-batch bench-factorize: bench-%: $(VENV)/installed
 	$(BIN)/python benchmarks/$*.py
+
+# make fit-denoiser CORPUS=folder, as docs/fitting.md says. Each writes its weights into the package.
+fit-denoiser: fit-%: $(VENV)/extra-fit
+	$(if $(CORPUS),,$(error give CORPUS; see docs/fitting.md))
+	$(BIN)/python fitting/$*.py "$(CORPUS)"
 
 # Its variables are in docs/experiment.md.
 experiment: $(VENV)/extra-plot $(if $(RECOGNISER),$(VENV)/extra-asr)

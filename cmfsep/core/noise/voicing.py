@@ -8,18 +8,19 @@ from cmfsep.core.levels import BANG, LOUD, SILENT, ramp, tamed, usual_level
 from cmfsep.core.noise.floor import above_floor
 from cmfsep.core.noise.pitch import PITCHES, SPEAKING_HZ, clarity, importance, matches, second_pitch, voicing
 from cmfsep.core.noise.room import ringing
+from cmfsep.core.noise.weighing import WEIGHTS, log_odds
 
 MOST_BASES = 600  # of a source, that are judged
 FORMANT_BANDS = np.array([400, 800, 1200, 1700, 2300, 3000], np.float32)  # Hz
 UNVOICED = 0.01  # of a voiced frame's vote
 # Log-odds of a second talker, fitted as docs/method-noise.md says.
-SECOND = {
-    "prior": 8.1,
-    "fresh": 1.8,  # the generic voice's energy that is not the trained one's or its echo
-    "dual": 2.4,  # frames with two pitches
-    "high": -0.9,  # frames above a speaking pitch: a raised voice or a cry, which training did not have
-    "steady": -2.4,  # the floor's share of the level; a steady noise has chance harmonics
-}
+SECOND = (
+    "prior",
+    "fresh",  # the generic voice's energy that is not the trained one's or its echo
+    "dual",  # frames with two pitches
+    "high",  # frames above a speaking pitch: a raised voice or a cry, which training did not have
+    "steady",  # the floor's share of the level; a steady noise has chance harmonics
+)
 
 
 def speech_likeness(spectra: Real, loudness: Real, grid: Grid) -> float:
@@ -72,7 +73,7 @@ def second_voice(
     """
     signs = _second_signs(known, generic, target, floor, grid)
     signs["dual"] -= 2 * np.log(max(talkers, 1))  # several have two pitches without any stranger
-    return float(ramp(sum(weight * signs[name] for name, weight in SECOND.items()), 0.5, 2))
+    return float(ramp(log_odds(WEIGHTS["second talker"], signs), 0.5, 2))
 
 
 def _second_signs(known: Real, generic: Real, target: Real, floor: Real, grid: Grid) -> dict[str, float]:

@@ -1,0 +1,128 @@
+"""Seeded stand-ins for what recordings go through: rooms, microphones, telephone lines and noise."""
+
+from typing import NamedTuple
+
+import numpy as np
+import soxr
+from corpus import RATE
+from scipy import fft
+from scipy.signal import oaconvolve
+
+
+def pick(items, random):
+    return items[random.integers(len(items))]
+
+
+def unit(audio):
+    return (audio / (np.sqrt(np.mean(np.square(audio))) + 1e-12)).astype(np.float32)
+
+
+def faster(audio, speed):
+    """Pitch and formants move with the speed, so this makes another talker."""
+    return audio if speed == 1 else soxr.resample(audio, RATE * speed, RATE, "LQ")
+
+
+def utter(clips, length, random, start=None):
+    """So many samples of one talker: utterances in their order, with short pauses between them."""
+    index, parts = random.integers(len(clips)) if start is None else start, []
+    while sum(map(len, parts)) < length:
+        parts += [clips[index % len(clips)], np.zeros(int(random.exponential(0.12) * RATE), np.float32)]
+        index += 1
+    return np.concatenate(parts)[:length]
+
+
+def room(random, seconds=None, direct=None):
+    """An impulse response: the direct sound, a few reflections, and a tail that is duller as it decays."""
+    seconds = random.uniform(0.15, 0.8) if seconds is None else seconds  # for 60 dB
+    direct = random.uniform(-3, 15) if direct is None else direct  # dB over all the rest
+    time = np.arange(int(0.7 * seconds * RATE)) / RATE
+    hiss = random.standard_normal(len(time))
+    dull = np.convolve(hiss, np.hanning(7) / 3, "same")
+    tail = (dull + (hiss - dull) * np.exp(-3 * time / seconds)) * np.exp(-6.9 * time / seconds)
+    tail *= np.minimum(time / 0.02, 1) ** 2
+    tail[random.integers(15, 400, 6)] += random.normal(0, 0.22 * np.linalg.norm(tail), 6)
+    tail *= 10 ** (-direct / 20) / np.linalg.norm(tail)
+    tail[0] = 1
+    return tail.astype(np.float32)
+
+
+def equaliser(random, decibels=4.0, band=(0, 8000)):
+    """A minimum-phase filter with a smooth random gain of about so many dB, within a band."""
+    hz = np.maximum(fft.rfftfreq(512, 1 / RATE), 10)
+    place = np.log1p(hz / 300) / np.log1p(8000 / 300)
+    terms = np.arange(1, 9)[:, None]
+    gain = (
+        decibels / 8.7 * (random.standard_normal((8, 1)) / terms**0.8 * np.cos(np.pi * terms * place)).sum(0)
+    )
+    gain -= np.log1p((band[0] / hz) ** 6) / 2 + np.log1p(np.minimum((hz / band[1]) ** 40, 1e7)) / 2
+    cepstrum = fft.irfft(gain)
+    cepstrum[1:256] *= 2
+    cepstrum[257:] = 0
+    return fft.irfft(np.exp(fft.rfft(cepstrum)))[:256].astype(np.float32)
+
+
+def any_band(random):
+    """In Hz: a telephone's, a cheap microphone's, or a good one's."""
+    return pick(
+        [
+            (random.uniform(80, 330), random.uniform(3300, 3800)),
+            (random.uniform(40, 250), random.uniform(4500, 8000)),
+            (random.uniform(10, 90), 9000),
+        ],
+        random,
+    )
+
+
+def through(audio, response):
+    return oaconvolve(audio, response)[: len(audio)]
+
+
+def steady_noise(length, random):
+    """Hiss of any slope, sometimes with hum, sometimes swelling as wind or traffic does."""
+    hz = fft.rfftfreq(size := fft.next_fast_len(length), 1 / RATE)
+    slope = (hz + random.uniform(5, 300)) ** -random.uniform(0, 1.3)
+    noise = fft.irfft(fft.rfft(random.standard_normal(size, np.float32)) * slope.astype(np.float32), size)
+    noise = unit(through(noise[:length], equaliser(random, 6)))
+    if random.random() < 0.15:
+        noise += random.uniform(0.3, 4) * tones(length, random, pick([50, 60, 100, 120], random))
+    if random.random() < 0.25:
+        knots = random.standard_normal(2 + int(length / RATE * random.uniform(0.3, 3)))
+        noise *= np.exp(0.6 * np.interp(np.linspace(0, len(knots) - 1, length), range(len(knots)), knots))
+    return unit(noise)
+
+
+def tones(length, random, pitch):
+    """A steady harmonic sound."""
+    turns = np.float32(2 * np.pi * pitch / RATE) * np.arange(length, dtype=np.float32)
+    harmonics = [n for n in range(1, pick([2, 4, 12, 30], random)) if n * pitch < RATE / 2]
+    return unit(sum(np.float32(random.random() / n) * np.sin(n * turns + n * n) for n in harmonics))
+
+
+def excerpt(clip, length, random):
+    start = random.integers(max(len(clip) - length, 1))
+    return np.resize(clip[start:], length)
+
+
+def scattered(clips, length, random, gap=1.0):
+    """Short sounds one after another, about `gap` seconds apart, each at a speed and level of its own."""
+    noise, at = np.zeros(length, np.float32), random.integers(min(int(gap * RATE), length // 2) + 1)
+    while at < length:
+        clip = pick(clips, random)
+        clip = faster(excerpt(clip, min(len(clip), 3 * RATE), random), random.uniform(0.85, 1.2))
+        noise[at : at + len(clip)] += (random.uniform(0.4, 1) * unit(clip))[: length - at]
+        at += len(clip) // 2 + int(random.exponential(gap) * RATE) + 1
+    return unit(noise)
+
+
+class Channel(NamedTuple):
+    """What lies between one talker and the recording."""
+
+    response: np.ndarray
+
+    @classmethod
+    def draw(cls, random, rooms=0.5):
+        response = equaliser(random, band=any_band(random))
+        return cls(oaconvolve(response, room(random)) if random.random() < rooms else response)
+
+    def __call__(self, audio):
+        return through(audio, self.response)
