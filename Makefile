@@ -73,7 +73,7 @@ augmented: $(VENV)/extra-plot
 include .ci/platforms.mk
 
 clean:
-	rm -rf out build dist cmfsep/core/kernels/compiled $(VENV)
+	rm -rf out build dist cmfsep/kernels/compiled $(VENV)
 
 # Kept in the environment, or pip would unpack the compiler again for every build.
 $(VENV)/build-tools: pyproject.toml
@@ -82,7 +82,7 @@ $(VENV)/build-tools: pyproject.toml
 	@touch $@
 
 # An editable install, which is repeated when the kernels need compiling again.
-$(VENV)/installed: $(VENV)/build-tools hatch_build.py $(wildcard cmfsep/core/kernels/*.[ch])
+$(VENV)/installed: $(VENV)/build-tools hatch_build.py $(wildcard cmfsep/kernels/*.[ch])
 	$(BIN)/pip install -q --no-build-isolation -e .
 	@touch $@
 

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-KERNELS = Path("cmfsep/core/kernels")
+KERNELS = Path("cmfsep/kernels")
 
 # Zig's name for each platform, and the wheel's. Both state the oldest system that the wheel runs on.
 PLATFORMS = {

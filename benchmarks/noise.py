@@ -12,7 +12,7 @@ from corpus import RATE, SECONDS, audio_files, improvement, parse_pairs, print_h
 from scipy.signal import lfilter
 
 import cmfsep
-from cmfsep.core.stft import Stft
+from cmfsep.dsp.stft import Stft
 
 RATIOS = (0, 10, 20)
 TRAINING_SECONDS = 30  # of a synthetic noise

@@ -17,8 +17,8 @@ import torch
 from corpus import RATE
 
 import cmfsep
-from cmfsep.core.noise import scene, voicing, weighing
-from cmfsep.core.stft import Stft
+from cmfsep.dsp.stft import Stft
+from cmfsep.enhancement import mask, scene, voices
 
 SEED = 0
 SETUPS, MIXTURES = 400, 4  # choices of voice, noise and hint; and mixtures of each
@@ -85,7 +85,7 @@ def mixtures(data, random, hint, strangers=0.0):
 def second_talker_examples(number):
     random, examples = np.random.default_rng([SEED, 1, number]), []
     for separator, voice, added, stranger in mixtures(DATA, random, ("voice",), strangers=0.5):
-        with patch.object(voicing, "log_odds", wraps=voicing.log_odds) as spy:
+        with patch.object(voices, "log_odds", wraps=voices.log_odds) as spy:
             separator.survey(cmfsep.audio.recording.ArrayRecording(voice + added, RATE, ""), turns=False)
         examples.append((spy.call_args.args[1], stranger))
     return examples
@@ -101,7 +101,7 @@ def mask_examples(number):
         if not spy.called:  # both samples were taken for voices
             continue
         evidence = spy.call_args.args[0]
-        cells, bands = weighing.cell_features(*spy.call_args.args), evidence.grid.detail
+        cells, bands = mask.cell_features(*spy.call_args.args), evidence.grid.detail
         x, s = (Stft(1024).analyse(each)[:, : evidence.grid.bins] for each in (mixture, voice))
         products = {
             "xx": x * x.conj(),
@@ -124,16 +124,16 @@ def gains(weights, cells):
     xx, xs, ss, stands = (cells[name] for name in ("xx", "xs", "ss", "stands"))
     audible = 1e-4 * (stands * ss).sum(1, keepdim=True) / stands.sum(1, keepdim=True)
 
-    def errors(mask):
-        plain = mask**2 * xx - 2 * mask * xs + ss
-        compressed = ((mask**2 * xx + audible) ** 0.23 - (ss + audible) ** 0.23) ** 2
+    def errors(gain):
+        plain = gain**2 * xx - 2 * gain * xs + ss
+        compressed = ((gain**2 * xx + audible) ** 0.23 - (ss + audible) ** 0.23) ** 2
         return 10 * torch.stack([(stands * error).sum(1) for error in (plain, compressed)]).clip(1e-9).log10()
 
     # What is 36 dB down is not heard, so there is nothing to gain or lose below that.
     rest = errors(torch.zeros_like(xx)) - torch.tensor([[36], [28]])
     before, after = (
-        torch.logaddexp(0.23 * errors(mask), 0.23 * rest) / 0.23
-        for mask in (torch.ones_like(xx), weighing.mask_of(cells, weights, torch))
+        torch.logaddexp(0.23 * errors(gain), 0.23 * rest) / 0.23
+        for gain in (torch.ones_like(xx), mask.mask_of(cells, weights, torch))
     )
     return before - after
 
@@ -153,14 +153,14 @@ def descend(names, loss, steps):
 
 
 def fit_second_talker(examples):
-    features = {name: torch.tensor([float(x[name]) for x, _ in examples]) for name in voicing.SECOND}
+    features = {name: torch.tensor([float(x[name]) for x, _ in examples]) for name in voices.SECOND}
     truth = torch.tensor([float(stranger) for _, stranger in examples])
 
     def loss(weights):
-        odds = voicing.log_odds(weights["second talker"], features)
+        odds = voices.log_odds(weights["second talker"], features)
         return torch.nn.functional.binary_cross_entropy_with_logits(odds, truth)
 
-    return descend({"second talker": voicing.SECOND}, loss, STEPS)
+    return descend({"second talker": voices.SECOND}, loss, STEPS)
 
 
 def fit_mask(examples):
@@ -171,7 +171,7 @@ def fit_mask(examples):
         plain, compressed = gains(weights, {name: values[batch] for name, values in cells.items()})
         return (LOSS_COST * (-plain).relu() - plain - PERCEPTUAL * compressed).mean()
 
-    return descend(weighing.FEATURES, loss, STEPS)
+    return descend(mask.FEATURES, loss, STEPS)
 
 
 def gather(make, count):
@@ -188,5 +188,5 @@ if __name__ == "__main__":
         (fit_second_talker, second_talker_examples, SETUPS // 2),
         (fit_mask, mask_examples, SETUPS),
     ):
-        weighing.WEIGHTS.update(fit(gather(make, count)))
-    Path(weighing.FILE).write_text(json.dumps(weighing.WEIGHTS, indent=1) + "\n")
+        mask.WEIGHTS.update(fit(gather(make, count)))
+    Path(mask.FILE).write_text(json.dumps(mask.WEIGHTS, indent=1) + "\n")

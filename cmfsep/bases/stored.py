@@ -14,9 +14,9 @@ import numpy as np
 from cmfsep.arguments import check_whole
 from cmfsep.audio.recording import MIN_RATE
 from cmfsep.bases.limits import MAX_RANK, MAX_SECONDS, MAX_WINDOW, MIN_WINDOW, Method
-from cmfsep.core.arrays import Real
 from cmfsep.core.dictionary import audible
-from cmfsep.core.stft import Stft
+from cmfsep.dsp.arrays import Real
+from cmfsep.dsp.stft import Stft
 from cmfsep.errors import CmfsepError
 from cmfsep.settings import Model
 from cmfsep.system.outputs import atomic_outputs

@@ -16,7 +16,7 @@ from cmfsep.audio.recording import Excerpt
 from cmfsep.batch.jobs import Job, Outcome, Recipe, Source
 from cmfsep.batch.naming import Outputs
 from cmfsep.batch.sources import load_sources
-from cmfsep.core.arrays import Real
+from cmfsep.dsp.arrays import Real
 from cmfsep.errors import CmfsepError, describe
 from cmfsep.plots import SeparationPlot
 from cmfsep.progress import Progress, no_progress, part_of

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.core.arrays import TINY, Complex, Indices, Real, aligned_stack, norms, planes, power
-from cmfsep.core.bands import Bands
-from cmfsep.core.kernels.library import LANES
-from cmfsep.core.levels import usual_level
-from cmfsep.core.stft import OVERLAP, Stft
+from cmfsep.dsp.arrays import TINY, Complex, Indices, Real, aligned_stack, norms, planes, power
+from cmfsep.dsp.bands import Bands
+from cmfsep.dsp.levels import usual_level
+from cmfsep.dsp.stft import OVERLAP, Stft
+from cmfsep.kernels.library import LANES
 
 QUIET_DB = 40  # training frames this far under the loud ones are pauses, not the source
 BRIEF = 24  # frames, or a twentieth of all: so many loud ones do not set a source's level

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmfsep.core.arrays import Complex, Real
 from cmfsep.core.dictionary import Grid
 from cmfsep.core.magnitude.weights import Weights
+from cmfsep.dsp.arrays import Complex, Real
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from cmfsep.core.arrays import TINY, Complex, Real, shares
 from cmfsep.core.dictionary import Dictionary, Grid, Source
 from cmfsep.core.effort import Budget
 from cmfsep.core.fit import Fit
@@ -19,11 +18,12 @@ from cmfsep.core.magnitude.models import (
     source_models,
 )
 from cmfsep.core.magnitude.weights import Weights, combine
-from cmfsep.core.noise.cleaner import TRAINED_PENALTY, Cleaner
-from cmfsep.core.noise.scene import Scene
-from cmfsep.core.noise.voice import any_voice
 from cmfsep.core.phase.free import fit_free_phase
 from cmfsep.core.phase.learned import LearnedPhase
+from cmfsep.dsp.arrays import TINY, Complex, Real, shares
+from cmfsep.enhancement.denoiser import TRAINED_PENALTY, Cleaner
+from cmfsep.enhancement.scene import Scene
+from cmfsep.enhancement.universal import any_voice
 from cmfsep.system.threads import Threads
 
 PENALTY = 2.5  # on a unit of weight, beside the 5 to 15 that its basis costs in the KL divergence

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from cmfsep.arguments import check_callback, check_type
 from cmfsep.audio.recording import ArrayRecording, Block, Recording, check_spectrum_rate, even_blocks
-from cmfsep.core.arrays import TINY, Real, power
-from cmfsep.core.channels import principal_axes
-from cmfsep.core.spatial.bleed import WINDOW, Room, remove_bleed
-from cmfsep.core.spatial.owners import find_bleed, room_tone
-from cmfsep.core.stft import Stft
-from cmfsep.debleeding.clocks import Clock, Sketch, link, sketch
+from cmfsep.debleeding.cancellation import WINDOW, Room, remove_bleed
+from cmfsep.debleeding.crosstalk import find_bleed, room_tone
+from cmfsep.debleeding.synchronisation import Clock, Sketch, link, sketch
 from cmfsep.debleeding.timeline import Take, Timeline
+from cmfsep.dsp.arrays import TINY, Real, power
+from cmfsep.dsp.downmix import principal_axes
+from cmfsep.dsp.stft import Stft
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress, part_of
 from cmfsep.separation.segments import AT_ONCE, stream_segments

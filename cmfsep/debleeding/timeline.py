@@ -8,8 +8,8 @@ import numpy as np
 
 from cmfsep.audio.recording import Block, Recording, block_length
 from cmfsep.audio.resampling import resample_blocks
-from cmfsep.core.arrays import Real
-from cmfsep.debleeding.clocks import Clock
+from cmfsep.debleeding.synchronisation import Clock
+from cmfsep.dsp.arrays import Real
 
 MAX_RATE = 48000  # Hz; what lies above its band is shut along with the treble
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cmfsep.audio.recording import Block, Recording, check_spectrum_rate, windows
-from cmfsep.core.stft import Stft
+from cmfsep.dsp.stft import Stft
 from cmfsep.scoring.options import Mask
 from cmfsep.scoring.signals import Derived, held
 from cmfsep.scoring.truth import Truth

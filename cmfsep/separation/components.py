@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cmfsep.core.arrays import Complex, norms, power
 from cmfsep.core.dictionary import Grid, Source, audible, from_factors
 from cmfsep.core.magnitude import nmf
 from cmfsep.core.phase import kameoka
+from cmfsep.dsp.arrays import Complex, norms, power
 from cmfsep.progress import no_progress
 from cmfsep.settings import Settings
 

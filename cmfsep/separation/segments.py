@@ -6,7 +6,7 @@ from itertools import islice, pairwise
 import numpy as np
 
 from cmfsep.audio.recording import Block, Recording, windows
-from cmfsep.core.arrays import Real
+from cmfsep.dsp.arrays import Real
 from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads, serial_blas
 

@@ -11,17 +11,17 @@ from numpy.typing import ArrayLike
 from cmfsep.arguments import check_callback, check_flag, check_type, check_whole
 from cmfsep.audio.recording import ArrayRecording, Block, Excerpt, Recording, check_spectrum_rate
 from cmfsep.bases.stored import Bases
-from cmfsep.core.arrays import Real
 from cmfsep.core.rendering import model_alone, share_out
-from cmfsep.core.segment import separate_segment
+from cmfsep.dsp.arrays import Real
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress, part_of
 from cmfsep.separation.segments import AT_ONCE, stream_segments
 from cmfsep.separation.solvers import Solvers
-from cmfsep.separation.sounding import turns_of_stems
 from cmfsep.separation.survey import Survey
 from cmfsep.separation.surveying import Surveyor
+from cmfsep.separation.voice_activity import turns_of_stems
 from cmfsep.settings import Settings
+from cmfsep.spatial.images import separate_segment
 from cmfsep.system.processors import count_cores
 from cmfsep.system.threads import Threads, serial_blas
 from cmfsep.turns import Turn, checked_labels

@@ -7,12 +7,12 @@ from cmfsep.bases.limits import WINDOW
 from cmfsep.bases.stored import Bases
 from cmfsep.core.dictionary import Grid, Source
 from cmfsep.core.effort import BUDGETS, Budget
-from cmfsep.core.noise.voice import any_voice
 from cmfsep.core.solver import Solver
-from cmfsep.core.stft import OVERLAP, Stft
-from cmfsep.core.turns.frames import RATE, STFT
+from cmfsep.diarization.frames import RATE, STFT
+from cmfsep.dsp.stft import OVERLAP, Stft
+from cmfsep.enhancement.universal import any_voice
 from cmfsep.errors import CmfsepError
-from cmfsep.separation.preparation import common_grid, prepare, recolour
+from cmfsep.separation.enrolment import common_grid, prepare, recolour
 from cmfsep.settings import Settings
 from cmfsep.system.threads import Threads
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.core.arrays import Complex, Flags, Real, power, shares
 from cmfsep.core.fit import Fit
 from cmfsep.core.solver import Solver
-from cmfsep.core.stft import Stft
-from cmfsep.core.turns.activity import Activity
-from cmfsep.core.turns.gating import split_by_turns
+from cmfsep.diarization.activity import Activity
+from cmfsep.dsp.arrays import Complex, Flags, Real, power, shares
+from cmfsep.dsp.stft import Stft
+from cmfsep.separation.gating import split_by_turns
 from cmfsep.turns import Turn
 
 Render = Callable[[Fit, Complex], Complex]

@@ -6,17 +6,17 @@ import numpy as np
 
 from cmfsep.audio.recording import Recording
 from cmfsep.core.solver import Solver
-from cmfsep.core.spatial.confining import channels_of
+from cmfsep.diarization.excerpt import Downmix
+from cmfsep.diarization.pipeline import Conversation, find_conversation, learn_labelled
+from cmfsep.dsp.statistics import measure, sample_spectra
 from cmfsep.progress import Progress, part_of
-from cmfsep.separation.attuning import attune
+from cmfsep.separation.adaptation import attune
 from cmfsep.separation.components import learn_components
-from cmfsep.separation.conversation import Conversation, find_conversation, learn_labelled
-from cmfsep.separation.hearing import Downmix
-from cmfsep.separation.listening import measure, sample_spectra
-from cmfsep.separation.preparation import common_grid
+from cmfsep.separation.enrolment import common_grid
 from cmfsep.separation.solvers import Solvers
 from cmfsep.separation.survey import Survey, Talkers, Throughout
 from cmfsep.settings import MAX_TALKERS, stem_names
+from cmfsep.spatial.channel_gating import channels_of
 from cmfsep.turns import Turn, within
 
 SHORTEST = 20  # seconds. A shorter recording has less to teach than bases know already.

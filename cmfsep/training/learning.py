@@ -12,11 +12,11 @@ from cmfsep.arguments import check_callback, check_choice, check_number, check_w
 from cmfsep.audio.recording import ArrayRecording, Recording
 from cmfsep.bases.limits import MAX_RANK, MAX_WINDOW, MIN_WINDOW, RANK, WINDOW, Method
 from cmfsep.bases.stored import EXAMPLE_RATE, Bases
-from cmfsep.core.arrays import Indices, Real, largest, norms, power
 from cmfsep.core.dictionary import audible
 from cmfsep.core.magnitude import nmf
 from cmfsep.core.phase import kameoka
-from cmfsep.core.stft import Stft
+from cmfsep.dsp.arrays import Indices, Real, largest, norms, power
+from cmfsep.dsp.stft import Stft
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress, part_of
 from cmfsep.settings import Cost, Model

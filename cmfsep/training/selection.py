@@ -16,10 +16,10 @@ import soxr
 from cmfsep.audio.recording import Block, Recording, check_spectrum_rate, windows
 from cmfsep.bases.limits import MAX_SECONDS, WINDOW
 from cmfsep.bases.stored import MAX_RATE
-from cmfsep.core.arrays import Real, norms, power
-from cmfsep.core.channels import principal_axes
 from cmfsep.core.dictionary import audible
-from cmfsep.core.stft import Stft
+from cmfsep.dsp.arrays import Real, norms, power
+from cmfsep.dsp.downmix import principal_axes
+from cmfsep.dsp.stft import Stft
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, part_of
 

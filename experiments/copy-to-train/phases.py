@@ -14,15 +14,15 @@ import soxr
 
 import cmfsep
 from cmfsep.audio import read_audio
-from cmfsep.core.arrays import Complex, Real, power, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import BUDGETS
 from cmfsep.core.magnitude.models import fit_weights
 from cmfsep.core.magnitude.weights import Weights, combine
 from cmfsep.core.phase import free, kameoka
 from cmfsep.core.solver import PENALTY
-from cmfsep.core.stft import Stft
-from cmfsep.separation.preparation import common_grid, prepare
+from cmfsep.dsp.arrays import Complex, Real, power, shares
+from cmfsep.dsp.stft import Stft
+from cmfsep.separation.enrolment import common_grid, prepare
 from cmfsep.system.threads import Threads
 
 RATE = 16_000

@@ -2,7 +2,7 @@ import numpy as np
 from signals import RATE, noise
 
 from cmfsep.core.dictionary import Grid, copy_frames
-from cmfsep.core.stft import Stft
+from cmfsep.dsp.stft import Stft
 
 
 def test_pauses_are_no_bases_even_beside_a_thump():

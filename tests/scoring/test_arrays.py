@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cmfsep import CmfsepError, evaluate, ideal_stems
-from cmfsep.core.stft import Stft
+from cmfsep.dsp.stft import Stft
 
 RATE = 16000
 A, B, C, D = np.random.default_rng(0).standard_normal((4, 8000))

@@ -14,7 +14,8 @@ from threadpoolctl import OpenBLASController, threadpool_info, threadpool_limits
 import cmfsep
 from cmfsep import CmfsepError, Separator, Settings
 from cmfsep.audio.recording import ArrayRecording
-from cmfsep.separation import conversation, surveying
+from cmfsep.diarization import pipeline
+from cmfsep.separation import surveying
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")
@@ -129,7 +130,7 @@ def test_stems_are_finite_and_sum_to_any_finite_mixture(
     }[hint]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(surveying, "SHORTEST", 1)
-        patch.setitem(conversation.STEPS, "fast", 3)
+        patch.setitem(pipeline.STEPS, "fast", 3)
         stems = cmfsep.separate(mixture, rate, model=model, effort="fast", steps=3, **options)
     assert all(np.isfinite(stem).all() for stem in stems.values())
     np.testing.assert_allclose(sum(stems.values()), mixture, atol=1e-4 * np.abs(mixture).max() + 1e-44)

@@ -9,7 +9,7 @@ from signals import RATE, gain, noise, si_sdr
 import cmfsep
 from cmfsep import CmfsepError, Separator, Settings, Turn
 from cmfsep.audio.recording import ArrayRecording
-from cmfsep.separation import conversation, hearing
+from cmfsep.diarization import excerpt, pipeline
 
 
 def separate(mixture, bases=None, labels=(), rate=RATE, threads=None, **settings):
@@ -142,8 +142,8 @@ def test_a_room_gets_a_longer_window_unless_the_user_chose_one(talk, counted, sa
 
 
 def test_a_long_recording_is_learned_from_a_sample_and_followed_in_chunks(talk, monkeypatch):
-    monkeypatch.setitem(conversation.SAMPLE_SECONDS, "fast", 32)
-    monkeypatch.setattr(hearing, "CHUNK", 300)
+    monkeypatch.setitem(pipeline.SAMPLE_SECONDS, "fast", 32)
+    monkeypatch.setattr(excerpt, "CHUNK", 300)
     stems, _ = separate(talk.mixture, labels=talk.turns[-3:])
     assert gain(stems, talk.references) > 9
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from cmfsep.core.arrays import TINY, Real, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import Budget
-from cmfsep.core.levels import usual_level
 from cmfsep.core.magnitude.weights import Weights, combine, refine, shortlist
+from cmfsep.dsp.arrays import TINY, Real, shares
+from cmfsep.dsp.levels import usual_level
 from cmfsep.system.threads import Threads
 
 STAGES = 3  # of a fit; between them the sources' levels are measured again

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmfsep.core.arrays import TINY, Indices, Real, norms, shares, slices
 from cmfsep.core.dictionary import Dictionary
-from cmfsep.core.kernels import shortlist as shortlist_kernel
-from cmfsep.core.kernels import weights as weights_kernel
+from cmfsep.dsp.arrays import TINY, Indices, Real, norms, shares, slices
+from cmfsep.kernels import shortlist as shortlist_kernel
+from cmfsep.kernels import weights as weights_kernel
 from cmfsep.system.threads import Threads
 
 SHORTLIST_STEPS = 4

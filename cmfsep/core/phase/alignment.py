@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmfsep.core.arrays import Complex, Indices, Real, largest, planes, shares
 from cmfsep.core.dictionary import Dictionary
-from cmfsep.core.kernels.library import LANES
-from cmfsep.core.kernels.phase import align
+from cmfsep.dsp.arrays import Complex, Indices, Real, largest, planes, shares
+from cmfsep.kernels.library import LANES
+from cmfsep.kernels.phase import align
 from cmfsep.system.threads import Threads
 
 DELAY_STEP = 0.375e-3  # seconds between the delays tried. They span 11 ms: a period of a 90 Hz voice.

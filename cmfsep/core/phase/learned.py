@@ -13,14 +13,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmfsep.core.arrays import Complex, Indices, Real, largest, planes, power, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import Budget
 from cmfsep.core.fit import PhaseModel
-from cmfsep.core.kernels.phase import project
 from cmfsep.core.magnitude.weights import Weights
 from cmfsep.core.phase.alignment import Aligner, Likeness
-from cmfsep.core.stft import Stft
+from cmfsep.dsp.arrays import Complex, Indices, Real, largest, planes, power, shares
+from cmfsep.dsp.stft import Stft
+from cmfsep.kernels.phase import project
 from cmfsep.system.threads import Threads
 
 NEIGHBOURS = (-1, 1)  # frames whose best atoms are continued into this one

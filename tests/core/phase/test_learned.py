@@ -5,11 +5,11 @@ import pytest
 from signals import RATE, buzz, gain, noise
 
 import cmfsep
-from cmfsep.core.arrays import planes
 from cmfsep.core.dictionary import Dictionary, Grid, copy_frames
-from cmfsep.core.kernels.phase import project
 from cmfsep.core.phase import alignment
-from cmfsep.core.stft import Stft
+from cmfsep.dsp.arrays import planes
+from cmfsep.dsp.stft import Stft
+from cmfsep.kernels.phase import project
 from cmfsep.system.threads import Threads
 
 STFT, GRID = Stft(1024), Grid(513, 15.625)

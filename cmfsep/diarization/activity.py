@@ -1,0 +1,67 @@
+"""How likely each talker is to be speaking, through a whole recording."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmfsep.diarization.frames import FRAME_RATE, narrow, nearby, runs, widen
+from cmfsep.diarization.powerset import States
+from cmfsep.dsp.arrays import Flags, Real, shares
+
+REACH = 32  # frames over which a pause is handed from one talker to the next
+BREATH = 5  # half of the longest pause, in frames, that does not end a turn
+
+
+@dataclass(frozen=True)
+class Activity:
+    """Probabilities, each (talkers, frames).
+
+    alone: that the talker speaks and nobody else does. shared: that they speak and another does too.
+    idle: that nobody speaks, shared among those who just did or are about to. So a faint consonant at the
+        edge of a turn stays with it.
+    """
+
+    alone: NDArray[np.float16]
+    shared: NDArray[np.float16]
+    idle: NDArray[np.float16]
+
+    @classmethod
+    def of(cls, states: States, chances: Real) -> "Activity":
+        """From each state's probability, (frames, states)."""
+        alone, shared = ((chances * (states.voices == voices)) @ states.speaking for voices in (1, 2))
+        fade = np.exp(-np.abs(np.arange(-REACH, REACH + 1, dtype=np.float32)) / 4)
+        near = nearby((alone + shared).T ** 2, REACH) @ fade + 1e-5 * alone.mean(axis=0)[:, None]
+        return cls(*(array.astype(np.float16) for array in (alone.T, shared.T, chances[:, 0] * shares(near))))
+
+    @classmethod
+    def join(cls, parts: "Sequence[Activity]") -> "Activity":
+        return cls(*(np.hstack(arrays) for arrays in zip(*(part._arrays for part in parts), strict=True)))
+
+    @property
+    def _arrays(self) -> tuple[NDArray[np.float16], ...]:
+        return self.alone, self.shared, self.idle
+
+    def part(self, frames: slice) -> "Activity":
+        return Activity(*(array[:, frames] for array in self._arrays))
+
+    def at(self, seconds: NDArray[np.float64]) -> tuple[Real, Real]:
+        """Each (talkers, times): that the sound is all the talker's, and that they share it with another."""
+        places = (seconds * FRAME_RATE).clip(0, self.alone.shape[1] - 1)
+        before, weight = places.astype(np.intp), (places % 1).astype(np.float32)
+        after = np.ceil(places).astype(np.intp)
+        alone, shared, idle = (
+            (1 - weight) * array[:, before] + weight * array[:, after] for array in self._arrays
+        )
+        return alone + idle, shared
+
+    def turns(self) -> list[list[tuple[float, float]]]:
+        """Each talker's, as (start, end) in seconds."""
+        return [spans(speaking) for speaking in self.alone + self.shared > 0.5]
+
+
+def spans(speaking: Flags) -> list[tuple[float, float]]:
+    """One talker's frames as turns, each (start, end) in seconds."""
+    closed = narrow(widen(np.pad(speaking, BREATH + 1), BREATH), BREATH)[BREATH + 1 : -BREATH - 1]
+    return [(max(start - 0.5, 0) / FRAME_RATE, (stop - 0.5) / FRAME_RATE) for start, stop in runs(closed)]

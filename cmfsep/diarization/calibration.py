@@ -1,0 +1,48 @@
+"""How far a classifier is to be believed, measured on examples that it did not learn from.
+
+One that has heard little of a talker is sure of itself all the same, and gives their new sounds to another.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmfsep.dsp.arrays import Real, shares
+
+STEPS = 8  # of Newton's method
+CAUTION = 0.01  # times half of each squared value is added to the mean cross-entropy
+
+
+class Trial(NamedTuple):
+    """scores: (examples, states). prior: (states,), the log of each one's chance. truths: which was drawn."""
+
+    scores: Real
+    prior: Real
+    truths: NDArray[np.intp]
+
+
+def softmax(logits: Real) -> Real:
+    return shares(np.exp(logits - logits.max(axis=1, keepdims=True)), axis=1)
+
+
+def calibrate(trials: Sequence[Trial], design: Real) -> tuple[np.float32, Real]:
+    """The factor on the scores, and the bias of each state, with which they best predict the truths.
+
+    design: (states, any number). A state's bias is a sum over its row, so that like states share theirs.
+    """
+    scores = np.concatenate([trial.scores for trial in trials])
+    priors = np.concatenate([np.broadcast_to(trial.prior, trial.scores.shape) for trial in trials])
+    truths = np.concatenate([trial.truths for trial in trials])
+    terms = np.dstack([scores, np.broadcast_to(design, (len(scores), *design.shape))])
+    observed = terms[np.arange(len(truths)), truths].mean(axis=0)
+    values = np.zeros(len(observed), np.float32)
+    for _ in range(STEPS):
+        chances = softmax(terms @ values + priors)
+        expected = chances[:, None] @ terms
+        centred = (terms - expected).reshape(-1, len(values))
+        curvature = centred.T @ (chances.reshape(-1, 1) * centred) / len(truths)
+        slope = expected.mean(axis=(0, 1)) - observed + CAUTION * values
+        values -= np.linalg.solve(curvature + CAUTION * np.eye(len(values)), slope)
+    return values[0], design @ values[1:]

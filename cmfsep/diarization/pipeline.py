@@ -1,0 +1,182 @@
+"""Survey a conversation: find who speaks when, and learn each talker from where they are alone.
+
+Bases, labels and a count of talkers are three hints to this one search.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import soxr
+
+from cmfsep.bases.stored import Bases
+from cmfsep.diarization.activity import Activity
+from cmfsep.diarization.affinity import link
+from cmfsep.diarization.classifier import Classifier
+from cmfsep.diarization.constrained import SAME, Cast, Hints, cast
+from cmfsep.diarization.excerpt import Downmix, Sample, follow, take_sample
+from cmfsep.diarization.frames import RATE, STFT, Frames
+from cmfsep.diarization.label_prior import Marks
+from cmfsep.diarization.resegmentation import TurnFinder
+from cmfsep.diarization.stationarity import goes_on
+from cmfsep.dsp.arrays import Flags, Real
+from cmfsep.progress import Progress, part_of
+from cmfsep.separation.solvers import Solvers
+from cmfsep.system.threads import Threads
+from cmfsep.turns import Turn
+
+# By effort: the seconds of a recording that are learned from, and the steps of learning, for two talkers.
+SAMPLE_SECONDS = {"fast": 240, "normal": 480, "best": 960}
+STEPS = {"fast": 120, "normal": 200, "best": 500}
+SHIFTS = (0.96, 1.04)  # other pitches that the classifier hears,
+SCARCE = 100  # if the sample has fewer seconds than this for each talker
+MOST_SECONDS = 1200
+APPEARANCE = 0.25  # seconds. A stray frame or two is no first appearance.
+SCOUT_FRAMES = 384  # that are fitted at once
+EXAMPLE_SECONDS = 30  # of a talker's training audio that the classifier hears
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """names: of the talkers who were found, as the activity has them. learned: from their solos, if enough.
+
+    steady: the sources with bases that take no turns. silent: the others that say nothing.
+    """
+
+    names: list[str]
+    activity: Activity
+    learned: list[Bases | None]
+    steady: list[str]
+    silent: list[str]
+    alike: list[tuple[str, str]]
+    doubtful: bool  # whether any of them may be no voice of their own
+    overlap: float  # the share of the speech in which two talk at once
+    reverberant: bool
+
+
+def find_conversation(
+    downmix: Downmix, names: list[str], labels: Sequence[Turn], solvers: Solvers, progress: Progress
+) -> Conversation | None:
+    """None if there is no speech, or the sources take no turns. Strangers are named as they appear."""
+    settings, bases, threads = solvers.settings, solvers.bases, solvers.threads
+    crowd = (len(names) / 2) ** 0.5
+    seconds = min(SAMPLE_SECONDS[settings.effort] * crowd, MOST_SECONDS)
+    sample = take_sample(downmix, seconds, labels, part_of(progress, 0, 0.25))
+    frames, labelled = sample.frames, {turn.name for turn in labels}
+
+    spans = [[turn[:2] for turn in labels if turn.name == name] for name in names]
+    marked, powers = Marks(spans, downmix.frames).marked(sample.places), _scout(sample, names, solvers)
+    guess = _cast(sample, Hints(marked, powers[:-1], powers[-1]), threads)
+    examples = [_example(bases.get(name), frames) for name in names]
+    strangers = [name for name in names if name not in bases and name not in labelled]
+    # A count says that all are talkers. Without one, bases may be a noise's.
+    lasting = goes_on(powers, guess.solo) & (not strangers)
+    heard = [bool(example or solo.any()) for example, solo in zip(examples, guess.solo, strict=True)]
+    steady = [
+        name
+        for j, name in enumerate(names)
+        if name in bases.keys() - labelled and (lasting[j] or not heard[j])
+    ]
+    found = [j for j, name in enumerate(names) if heard[j] and name not in steady]
+    if not guess.solo[found].any() or (len(steady) == len(names) - 1 and names[found[0]] in bases):
+        return None
+    shifts = SHIFTS if len(sample.audio) < SCARCE * RATE * len(found) else ()
+    finder = TurnFinder(
+        Classifier(
+            frames, sample.places, sample.variants(shifts), guess.solo[found], [examples[j] for j in found]
+        ),
+        frames,
+        sample.places,
+        guess.solo[found],
+        guess.likely[found],
+        Marks([spans[j] for j in found], downmix.frames),
+        round(STEPS[settings.effort] * crowd),
+        threads,
+        part_of(progress, 0.3, 0.75),
+    )
+    activity = follow(downmix, finder, part_of(progress, 0.75, 1))
+
+    firsts = dict(zip(found, map(_first_appearance, activity.turns()), strict=True))
+    names = _by_first_appearance(names, strangers, firsts)
+    speaking = [j for j in found if firsts[j] < np.inf]
+    alike = [
+        pair
+        for pair, sameness in guess.alike.items()
+        if {*pair} <= {*speaking} and (sameness > SAME or finder.confuses(*map(found.index, pair)))
+    ]
+    shared, single = (float(x.sum(dtype=np.float64)) for x in (activity.shared, activity.alone))
+    return Conversation(
+        names=[names[j] for j in found],
+        activity=activity,
+        learned=[_learn(sample, solo, solvers.window) for solo in finder.solo],
+        steady=steady,
+        silent=[name for j, name in enumerate(names) if j not in speaking and name not in steady],
+        alike=[(names[a], names[b]) for a, b in alike],
+        doubtful=bool(alike) or min(len(guess.voiced), len(speaking)) < len(names),
+        overlap=shared / (shared + 2 * single + 1e-9),
+        reverberant=frames.reverberant,
+    )
+
+
+def learn_labelled(
+    downmix: Downmix, labels: Sequence[Turn], window: float, progress: Progress
+) -> Bases | None:
+    """From all that the labels cover, as if it had been cut out and trained on."""
+    sample = take_sample(downmix, SAMPLE_SECONDS["fast"], labels, progress)
+    marks = Marks([[turn[:2] for turn in labels]], downmix.frames)
+    return _learn(sample, marks.marked(sample.places)[0], window)
+
+
+def _cast(sample: Sample, hints: Hints, threads: Threads) -> Cast:
+    """By sound, and where that leaves a doubt, by position too."""
+    graph = link(sample.frames, threads)
+    guess = cast(graph, hints)
+    if not sample.bearings or len(graph.blocks) < 2:
+        return guess
+    if guess.solo.any(axis=1).all() and (not guess.alike or sample.bearings.bear_out(graph, guess.solo)):
+        return guess
+    return cast(sample.bearings.tie(graph), hints)
+
+
+def _scout(sample: Sample, names: list[str], solvers: Solvers) -> Real:
+    """(names + 1, frames): each one's power in a quick fit with the bases, and last that of other voices."""
+    powers = np.zeros((len(names) + 1, len(sample.frames)), np.float32)
+    if solvers.bases:
+        strangers = len(names) > len(solvers.bases)
+        solver, frames = solvers.scout(strangers), STFT.frames(sample.audio)
+        rows = [names.index(name) for name in solvers.bases] + [len(names)] * strangers
+        for start in range(0, len(frames), SCOUT_FRAMES):
+            part = slice(start, start + SCOUT_FRAMES)
+            powers[rows, part] = solver.fit(STFT.transform(frames[part])).power @ solver.grid.detail.roots**-2
+    return powers
+
+
+def _example(bases: Bases | None, frames: Frames) -> Frames | None:
+    """The speech in a talker's training audio, as loud as the recording's."""
+    if bases is None or not bases.audio.size or not frames.speech.any():
+        return None
+    example = Frames.of(soxr.resample(bases.audio[: EXAMPLE_SECONDS * bases.rate], bases.rate, RATE))
+    if not example.speech.any():
+        return None
+    example = example[example.speech]
+    gain = np.float32(10 ** ((np.median(frames.level[frames.speech]) - np.median(example.level)) / 20))
+    return Frames(gain * example.low, gain**2 * example.high)
+
+
+def _learn(sample: Sample, solo: Flags, window: float) -> Bases | None:
+    audio = sample.cut(solo)
+    if len(audio) < RATE / 2 or not audio.any():
+        return None
+    audio /= np.abs(audio).max()
+    return Bases(method="copy", model="cmf", rate=RATE, window=window, seconds=len(audio) / RATE, audio=audio)
+
+
+def _by_first_appearance(names: list[str], strangers: list[str], firsts: dict[int, float]) -> list[str]:
+    """The names, with the strangers' handed out again in the order in which they first speak."""
+    order = sorted(map(names.index, strangers), key=lambda j: firsts.get(j, np.inf))
+    renamed = dict(zip(order, strangers, strict=True))
+    return [renamed.get(j, name) for j, name in enumerate(names)]
+
+
+def _first_appearance(turns: list[tuple[float, float]]) -> float:
+    return min((start for start, end in turns if end - start > APPEARANCE), default=np.inf)

@@ -1,0 +1,81 @@
+"""From a sample of a recording, and which voice each of its blocks has, to a model of who speaks when."""
+
+import numpy as np
+
+from cmfsep.diarization.activity import Activity
+from cmfsep.diarization.classifier import Classifier, Places
+from cmfsep.diarization.frames import Frames, narrow
+from cmfsep.diarization.label_prior import Marks
+from cmfsep.diarization.spatial_features import Bearings
+from cmfsep.dsp.arrays import Flags, Real
+from cmfsep.progress import Progress
+from cmfsep.system.threads import Threads
+
+WEIGHT = 0.85  # of a reliable classifier's evidence
+CLIP = 10  # nats, at most, that one frame's sound counts against a state
+OVERLAP = 0.1  # nats a frame against two voices: a frame unlike any in training passes for a sum too easily
+LIKELY = 0.6  # nats a frame, for a talker whom the graph has there
+SURE = 0.8  # the chance from which a frame is learned as a talker's alone
+ROUNDS = 2
+CONFUSED = 0.06  # of two talkers' frames, that the classifier gets wrong if they are the halves of one voice
+
+
+class TurnFinder:
+    """Learns the talkers from a sample, and then follows them through any part of the recording.
+
+    guess: (talkers, frames), where each seems to be alone. It is refined, and kept as `solo`.
+    likely: the same shape, where each seems to speak, perhaps with another.
+    """
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        frames: Frames,
+        places: Places,
+        guess: Flags,
+        likely: Flags,
+        marks: Marks,
+        steps: int,
+        threads: Threads,
+        progress: Progress,
+    ) -> None:
+        self.classifier, self.states, self.marks = classifier, classifier.states, marks
+        self._likely = np.zeros(marks.depth.shape, bool)
+        self._likely[:, places] = likely
+        solo = guess
+        for done in range(ROUNDS):
+            self.classifier.train(solo, steps, threads)
+            heard = self._heard(frames, places)
+            speaking = self.states.follow(heard) @ self.states.speaking
+            self.trust = marks.trust(places[frames.speech], speaking[frames.speech].T)
+            chances = self.states.follow(heard + self._marked(places))
+            alone, crowded = chances[:, 1 : len(solo) + 1].T, chances[:, len(solo) + 1 :].sum(axis=1)
+            # A guess stands unless two voices are heard in it, or a rare voice would be worn away.
+            solo = (guess & (crowded < 0.5)) | (narrow(alone > SURE, 1) & (likely.sum(axis=0) == likely))
+            progress((done + 1) / ROUNDS)
+        self.solo = narrow(alone > SURE, 1)
+        self._scores, self._speakers = heard[:, 1 : len(solo) + 1].T, (alone > 0.5) & frames.speech
+
+    def confuses(self, first: int, second: int) -> bool:
+        """Whether single frames of these two are often taken for each other's."""
+        lead = self._scores[first] - self._scores[second]
+        wrong = [lead[self._speakers[first]] < 0, lead[self._speakers[second]] > 0]
+        return sum(float(some.mean()) if len(some) else 1 for some in wrong) / 2 > CONFUSED
+
+    def follow(self, frames: Frames, places: Places, bearings: Bearings | None = None) -> Activity:
+        evidence = self._heard(frames, places) + self._marked(places)
+        chances = self.states.follow(evidence)
+        if bearings:
+            chances = self.states.follow(evidence + bearings.evidence(self.states, chances))
+        return Activity.of(self.states, chances)
+
+    def _heard(self, frames: Frames, places: Places) -> Real:
+        scores = self.classifier.judge(frames, places)
+        scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -CLIP)
+        # Neighbouring frames make the same mistakes, so the more there are, the less each frame adds.
+        weight = WEIGHT * np.clip(self.classifier.reliability, 0, 1)
+        return np.asarray(weight * scores - np.float32(OVERLAP) * (self.states.voices == 2))
+
+    def _marked(self, places: Places) -> Real:
+        odds = self.marks.evidence(places, self.trust) + np.float32(LIKELY) * self._likely[:, places]
+        return np.asarray(odds.T @ self.states.speaking.T)

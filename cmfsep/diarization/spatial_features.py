@@ -1,0 +1,140 @@
+"""Where each frame's sound comes from, as evidence of who speaks.
+
+People change seats. So position says who is who only where the voices cannot, and otherwise sharpens the
+turns by what is near in time.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmfsep.diarization.affinity import APART, Graph
+from cmfsep.diarization.frames import STFT
+from cmfsep.diarization.powerset import States
+from cmfsep.dsp.arrays import TINY, Complex, Flags, Real, norms, power
+from cmfsep.kernels.position import outer
+from cmfsep.spatial.filters import filtered, whitening
+
+MAX_CHANNELS = 3
+BINS = slice(8, 264, 2)  # up to 4 kHz; a bin says little that its neighbour does not
+
+# Links between blocks
+ALIKE = 0.25  # the cosine between two blocks' bearings that the same place passes, and chance does not
+SEATED = 500  # frames for which people are taken to stay in their seats
+
+# Evidence in each frame
+BLOCK = 32  # frames that are judged by the same shapes
+STILL = 10  # blocks over which those are learned
+UNKNOWN = 1.0  # cells of sound from anywhere, which a shape starts from
+WEIGHT = 0.15  # of a frame's log-likelihood, since its cells are far from independent
+CLIP = 4
+NEAR = 0.02  # the squared distance between talkers' leanings at which the evidence counts half
+
+
+def bearing_spectra(audio: Real) -> Complex:
+    """(samples, channels) at the rate of Frames -> (channels, frames, bins)."""
+    return np.stack([STFT.analyse(channel)[:, BINS].copy() for channel in audio.T])
+
+
+@dataclass(frozen=True)
+class Bearings:
+    """spectra: (channels, frames, bins), whitened, each cell of unit norm. weights: (frames, bins)."""
+
+    spectra: Complex
+    weights: Real
+
+    @classmethod
+    def of(cls, spectra: Complex) -> "Bearings":
+        spectra = filtered(whitening(spectra), spectra)
+        level = power(spectra).sum(axis=0) + TINY
+        spectra /= np.sqrt(level)
+        # A cell that is faint is the room's noise, and one that is fading is its echo.
+        return cls(spectra, level / (level + np.roll(level, 1, axis=0) + 0.03 * level.mean(axis=0)))
+
+    def tie(self, graph: Graph) -> Graph:
+        """The graph with more votes, between blocks that come from one place."""
+        links, _ = self._links(graph)
+        roots = np.sqrt(links.sum(axis=1) + 1)
+        return replace(graph, votes=graph.votes + links / roots / roots[:, None])
+
+    def bear_out(self, graph: Graph, solo: Flags) -> bool:
+        """Whether sounds from one place at about one time have one talker, of these: (talkers, frames)."""
+        links, gaps = self._links(graph)
+        owned = (solo[:, graph.blocks].mean(axis=2) > 0.5).astype(np.float32)
+        near = (gaps > APART) & (gaps < SEATED)
+        found, by_chance = (
+            np.trace(pairs := owned @ weights @ owned.T) / (pairs.sum() + TINY)
+            for weights in (links * near, near)
+        )
+        return bool(found > (1 + by_chance) / 2)
+
+    def _links(self, graph: Graph) -> tuple[Real, Real]:
+        """(blocks, blocks): how alike their bearings are, and how many frames lie between them."""
+        sums = np.array([self._leanings(block).sum(axis=1) for block in graph.blocks])
+        weights = self.weights[graph.blocks].sum(axis=1)[:, None]
+        sums -= sums.sum(axis=0) / weights.sum(axis=0) * weights
+        bearings = sums.reshape(len(sums), -1).view(np.float32)
+        bearings /= norms(bearings)[:, None]
+        times = graph.blocks.mean(axis=1, dtype=np.float32)
+        gaps = np.abs(times[:, None] - times)
+        return np.maximum(bearings @ bearings.T - ALIKE, 0) * (gaps > APART), gaps
+
+    def _leanings(self, frames: NDArray[np.intp] | slice) -> Complex:
+        """(sides, frames, bins): how each side goes with the downmix. Noise on a side averages to nothing."""
+        leanings: Complex = self.spectra[1:, frames] * self.spectra[0, frames].conj() * self.weights[frames]
+        return leanings
+
+    def _trust(self, alone: Real) -> float:
+        """From 0 to 1: whether talkers lean differently, and alike in even and odd blocks of frames."""
+        leanings, halves = self._leanings(slice(None)), []
+        for parity in (0, 1):
+            own = alone.T * (np.arange(len(alone)) // BLOCK % 2 == parity)
+            sums, weights = own @ leanings, own @ self.weights + UNKNOWN
+            means = sums / weights
+            halves.append(means[:, :, None] - means[:, None])
+        counts = alone.sum(axis=0)
+        pairs = np.minimum(counts[:, None], counts) * (1 - np.eye(len(counts)))
+        distances = (halves[0] * halves[1].conj()).real.sum(axis=0).mean(axis=2)
+        distance = max(float((pairs * distances).sum() / (pairs.sum() + TINY)), 0)
+        return distance**2 / (distance**2 + NEAR**2)
+
+    def evidence(self, states: States, chances: Real) -> Real:
+        """(frames, states) of log-likelihoods, with each talker's shapes learned from where `chances` has
+        them alone. A frame has no say in the shapes that judge it, or a mistake would confirm itself."""
+        channels, frames, bins = self.spectra.shape
+        products, starts = outer(self.spectra), np.arange(0, frames, BLOCK)
+        alone = chances[:, 1 : states.talkers + 1] ** 2
+        parts = [slice(start, start + BLOCK) for start in starts]
+        moments = np.array([alone[part].T @ (products[:, part] * self.weights[part]) for part in parts])
+        gaps = np.abs(starts[:, None] - starts) / np.float32(BLOCK)
+        memory = (np.exp(-gaps / STILL) * (gaps > 0)).astype(np.float32)
+        moments = (memory @ moments.reshape(len(parts), -1)).reshape(len(parts), channels, channels, -1, bins)
+        evidence = np.zeros(chances.shape, np.float32)
+        for part, planes in zip(parts, moments, strict=True):
+            fits = _fits(planes, products[:, part])
+            first, second = fits[states.members[states.voices == 2].T]
+            either = [
+                np.einsum("stf,tf->ts", np.log(x), self.weights[part])
+                for x in (fits, first + second / 3, first / 3 + second)
+            ]
+            both = np.maximum(*either[1:]) + np.log(0.75) * self.weights[part].sum(axis=1, keepdims=True)
+            scores = np.hstack([either[0], both])
+            evidence[part, 1:] = WEIGHT * (scores - scores.max(axis=1, keepdims=True))
+        return np.maximum(evidence, -CLIP) * np.float32(self._trust(alone))
+
+
+def _fits(planes: Real, products: Real) -> Real:
+    """Each talker's angular Gaussian density in each cell: (talkers, frames, bins).
+
+    planes: (channels, channels, talkers, bins), their moments. products: (channels², frames, bins).
+    """
+    channels, matrices = len(planes), planes.transpose(2, 3, 0, 1)
+    lower = np.tril(matrices, -1) + 1j * np.triu(matrices, 1).swapaxes(2, 3)
+    shapes = lower + lower.conj().swapaxes(2, 3) + np.eye(channels) * (matrices + UNKNOWN / channels)
+    inverses = np.linalg.inv(shapes)
+    weights = np.tril(inverses.real) + np.tril(inverses.real, -1) - 2 * np.triu(inverses.imag, 1)
+    weights *= np.linalg.det(shapes).real[:, :, None, None] ** (1 / channels)
+    flat = weights.reshape(*weights.shape[:2], -1).astype(np.float32)
+    result: Real = (np.einsum("jfs,stf->jtf", flat, products) + np.float32(1e-3)) ** -channels
+    return result

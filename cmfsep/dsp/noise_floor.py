@@ -1,0 +1,63 @@
+"""The floor: the steady part of a sound, which is all that is left of it in every pause."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from cmfsep.core.dictionary import Grid
+from cmfsep.dsp.arrays import Real, norms
+
+BLOCK_SECONDS = 0.1  # short enough to fit between two words
+REACH = 12  # blocks on each side; what lasts for twice as long is steady
+SPREAD = 0.3  # of a steady noise's log magnitude from block to block
+CLIMBS = 2
+MOMENTS = 4
+SILENCE = np.float32(1e-9)
+
+
+def steady_floor(target: Real, grid: Grid) -> Real:
+    """The floor's magnitudes under these, both (frames, bands).
+
+    Each band is at its lowest mode nearby, and not at a mean, so neither a bang nor a silence moves it.
+    """
+    levels, counts = block_levels(target, grid)
+    # The highest of the nearby lows: unlike the lows themselves, it follows a step up without delay.
+    floor = _nearby(_nearby(levels).min(axis=0)).max(axis=0)
+    for _ in range(CLIMBS):
+        distance = _nearby(levels) - (floor + np.float32(SPREAD / 2))
+        closeness = _closeness(distance)
+        floor = floor + np.float32(SPREAD / 2) + (closeness * distance).sum(axis=0) / closeness.sum(axis=0)
+    return np.repeat(np.exp(floor), counts, axis=0)
+
+
+def block_levels(target: Real, grid: Grid) -> tuple[Real, NDArray[np.intp]]:
+    """The log magnitudes of blocks of frames, and how many frames each has."""
+    starts = np.arange(0, len(target), max(round(BLOCK_SECONDS / grid.hop), 1))
+    counts = np.diff(starts, append=len(target))
+    return np.log(np.add.reduceat(target, starts) / counts[:, None].astype(np.float32) + SILENCE), counts
+
+
+def steadiness(levels: Real, floor: Real) -> Real:
+    """The share of nearby blocks that lie on the floor. Both are logs, (blocks, bands)."""
+    return np.asarray(_closeness(_nearby(levels) - floor).mean(axis=0))
+
+
+def _closeness(distance: Real) -> Real:
+    return np.asarray(np.exp(np.maximum(np.square(distance) * np.float32(-0.5 / SPREAD**2), -30)))
+
+
+def _nearby(levels: Real) -> Real:
+    """(blocks, bands) -> (neighbours, blocks, bands)."""
+    padded = np.pad(levels, ((REACH, REACH), (0, 0)), "symmetric")
+    return np.moveaxis(sliding_window_view(padded, 2 * REACH + 1, axis=0), -1, 0)
+
+
+def above_floor(target: Real, floor: Real) -> Real:
+    """These magnitudes less their floor, but never silent."""
+    return np.asarray(np.maximum(target - floor, 0.1 * target))
+
+
+def floor_bases(floor: Real, grid: Grid) -> Real:
+    """The floor at a few moments, as bases."""
+    spectra = floor[(2 * np.arange(MOMENTS) + 1) * len(floor) // (2 * MOMENTS)]
+    return spectra / norms(spectra / grid.detail.roots)[:, None]

@@ -1,0 +1,40 @@
+"""One spectrum, fitted with voices and a background, before the evidence is weighed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cmfsep.core.dictionary import Dictionary
+from cmfsep.core.magnitude.weights import Weights
+from cmfsep.dsp.arrays import Real, shares
+from cmfsep.enhancement.features import Evidence
+from cmfsep.enhancement.mask import voice_share
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The dictionary's sources are the cleaner's, then the floor, then the free bases.
+
+    owners: (stems, those sources), roughly whose each is.
+    models: (stems, frames, bands). spoken: the same shape, the part of each that is a voice's.
+    contrast: how surely there is both a voice and a background, and so how much the weighing counts.
+    """
+
+    dictionary: Dictionary
+    weights: Weights
+    owners: Real
+    models: Real
+    spoken: Real
+    evidence: Evidence
+    contrast: float
+
+    def powers(self, models: Real) -> Real:
+        """The stems' powers, once the evidence for these models of them is weighed."""
+        floor = self.evidence.floor
+        models = models + np.float32(1e-3) * floor
+        front, back = self.spoken * models, (1 - self.spoken) * models
+        share = voice_share(self.evidence, front.sum(axis=0), back.sum(axis=0))
+        split = share * shares(np.square(front / floor)) + (1 - share) * shares(np.square(back / floor))
+        if self.contrast < 1:
+            split += (1 - self.contrast) * (shares(np.square(models)) - split)
+        return np.asarray(split * np.square(models.sum(axis=0)))

@@ -1,0 +1,63 @@
+"""A voice in general, from textbook acoustics and no audio: harmonics under formants."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmfsep.core.dictionary import Grid, Source, from_factors
+from cmfsep.dsp.arrays import Real
+
+Floats = NDArray[Any]
+
+LOWEST_PITCH, HIGHEST_PITCH = 70, 360  # Hz
+PITCH_STEP = 0.015
+WAVERS = (0.006, 0.015, 0.036)  # how far the pitch moves within a frame, which blurs the upper harmonics
+# Each formant's usual frequency, its spread in nepers, its half width in Hz, and its height in nepers.
+FORMANTS = ((450, 0.3, 150, 1.9), (1450, 0.28, 200, 1.7), (2650, 0.1, 300, 1.4), (3700, 0.1, 300, 1.4))
+VOWELS, VOWELS_A_PITCH, HISSES = 163, 20, 48
+HISS_LOUDNESS = -1.5  # in nepers, against a vowel
+
+
+def pitches(highest: float) -> Real:
+    return np.asarray(np.exp(np.arange(np.log(LOWEST_PITCH), np.log(highest), PITCH_STEP)), np.float32)
+
+
+def combs(pitch: Real, hz: Real, spacing: float, waver: float) -> Real:
+    """(pitches, bins): a peak at each harmonic, as wide as the window and the wavering make it."""
+    nearest = np.maximum(np.rint(hz / pitch[:, None]), 1) * pitch[:, None]
+    width = np.hypot(0.85 * spacing, waver * hz)
+    peaks = np.exp(np.maximum(-0.5 * ((hz - nearest) / width) ** 2, -30))
+    return np.asarray(peaks * np.sqrt(0.85 * spacing / width))
+
+
+def any_voice(grid: Grid) -> Source:
+    """Bases for any speaking voice: a seeded draw of vowels at each pitch, and of fricatives."""
+    hz = np.arange(grid.bins, dtype=np.float32) * grid.spacing
+    random, breath = np.random.default_rng(0), np.minimum(0.034 + hz / 25_000, 0.2)
+    sources = np.stack([combs(pitches(HIGHEST_PITCH), hz, grid.spacing, w) + breath for w in WAVERS])
+    n = np.arange(sources.shape[1] * VOWELS_A_PITCH)
+    voiced = sources[n % len(WAVERS), n // VOWELS_A_PITCH] * _vowels(hz, random)[n % VOWELS]
+    loudness = np.repeat(np.array([0, HISS_LOUDNESS], np.float32), [len(voiced), HISSES])
+    return replace(from_factors(np.vstack([voiced, _hisses(hz, random)]), grid), loudness=loudness)
+
+
+def _vowels(hz: Real, random: np.random.Generator) -> Real:
+    def draw() -> Floats:
+        return random.standard_normal((VOWELS, 1), np.float32).clip(-2, 2)
+
+    envelope = -(1.3 + 0.45 * draw()) * np.log(np.hypot(1, hz / 250))
+    for usual, spread, width, height in FORMANTS:
+        envelope += height * (1 + draw()) / np.hypot(1, (hz - usual * np.exp(spread * draw())) / width)
+    return np.asarray(np.exp(envelope))
+
+
+def _hisses(hz: Real, random: np.random.Generator) -> Real:
+    """From "sh" to "s": a steep rise to a peak, and a slower fall."""
+    peak = np.geomspace(2500, 8000, HISSES, dtype=np.float32)[:, None]
+    rise, fall = (
+        random.uniform(*span, (HISSES, 1)).astype(np.float32) for span in ((0.08, 0.3), (0.15, 0.8))
+    )
+    distance = hz / peak - 1
+    return np.asarray(np.exp(-np.hypot(1, distance / np.where(distance < 0, rise, fall))) + 0.005)

@@ -1,0 +1,38 @@
+"""Split a spectrum by turns: a lone talker gets all of it, and the solver works only on overlaps."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+
+from cmfsep.diarization.frames import runs, widen
+from cmfsep.dsp.arrays import Complex, Real, shares
+
+CONTESTED = 0.03  # the chance of an overlap from which the solver is worth its time
+CONTEXT = 3  # frames on either side that it is given too
+
+# A spectrum, (frames, bins), and which talkers it holds -> their parts of it
+Split = Callable[[Complex, list[int]], Complex]
+
+
+def split_by_turns(spectrum: Complex, sole: Real, shared: Real, split: Split) -> Complex:
+    """(frames, bins) -> (talkers, frames, bins): each talker's expected part, given Activity.at's chances."""
+    overlap = shared.sum(axis=0) / 2
+    groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for start, stop in runs(widen(overlap > CONTESTED, CONTEXT)):
+        peaks = shared[:, start:stop].max(axis=1)
+        groups[tuple(np.flatnonzero(peaks >= 0.2 * np.sort(peaks)[-2]).tolist())] += range(start, stop)
+    parts: Complex = shares(sole + 1e-6 * shared)[:, :, None] * spectrum
+    for talkers, frames in groups.items():
+        among = list(talkers)
+        found = split(spectrum[frames], among)
+        # Of three or more, some are not in the overlap at each moment. What they were given goes to the rest.
+        present = shared[among][:, frames] + np.float32(1e-9)
+        present = (present / np.sort(present, axis=0)[-2]).clip(0, 1)[:, :, None]
+        if len(among) > 2:
+            spare = ((1 - present) * found).sum(axis=0)
+            found = present * found + shares(present * np.abs(found) ** 2) * spare
+        weight = overlap[frames, None].clip(0, 1)
+        parts[:, frames] *= 1 - weight
+        parts[np.ix_(among, frames)] += weight * found
+    return parts

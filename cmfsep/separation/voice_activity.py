@@ -1,0 +1,28 @@
+"""Turns by the stems' levels, for a recording that was not separated as a conversation."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from cmfsep.audio.recording import Recording
+from cmfsep.diarization.activity import spans
+from cmfsep.diarization.frames import FRAME_RATE
+from cmfsep.diarization.stationarity import sounding
+from cmfsep.dsp.arrays import Real
+from cmfsep.turns import Turn, within
+
+
+def turns_of_stems(blocks: Iterable[Real], mixture: Recording, names: Sequence[str]) -> list[Turn]:
+    """blocks: each (stems, samples, channels). names: of the first stems, whose turns are wanted."""
+    duration, done, powers = mixture.length / mixture.rate, 0, None
+    for block in blocks:
+        if powers is None:
+            powers = np.zeros((len(block), round(duration * FRAME_RATE) + 1))
+        frames = np.rint(np.arange(done, done + block.shape[1]) * (FRAME_RATE / mixture.rate)).astype(np.intp)
+        frames, starts = np.unique(frames, return_index=True)
+        powers[:, frames] += np.add.reduceat(np.square(block, dtype=np.float64).sum(axis=2), starts, axis=1)
+        done += block.shape[1]
+    if powers is None or not powers.any():
+        return []
+    heard = sounding((powers / powers.max()).astype(np.float32))
+    return within(names, map(spans, heard[: len(names)]), duration)

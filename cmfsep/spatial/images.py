@@ -1,0 +1,50 @@
+"""From one segment's samples to its stems: one downmix is split, and position does the rest."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cmfsep.dsp.arrays import TINY, Complex, Flags, Real, shares
+from cmfsep.dsp.downmix import Channels
+from cmfsep.dsp.stft import Stft
+from cmfsep.spatial.channel_gating import confine
+from cmfsep.spatial.wiener import place
+
+# One channel's spectrum, and what its samples were divided by -> (sources, frames, bins)
+Split = Callable[[Complex, float], Complex]
+
+
+def separate_segment(
+    split: Split,
+    sources: int,
+    stft: Stft,
+    audio: Real,
+    rate: int,
+    downmix: Real,
+    *,
+    whole: bool,
+    within: Flags | None = None,
+) -> Real:
+    """(samples, channels) -> (sources, samples, channels). If `whole`, the stems sum to the audio.
+
+    downmix: (channels,), the weights of the mix that is split.
+    within: (sources, channels), whether each may be in each, if that is known.
+    """
+    channels, stems = Channels(audio), np.zeros((sources, *audio.shape[::-1]), np.float32)
+    if channels.peak:
+        mix = channels.mixed(downmix)
+        parts = split(stft.analyse(mix), float(channels.peak))
+        mono = np.stack([stft.synthesise(part, len(mix)) for part in parts])
+        del parts
+        for channel, placed in enumerate(place(mono, downmix, channels, rate, whole=whole)):
+            stems[:, channel] = placed
+    within = confine(stems, within, rate)
+    energies = np.einsum("jcs,jcs->cj", stems, stems)
+    stems *= channels.peak
+    stems += (shares(energies.T) * channels.offset)[:, :, None]
+    if whole:  # in each channel, the loudest that may be there takes what the others leave
+        claims = np.where(within.T, 1, 1e-20) * (energies + 1e-6 * energies.sum(axis=0) + TINY)
+        for channel, loudest in enumerate(claims.argmax(axis=1)):
+            stems[loudest, channel] = 0
+            stems[loudest, channel] = audio[:, channel] - stems[:, channel].sum(axis=0)
+    return stems.transpose(0, 2, 1)
