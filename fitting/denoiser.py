@@ -96,7 +96,7 @@ def mask_examples(number):
     random, examples = np.random.default_rng([SEED, 2, number]), []
     for separator, voice, added, _ in mixtures(DATA, random, HINTS[number % 4]):
         mixture = voice + added
-        with patch.object(scene, "voice_share", wraps=scene.voice_share) as spy:
+        with patch.object(scene, "estimate_mask", wraps=scene.estimate_mask) as spy:
             separator.separate(mixture, RATE)
         if not spy.called:  # both samples were taken for voices
             continue

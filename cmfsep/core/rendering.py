@@ -16,8 +16,8 @@ def share_out(fit: Fit, spectrum: Complex) -> Complex:
 
 def model_alone(fit: Fit, spectrum: Complex) -> Complex:
     """The copy-to-train paper's resynthesis: each source's model, with the mixture's phase if it has none."""
-    turns = np.exp(1j * np.angle(spectrum[:, : fit.grid.bins]))
-    parts: Complex = fit.grid.detail.spread(np.sqrt(fit.power)) * turns
+    phasors = np.exp(1j * np.angle(spectrum[:, : fit.grid.bins]))
+    parts: Complex = fit.grid.detail.spread(np.sqrt(fit.power)) * phasors
     if phase := fit.phase:
         parts[phase.sources, :, : phase.waveforms.shape[2]] = phase.waveforms[phase.sources]
     return _widen(parts, spectrum)

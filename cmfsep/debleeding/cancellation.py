@@ -99,10 +99,10 @@ class _Tracks:
         self.rest, self.voices = spectra.copy(), np.empty_like(spectra)
         self.missed = np.empty(spectra.shape, np.float32)  # the power of the bleed in the rest
         self.speaking = np.zeros(spectra.shape[:2], bool)
-        self.ringing = _ring(power(spectra))
+        self.reverberation = _ring(power(spectra))
         for track in range(len(spectra)):
             self._find_voice(track, self._expected(track), 0)
-        self.ringing = _ring(power(self.voices))
+        self.reverberation = _ring(power(self.voices))
 
     def improve(self, track: int) -> None:
         expected = self._expected(track)
@@ -110,7 +110,7 @@ class _Tracks:
         rest, missed = self.spectra[track].copy(), MISSED * expected
         for talker in np.flatnonzero(self.speaking.any(axis=1) & self.bleed[track].any(axis=1)):
             level = self.bleed[track, talker]
-            others = np.maximum(expected - level * self.ringing[talker], 0)
+            others = np.maximum(expected - level * self.reverberation[talker], 0)
             bleed, doubt = follow_bleed(
                 self.voices[talker] * np.sqrt(level),
                 rest,
@@ -125,7 +125,7 @@ class _Tracks:
             missed += DOUBT * doubt
         self.rest[track] = rest
         self._find_voice(track, missed, CAUTION * expected)
-        self.ringing[track] = _ring(power(self.voices[track]))
+        self.reverberation[track] = _ring(power(self.voices[track]))
 
     def shut(self, track: int) -> Real:
         """(frames,): 1 where only others speak, and 0 where the owner or nobody does."""
@@ -134,7 +134,7 @@ class _Tracks:
 
     def _expected(self, track: int) -> Real:
         """The power of all bleed in a track."""
-        result: Real = np.einsum("jf,jtf->tf", self.bleed[track], self.ringing)
+        result: Real = np.einsum("jf,jtf->tf", self.bleed[track], self.reverberation)
         return result
 
     def _find_voice(self, track: int, missed: Real, caution: Real | float) -> None:

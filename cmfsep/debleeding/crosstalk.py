@@ -36,7 +36,7 @@ def room_tone(bands: Real, speech: slice) -> Real:
     return tone
 
 
-def find_bleed(bands: Real, fine: Real, tone: Real, speech: slice) -> tuple[Real, Flags]:
+def crosstalk_gains(bands: Real, fine: Real, tone: Real, speech: slice) -> tuple[Real, Flags]:
     """The power of each talker's bleed over their own track's, (tracks, talkers, bands), and who was heard.
 
     bands: (slices, tracks, bands) of power. fine: (slices, frames, tracks), of the `speech` bands together.

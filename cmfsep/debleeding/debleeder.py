@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from cmfsep.arguments import check_callback, check_type
 from cmfsep.audio.recording import ArrayRecording, Block, Recording, check_spectrum_rate, even_blocks
 from cmfsep.debleeding.cancellation import WINDOW, Room, remove_bleed
-from cmfsep.debleeding.crosstalk import find_bleed, room_tone
-from cmfsep.debleeding.synchronisation import Clock, Sketch, link, sketch
+from cmfsep.debleeding.crosstalk import crosstalk_gains, room_tone
+from cmfsep.debleeding.synchronisation import Clock, Fingerprint, fingerprint, link
 from cmfsep.debleeding.timeline import Take, Timeline
 from cmfsep.dsp.arrays import TINY, Real, power
 from cmfsep.dsp.downmix import principal_axes
@@ -44,15 +44,15 @@ def survey(recordings: Sequence[Recording], progress: Progress = no_progress) ->
     """Several recordings are a track each. Of a single one, each channel is a track."""
     single = len(recordings) == 1
     names = _track_names(recordings)
-    takes, sketches = [], []
+    takes, fingerprints = [], []
     with serial_blas():
         for index, recording in enumerate(recordings):
             check_spectrum_rate(recording)
-            take, own = _first_hearing(recording, single)
+            take, own = _measure_take(recording, single)
             takes.append(take)
-            sketches += own
+            fingerprints += own
             progress((index + 1) / len(recordings) / 2)
-        clocks, groups = link(sketches)
+        clocks, groups = link(fingerprints)
         if not single:
             takes = [replace(take, clock=clock) for take, clock in zip(takes, clocks, strict=True)]
         timeline = Timeline(takes)
@@ -144,7 +144,7 @@ def _track_names(recordings: Sequence[Recording]) -> list[str]:
     return [f"{name}, channel {number}" for number in range(1, channels + 1)]
 
 
-def _first_hearing(recording: Recording, single: bool) -> tuple[Take, list[Sketch]]:
+def _measure_take(recording: Recording, single: bool) -> tuple[Take, list[Fingerprint]]:
     axes = np.eye(recording.channels, dtype=np.float32)
     if not single and recording.channels > 1:
         covariance = sum((wide := block.astype(np.float64)).T @ wide for block in recording.blocks())
@@ -156,8 +156,8 @@ def _first_hearing(recording: Recording, single: bool) -> tuple[Take, list[Sketc
             yield (mixed := block @ axes)
             np.maximum(peaks, [np.abs(track).max() for track in mixed.T], out=peaks)
 
-    sketches = sketch(tracks(), len(peaks), recording.rate)
-    return Take(recording, axes, np.reciprocal(peaks)), sketches
+    fingerprints = fingerprint(tracks(), len(peaks), recording.rate)
+    return Take(recording, axes, np.reciprocal(peaks)), fingerprints
 
 
 def _learn_room(
@@ -189,7 +189,7 @@ def _learn_room(
     bleed, heard = np.zeros((timeline.channels, *tone.shape), np.float32), np.zeros(timeline.channels, bool)
     for group in groups:
         if len(group) > 1:
-            found = find_bleed(bands[:, group], fine[:, :, group], tone[group], speech)
+            found = crosstalk_gains(bands[:, group], fine[:, :, group], tone[group], speech)
             bleed[np.ix_(group, group)], heard[group] = found
     centres = (edges[:-1] + edges[1:] - 1) / 2 * stft.size / short.size
     spread = np.array(

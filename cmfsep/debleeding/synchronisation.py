@@ -15,7 +15,7 @@ from cmfsep.audio.resampling import resample_blocks
 
 Floats = NDArray[np.float64]
 
-RATE = 4000  # Hz, of a sketch's waveform
+RATE = 4000  # Hz, of a fingerprint's waveform
 STEP = 40  # of its samples to a value of loudness
 MAX_DRIFT = 300e-6  # between two recorders
 PHRASE, PHRASES = 1500, 24  # values of loudness that are sought at a time, and how many such at most
@@ -37,7 +37,7 @@ class Clock(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sketch:
+class Fingerprint:
     """Enough of a track to find it in another, in 3 MB an hour.
 
     signs: of the waveform's slope, eight to a byte. changes: of the loudness, standardised.
@@ -56,7 +56,7 @@ class Sketch:
         return piece
 
 
-def sketch(blocks: Iterable[Block], tracks: int, rate: int) -> list[Sketch]:
+def fingerprint(blocks: Iterable[Block], tracks: int, rate: int) -> list[Fingerprint]:
     """From blocks of (samples, tracks)."""
     held = np.zeros((1, tracks))
     signs, energies = [], []
@@ -67,7 +67,7 @@ def sketch(blocks: Iterable[Block], tracks: int, rate: int) -> list[Sketch]:
         signs.append(np.packbits(slopes > 0, axis=0))
         energies.append(np.sqrt(np.square(slopes).reshape(-1, STEP, tracks).sum(axis=1)).astype(np.float32))
     return [
-        Sketch(own.copy(), _changes(loudness))
+        Fingerprint(own.copy(), _changes(loudness))
         for own, loudness in zip(np.concatenate(signs).T, np.concatenate(energies).T, strict=True)
     ]
 
@@ -80,32 +80,32 @@ def _changes(loudness: NDArray[np.float32]) -> NDArray[np.float32]:
     return changes
 
 
-def link(sketches: Sequence[Sketch]) -> tuple[list[Clock], list[list[int]]]:
+def link(fingerprints: Sequence[Fingerprint]) -> tuple[list[Clock], list[list[int]]]:
     """Each track's clock on that of the first in its group, and the groups of tracks that share sound."""
-    clocks, groups, left = [Clock()] * len(sketches), [], list(range(len(sketches)))
+    clocks, groups, left = [Clock()] * len(fingerprints), [], list(range(len(fingerprints)))
     while left:
         groups.append(group := [left.pop(0)])
         for placed in group:  # grows as it goes, so that a track may be tied in through a neighbour
             for track in list(left):
-                if clock := match(sketches[track], sketches[placed]):
+                if clock := match(fingerprints[track], fingerprints[placed]):
                     clocks[track] = clock.within(clocks[placed])
                     left.remove(track)
                     group.append(track)
     return clocks, [sorted(group) for group in groups]
 
 
-def match(track: Sketch, other: Sketch) -> Clock | None:
+def match(track: Fingerprint, other: Fingerprint) -> Clock | None:
     """A track's clock on the other's, if they share sound."""
     if not (track.changes.any() and other.changes.any()):
         return None
     guesses = [Clock(), *_by_loudness(track.changes, other.changes)]
-    proofs = {clock: proof for proof, clock in (_by_waveform(track, other, guess) for guess in guesses)}
-    proven = [clock for clock, proof in proofs.items() if proof > 1]
-    # A proof rests on a bounded sample. Where sound repeats, the clock that pairs more of it wins.
-    return max(proven, key=lambda clock: proofs[clock] * np.ptp(_shared(track, other, clock)), default=None)
+    scores = {clock: score for score, clock in (_by_waveform(track, other, guess) for guess in guesses)}
+    proven = [clock for clock, score in scores.items() if score > 1]
+    # A score rests on a bounded sample. Where sound repeats, the clock that pairs more of it wins.
+    return max(proven, key=lambda clock: scores[clock] * np.ptp(_shared(track, other, clock)), default=None)
 
 
-def _shared(track: Sketch, other: Sketch, clock: Clock) -> tuple[float, float]:
+def _shared(track: Fingerprint, other: Fingerprint, clock: Clock) -> tuple[float, float]:
     """The track's first and last samples that the other has too."""
     end = (8 * len(other.signs) - clock.start * RATE) / clock.speed
     return max(-clock.start / clock.speed * RATE, 0), min(8 * len(track.signs), end)
@@ -137,8 +137,8 @@ def _by_loudness(track: NDArray[np.float32], other: NDArray[np.float32]) -> list
     return clocks
 
 
-def _by_waveform(track: Sketch, other: Sketch, guess: Clock) -> tuple[float, Clock]:
-    """The best clock near a guess, and the proof of it, where 1 is more than chance ever gives."""
+def _by_waveform(track: Fingerprint, other: Fingerprint, guess: Clock) -> tuple[float, Clock]:
+    """The best clock near a guess, and the score of it, where 1 is more than chance ever gives."""
     first, last = _shared(track, other, guess)
     if last - first < PIECE / 4:
         return 0.0, guess
@@ -146,7 +146,7 @@ def _by_waveform(track: Sketch, other: Sketch, guess: Clock) -> tuple[float, Clo
     places = _liveliest(track, np.linspace(first, last, count + 1).astype(int))
     theirs = np.rint(guess.start * RATE + guess.speed * places).astype(int)
     evidence = np.array(
-        [_evidence(track.piece(a), other.piece(b)) for a, b in zip(places, theirs, strict=True)]
+        [_gcc_phat(track.piece(a), other.piece(b)) for a, b in zip(places, theirs, strict=True)]
     )
     # Each talker is a straight ridge in the evidence, at their own delay, and the drift is the ridges' slope.
     middle, span = places.mean(), max(int(np.ptp(places)), PIECE)
@@ -166,7 +166,7 @@ def _by_waveform(track: Sketch, other: Sketch, guess: Clock) -> tuple[float, Clo
     return ridges[best].max() / (40 + 12 * np.sqrt(count)), Clock(meets - speed * middle / RATE, speed)
 
 
-def _liveliest(track: Sketch, edges: NDArray[np.intp]) -> NDArray[np.intp]:
+def _liveliest(track: Fingerprint, edges: NDArray[np.intp]) -> NDArray[np.intp]:
     """Between each two edges, where the piece starts in which the loudness changes most."""
     totals, width = np.cumsum(np.abs(track.changes), dtype=np.float64), PIECE // STEP
     places = []
@@ -176,7 +176,7 @@ def _liveliest(track: Sketch, edges: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.array(places)
 
 
-def _evidence(ours: Floats, theirs: Floats) -> Floats:
+def _gcc_phat(ours: Floats, theirs: Floats) -> Floats:
     """The square of the whitened correlation at each lag within reach. By chance it is 1 on average."""
     cross = np.fft.rfft(theirs) * np.fft.rfft(ours).conj()
     fits = np.roll(np.fft.irfft(cross / (np.abs(cross) + 1e-9)), REACH)[: 2 * REACH + 1]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmfsep.diarization.frames import FRAME_RATE, narrow, nearby, runs, widen
-from cmfsep.diarization.powerset import States
+from cmfsep.diarization.powerset import PowersetHmm
 from cmfsep.dsp.arrays import Flags, Real, shares
 
 REACH = 32  # frames over which a pause is handed from one talker to the next
@@ -28,12 +28,14 @@ class Activity:
     idle: NDArray[np.float16]
 
     @classmethod
-    def of(cls, states: States, chances: Real) -> "Activity":
+    def of(cls, states: PowersetHmm, posteriors: Real) -> "Activity":
         """From each state's probability, (frames, states)."""
-        alone, shared = ((chances * (states.voices == voices)) @ states.speaking for voices in (1, 2))
+        alone, shared = ((posteriors * (states.voices == voices)) @ states.speaking for voices in (1, 2))
         fade = np.exp(-np.abs(np.arange(-REACH, REACH + 1, dtype=np.float32)) / 4)
         near = nearby((alone + shared).T ** 2, REACH) @ fade + 1e-5 * alone.mean(axis=0)[:, None]
-        return cls(*(array.astype(np.float16) for array in (alone.T, shared.T, chances[:, 0] * shares(near))))
+        return cls(
+            *(array.astype(np.float16) for array in (alone.T, shared.T, posteriors[:, 0] * shares(near)))
+        )
 
     @classmethod
     def join(cls, parts: "Sequence[Activity]") -> "Activity":

@@ -16,7 +16,7 @@ from cmfsep.system.threads import Threads
 BLOCK = 10  # frames of speech that vote together: about two syllables
 VOTES = 3  # of each frame
 APART = 25  # frames. Nearer ones are alike whoever speaks, since they share a sound or its echo.
-CHAIN = 0.6  # the weight of a link between blocks that follow each other, against 1 for a block's votes
+CHAIN = 0.6  # the weight of a link between blocks that decode each other, against 1 for a block's votes
 VOICED, LEAST_VOICED = 0.5, 0.4  # a frame votes if it is this harmonic, or more so than this share of them
 PITCH = 0.4  # its weight, against 1 for the timbre
 PEERS, FAR = 10, 64  # blocks that a frame's sound is set against, at least so many frames away

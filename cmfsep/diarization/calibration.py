@@ -39,10 +39,10 @@ def calibrate(trials: Sequence[Trial], design: Real) -> tuple[np.float32, Real]:
     observed = terms[np.arange(len(truths)), truths].mean(axis=0)
     values = np.zeros(len(observed), np.float32)
     for _ in range(STEPS):
-        chances = softmax(terms @ values + priors)
-        expected = chances[:, None] @ terms
+        posteriors = softmax(terms @ values + priors)
+        expected = posteriors[:, None] @ terms
         centred = (terms - expected).reshape(-1, len(values))
-        curvature = centred.T @ (chances.reshape(-1, 1) * centred) / len(truths)
+        curvature = centred.T @ (posteriors.reshape(-1, 1) * centred) / len(truths)
         slope = expected.mean(axis=(0, 1)) - observed + CAUTION * values
         values -= np.linalg.solve(curvature + CAUTION * np.eye(len(values)), slope)
     return values[0], design @ values[1:]

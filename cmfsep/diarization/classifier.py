@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from cmfsep.diarization.calibration import Trial, calibrate, softmax
 from cmfsep.diarization.frames import Frames, whitening
-from cmfsep.diarization.perceptron import Network
-from cmfsep.diarization.powerset import States
+from cmfsep.diarization.perceptron import Perceptron
+from cmfsep.diarization.powerset import PowersetHmm
 from cmfsep.dsp.arrays import Flags, Real, power
 from cmfsep.system.threads import Threads
 
@@ -20,7 +20,7 @@ Places = NDArray[np.intp]  # where frames are in the whole recording
 
 STRETCH = 40  # frames that go to one network before the next go to the other
 HIDDEN = [128, 128]
-BATCH, RATE = 256, 3e-3
+BATCH, LEARNING_RATE = 256, 3e-3
 GAIN_DB = 5  # either way, on each frame of a sum
 NOISE = 0.5  # on the features, whose deviation is one
 VOICES = (0.05, 0.45, 0.5)  # the shares of training sums that hold no voice, one and two
@@ -43,7 +43,7 @@ class Classifier:
         solo: Flags,
         examples: Sequence[Frames | None],
     ) -> None:
-        states = States(len(solo))
+        states = PowersetHmm(len(solo))
         self.folds, self.states = _folds(places), states
         self._origins = np.concatenate([np.arange(len(frames)), *(origins for _, origins in variants)])
         known = [frames, *(some for some, _ in variants), *(example or frames[:0] for example in examples)]
@@ -61,7 +61,7 @@ class Classifier:
         self._scoring = np.hstack([states.speaking, np.eye(3, dtype=np.float32)[states.voices]])
         self._randoms = [np.random.default_rng(fold) for fold in (0, 1)]
         sizes = [len(self._centre), *HIDDEN, self._scoring.shape[1]]
-        self._networks = [Network(sizes, random) for random in self._randoms]
+        self._networks = [Perceptron(sizes, random) for random in self._randoms]
         self.reliability, self._biases = np.float32(0), np.zeros(len(self._scoring), np.float32)
 
     def train(self, solo: Flags, steps: int, threads: Threads) -> None:
@@ -99,7 +99,7 @@ class Classifier:
             slope = softmax(levels[-1] @ self._scoring.T + prior)
             slope[np.arange(BATCH), truth] -= 1
             gradient = network.gradient(levels, slope @ self._scoring / np.float32(BATCH))
-            network.learn(gradient, RATE * min(1, 2 - 2 * step / steps))
+            network.learn(gradient, LEARNING_RATE * min(1, 2 - 2 * step / steps))
 
     def _trial(self, fold: int, solo: Flags) -> Trial:
         """One network's scores for sums of the frames that it is to judge."""
@@ -114,10 +114,10 @@ class Classifier:
         """The log of each state's chance, and so many batches of states and of features of sums in them."""
         states = self.states
         sizes, pooled = np.array([len(pool) for pool in pools]), np.concatenate(pools)
-        chances = np.array(VOICES)[states.voices] / np.bincount(states.voices)[states.voices]
-        chances *= (sizes[states.members] > 0).all(axis=1)
+        posteriors = np.array(VOICES)[states.voices] / np.bincount(states.voices)[states.voices]
+        posteriors *= (sizes[states.members] > 0).all(axis=1)
         # A lone voice is summed with a pause, or the room's noise, doubled, would give two voices away.
-        truths = random.choice(len(chances), (count, BATCH), p=chances / chances.sum())
+        truths = random.choice(len(posteriors), (count, BATCH), p=posteriors / posteriors.sum())
         who = states.members[truths].swapaxes(1, 2)
         picks = pooled[
             (sizes.cumsum() - sizes)[who] + (random.random(who.shape) * sizes[who]).astype(np.intp)
@@ -128,7 +128,7 @@ class Classifier:
             parts = self.frames[pick]
             return self._features(Frames((gain * parts.low).sum(axis=0), (gain**2 * parts.high).sum(axis=0)))
 
-        prior = np.log(chances + 1e-3 / len(chances), dtype=np.float32)
+        prior = np.log(posteriors + 1e-3 / len(posteriors), dtype=np.float32)
         return prior, zip(truths, map(features, picks, gains), strict=True)
 
     def _logs(self, frames: Frames) -> Real:

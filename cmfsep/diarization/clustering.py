@@ -33,7 +33,7 @@ def ties(links: Real, owners: Owners, count: int) -> Real:
     return np.asarray(members.T @ links @ members)
 
 
-def sameness(votes: Real, owners: Owners, count: int) -> Real:
+def merge_scores(votes: Real, owners: Owners, count: int) -> Real:
     """(talkers, talkers), below the diagonal: near 1 if two groups are one voice, and 0 if they are two.
 
     The halves of one voice vote for each other, and take turns with each syllable.
@@ -71,8 +71,8 @@ def _k_means(points: Real, anchors: Real, count: int, random: np.random.Generato
     sums = list(anchors.T @ points)
     while len(sums) < count:
         nearest = np.max([points @ centre / norms(centre) for centre in sums] or [0 * points[:, 0]], axis=0)
-        chances = (1 - nearest.astype(np.float64)) ** 2 + 1e-12
-        sums.append(points[random.choice(len(points), p=chances / chances.sum())])
+        posteriors = (1 - nearest.astype(np.float64)) ** 2 + 1e-12
+        sums.append(points[random.choice(len(points), p=posteriors / posteriors.sum())])
     centres, pull = np.array(sums), np.pad(anchors, ((0, 0), (0, count - anchors.shape[1])))
     for _ in range(STEPS):
         owners: Owners = (points @ centres.T / norms(centres) + 2 * pull).argmax(axis=1)

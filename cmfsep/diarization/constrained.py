@@ -5,19 +5,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cmfsep.diarization.affinity import Graph
-from cmfsep.diarization.clustering import Owners, cluster, propagate, sameness
+from cmfsep.diarization.clustering import Owners, cluster, merge_scores, propagate
 from cmfsep.diarization.frames import narrow, widen
-from cmfsep.diarization.minority import find_stray
+from cmfsep.diarization.minority import find_minority
 from cmfsep.dsp.arrays import Flags, Real, shares
 
 PURE = 0.75  # of a block's votes that must stay with its talker for it to count as theirs alone
 MARGIN = 4  # frames that are kept clear of another talker
-ALIKE = 0.35  # the sameness from which two groups may be one voice
+ALIKE = 0.35  # the merge_scores from which two groups may be one voice
 SAME = 0.5  # and from which they are,
 PLENTY = 70  # if each has this many blocks. Fewer have too few of their own kind to vote for.
 MINGLED = 0.66  # from which two sources with bases take no turns: they sound at once, or one is not there
 
-# The talker of each group, the group of each block, and the groups' sameness
+# The talker of each group, the group of each block, and the groups' merge_scores
 Grouping = tuple[list[int], Owners, Real]
 
 
@@ -35,12 +35,12 @@ class Hints:
 
 
 @dataclass(frozen=True)
-class Cast:
+class Clusters:
     """solo: (talkers, frames), a first guess at where each is alone. A talker who was not found has none.
 
     likely: the same shape, where the graph has their voice, alone or not.
     voiced: the talkers who have a voice in the graph, and not only a label.
-    alike: the pairs that may be one voice, and their sameness.
+    alike: the pairs that may be one voice, and their merge_scores.
     """
 
     solo: Flags
@@ -49,11 +49,11 @@ class Cast:
     alike: dict[tuple[int, int], float] = field(default_factory=dict)
 
 
-def cast(graph: Graph, hints: Hints) -> Cast:
+def cluster_with_hints(graph: Graph, hints: Hints) -> Clusters:
     talkers, length = hints.marked.shape
     labelled_alone = hints.marked & (hints.marked.sum(axis=0) == 1)
     if len(graph.blocks) < 2:
-        return Cast(labelled_alone, labelled_alone)
+        return Clusters(labelled_alone, labelled_alone)
     labelled, trained = (np.asarray(hint.any(axis=1)) for hint in (hints.marked, hints.trained))
     anchors = (labelled_alone + np.float32(0.05) * hints.marked)[:, graph.blocks].mean(axis=2).T
     explained = shares(np.vstack([hints.trained, hints.untrained])[:, graph.blocks].sum(axis=2))[:-1].T
@@ -63,7 +63,7 @@ def cast(graph: Graph, hints: Hints) -> Cast:
         anchors += by_bases * ~anchors.any(axis=1, keepdims=True)
         order, owners, doubt = _among_known(graph, anchors, explained, labelled)
     else:
-        order, owners, doubt = _with_strangers(graph, anchors, explained, labelled, trained)
+        order, owners, doubt = _with_unenrolled(graph, anchors, explained, labelled, trained)
     solo, likely = _solos(graph, np.array(order)[owners], talkers, length)
     near_marks = widen(hints.marked, MARGIN)
     solo |= narrow(labelled_alone, MARGIN) & ~solo.any(axis=0)
@@ -71,7 +71,7 @@ def cast(graph: Graph, hints: Hints) -> Cast:
     solo &= uncontested
     missing = ~solo.any(axis=1)
     solo[missing] = labelled_alone[missing]
-    return Cast(
+    return Clusters(
         solo,
         likely & uncontested | solo,
         order[: len(doubt)],
@@ -93,7 +93,7 @@ def _among_known(graph: Graph, anchors: Real, explained: Real, labelled: Flags) 
         order.remove(min(claims, key=claims.__getitem__))
 
 
-def _with_strangers(
+def _with_unenrolled(
     graph: Graph, anchors: Real, explained: Real, labelled: Flags, trained: Flags
 ) -> Grouping:
     """Some talkers were only counted. If a voice has to be split to make up that count, one of them says
@@ -101,19 +101,19 @@ def _with_strangers(
     """
     anchored, free = np.flatnonzero(anchors.any(axis=0)).tolist(), np.flatnonzero(~labelled).tolist()
     count = len(anchored) + max(min(len(free), len(graph.blocks) // 2), 1)
-    stray, wanted = find_stray(graph, anchors.sum(axis=1) == 0), count
+    minority, wanted = find_minority(graph, anchors.sum(axis=1) == 0), count
     while True:
         owners, doubt = _group(graph, anchors[:, anchored], count)
         doubt[: len(anchored)] = 0  # labels vouch for these
-        plenty = (np.bincount(owners, minlength=count) >= PLENTY) | (stray.any() and count == wanted)
+        plenty = (np.bincount(owners, minlength=count) >= PLENTY) | (minority.any() and count == wanted)
         if (doubt * np.outer(plenty, plenty)).max() < SAME:
             break
         count -= 1
-    if stray.any() and count < wanted:
+    if minority.any() and count < wanted:
         # It may be only an odd moment of the talker whose cluster held it.
         doubt = np.pad(doubt, (0, 1))
-        doubt[count, np.bincount(owners[stray]).argmax()] = 1
-        owners[stray], count = count, count + 1
+        doubt[count, np.bincount(owners[minority]).argmax()] = 1
+        owners[minority], count = count, count + 1
     if trained[free].any() and count > len(anchored):
         from scipy.optimize import linear_sum_assignment
 
@@ -124,12 +124,12 @@ def _with_strangers(
 
 
 def _group(graph: Graph, anchors: Real, count: int) -> tuple[Owners, Real]:
-    """Each block's group, and the groups' sameness.
+    """Each block's group, and the groups' merge_scores.
 
     An anchor that holds two voices spreads into both, and a cut misses a rare voice. The clearer one wins.
     """
     cut = cluster(graph.links(), anchors, count)
-    doubt = sameness(graph.votes, cut, count)
+    doubt = merge_scores(graph.votes, cut, count)
     if anchors.shape[1] < count:
         return cut, doubt
     spread, other = _spread(graph, anchors)
@@ -138,7 +138,7 @@ def _group(graph: Graph, anchors: Real, count: int) -> tuple[Owners, Real]:
 
 def _spread(graph: Graph, anchors: Real) -> tuple[Owners, Real]:
     owners = propagate(graph.links(), anchors)
-    return owners, sameness(graph.votes, owners, anchors.shape[1])
+    return owners, merge_scores(graph.votes, owners, anchors.shape[1])
 
 
 def _solos(graph: Graph, owners: Owners, talkers: int, length: int) -> tuple[Flags, Flags]:

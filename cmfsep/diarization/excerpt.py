@@ -11,21 +11,21 @@ from cmfsep.audio.resampling import resample_blocks
 from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.classifier import Places
 from cmfsep.diarization.frames import RATE, STFT, Frames, runs
-from cmfsep.diarization.resegmentation import TurnFinder
-from cmfsep.diarization.spatial_features import Bearings, bearing_spectra
+from cmfsep.diarization.resegmentation import Resegmenter
+from cmfsep.diarization.spatial_features import SpatialFeatures, spatial_spectra
 from cmfsep.dsp.arrays import Flags, Real
-from cmfsep.dsp.statistics import PIECE_SECONDS, Levels, choose_pieces
+from cmfsep.dsp.statistics import PIECE_SECONDS, Statistics, choose_pieces
 from cmfsep.progress import Progress
 from cmfsep.turns import Turn
 
 CHUNK, MARGIN = 2048, 128  # frames that are followed at once, and heard on either side of them
-FADE = 64  # samples, where stretches that did not follow each other are joined
+FADE = 64  # samples, where stretches that did not decode each other are joined
 
 
 class Downmix:
     """A Recording at RATE: the downmix, and after it the sides, which tell where its sound comes from."""
 
-    def __init__(self, whole: Recording, levels: Levels) -> None:
+    def __init__(self, whole: Recording, levels: Statistics) -> None:
         self.whole, self.levels = whole, levels
         self.name, self.rate, self.channels = whole.name, RATE, 1 + len(levels.sides)
         self.length = max(round(whole.length * RATE / whole.rate), 1)
@@ -49,7 +49,7 @@ class Sample:
     audio: Real
     frames: Frames
     places: Places
-    bearings: Bearings | None = None
+    spatial: SpatialFeatures | None = None
 
     def variants(self, shifts: Sequence[float]) -> list[tuple[Frames, Places]]:
         """The frames at other pitches, each with the one that it comes from."""
@@ -84,14 +84,14 @@ def take_sample(downmix: Downmix, seconds: float, labels: Sequence[Turn], progre
             parts.append(block[:, 0].copy())
             places.append(piece * step // STFT.hop + np.arange(-(-len(block) // STFT.hop)))
             if downmix.channels > 1:
-                spectra.append(bearing_spectra(block)[:, : len(places[-1])])
+                spectra.append(spatial_spectra(block)[:, : len(places[-1])])
         progress(min((piece + 1) * step / downmix.length, 1))
     audio = np.concatenate(parts)
-    bearings = Bearings.of(np.hstack([*spectra, spectra[-1][:, -1:]])) if spectra else None
-    return Sample(audio, Frames.of(audio), np.concatenate([*places, places[-1][-1:] + 1]), bearings)
+    spatial = SpatialFeatures.of(np.hstack([*spectra, spectra[-1][:, -1:]])) if spectra else None
+    return Sample(audio, Frames.of(audio), np.concatenate([*places, places[-1][-1:] + 1]), spatial)
 
 
-def follow(downmix: Downmix, finder: TurnFinder, progress: Progress) -> Activity:
+def decode(downmix: Downmix, resegmenter: Resegmenter, progress: Progress) -> Activity:
     """Through the whole recording."""
     starts, parts = range(0, downmix.frames, CHUNK), []
     firsts = [max(start - MARGIN, 0) for start in starts]
@@ -102,8 +102,8 @@ def follow(downmix: Downmix, finder: TurnFinder, progress: Progress) -> Activity
     for first, start, audio in zip(firsts, starts, windows(downmix, spans), strict=True):
         frames = Frames.of(audio[:, 0])
         places = np.minimum(first + np.arange(len(frames)), downmix.frames - 1)
-        activity = finder.follow(
-            frames, places, Bearings.of(bearing_spectra(audio)) if downmix.channels > 1 else None
+        activity = resegmenter.decode(
+            frames, places, SpatialFeatures.of(spatial_spectra(audio)) if downmix.channels > 1 else None
         )
         parts.append(activity.part(slice(start - first, start - first + CHUNK)))
         progress(min((start + CHUNK) / downmix.frames, 1))

@@ -14,10 +14,10 @@ DEPTHS = np.array([-48, -16, -6, -2, 2, 6, 16, 48])
 BELIEF = np.array([0.3, 0.3, 0.3, 0.4, 0.7, 0.9, 0.95, 0.95])
 BELIEF_FRAMES = 20  # that this belief is worth
 WEIGHT = 0.4  # a label's error lasts many frames, so each frame counts for less than its odds
-PRESENCE = 10.0  # nats, for each label: it marks something, however short, and pays for starting and stopping
+PRESENCE = 10.0  # nats, for each label: it prior something, however short, and pays for starting and stopping
 
 
-class Marks:
+class LabelPrior:
     """spans: each talker's labels, as (start, end) in seconds. length: of the recording, in frames."""
 
     def __init__(self, spans: Sequence[Sequence[tuple[float, float]]], length: int) -> None:

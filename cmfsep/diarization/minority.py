@@ -11,10 +11,10 @@ from cmfsep.dsp.arrays import TINY, Flags, shares
 
 TURN = 20  # frames in which a block's weight in its neighbours' mean falls by a neper
 CLEAR = 2.9  # times the usual squared offset
-HELD = 0.45  # of the clearest block's offset, that the stray's others have in the same direction
+HELD = 0.45  # of the clearest block's offset, that the minority's others have in the same direction
 
 
-def find_stray(graph: Graph, free: Flags) -> Flags:
+def find_minority(graph: Graph, free: Flags) -> Flags:
     """(blocks,): which of the `free` ones hold the voice that is least like the rest, if one is clear."""
     middles = graph.blocks.mean(axis=1, dtype=np.float32)
     near = np.exp(np.maximum(-np.abs(middles[:, None] - middles) / TURN, -20))

@@ -9,7 +9,7 @@ from cmfsep.dsp.arrays import Real
 DECAY = 0.05  # of the weights, for each unit of the learning rate
 
 
-class Network:
+class Perceptron:
     """Layers of these sizes, with a rectifier between each two."""
 
     def __init__(self, sizes: list[int], random: np.random.Generator) -> None:

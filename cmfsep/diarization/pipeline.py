@@ -13,11 +13,11 @@ from cmfsep.bases.stored import Bases
 from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.affinity import link
 from cmfsep.diarization.classifier import Classifier
-from cmfsep.diarization.constrained import SAME, Cast, Hints, cast
-from cmfsep.diarization.excerpt import Downmix, Sample, follow, take_sample
+from cmfsep.diarization.constrained import SAME, Clusters, Hints, cluster_with_hints
+from cmfsep.diarization.excerpt import Downmix, Sample, decode, take_sample
 from cmfsep.diarization.frames import RATE, STFT, Frames
-from cmfsep.diarization.label_prior import Marks
-from cmfsep.diarization.resegmentation import TurnFinder
+from cmfsep.diarization.label_prior import LabelPrior
+from cmfsep.diarization.resegmentation import Resegmenter
 from cmfsep.diarization.stationarity import goes_on
 from cmfsep.dsp.arrays import Flags, Real
 from cmfsep.progress import Progress, part_of
@@ -31,8 +31,8 @@ STEPS = {"fast": 120, "normal": 200, "best": 500}
 SHIFTS = (0.96, 1.04)  # other pitches that the classifier hears,
 SCARCE = 100  # if the sample has fewer seconds than this for each talker
 MOST_SECONDS = 1200
-APPEARANCE = 0.25  # seconds. A stray frame or two is no first appearance.
-SCOUT_FRAMES = 384  # that are fitted at once
+APPEARANCE = 0.25  # seconds. A minority frame or two is no first appearance.
+FIT_FRAMES = 384  # that are fitted at once
 EXAMPLE_SECONDS = 30  # of a talker's training audio that the classifier hears
 
 
@@ -54,7 +54,7 @@ class Conversation:
     reverberant: bool
 
 
-def find_conversation(
+def diarize(
     downmix: Downmix, names: list[str], labels: Sequence[Turn], solvers: Solvers, progress: Progress
 ) -> Conversation | None:
     """None if there is no speech, or the sources take no turns. Strangers are named as they appear."""
@@ -65,12 +65,15 @@ def find_conversation(
     frames, labelled = sample.frames, {turn.name for turn in labels}
 
     spans = [[turn[:2] for turn in labels if turn.name == name] for name in names]
-    marked, powers = Marks(spans, downmix.frames).marked(sample.places), _scout(sample, names, solvers)
+    marked, powers = (
+        LabelPrior(spans, downmix.frames).marked(sample.places),
+        _coarse_fit(sample, names, solvers),
+    )
     guess = _cast(sample, Hints(marked, powers[:-1], powers[-1]), threads)
     examples = [_example(bases.get(name), frames) for name in names]
-    strangers = [name for name in names if name not in bases and name not in labelled]
+    unenrolled = [name for name in names if name not in bases and name not in labelled]
     # A count says that all are talkers. Without one, bases may be a noise's.
-    lasting = goes_on(powers, guess.solo) & (not strangers)
+    lasting = goes_on(powers, guess.solo) & (not unenrolled)
     heard = [bool(example or solo.any()) for example, solo in zip(examples, guess.solo, strict=True)]
     steady = [
         name
@@ -81,7 +84,7 @@ def find_conversation(
     if not guess.solo[found].any() or (len(steady) == len(names) - 1 and names[found[0]] in bases):
         return None
     shifts = SHIFTS if len(sample.audio) < SCARCE * RATE * len(found) else ()
-    finder = TurnFinder(
+    resegmenter = Resegmenter(
         Classifier(
             frames, sample.places, sample.variants(shifts), guess.solo[found], [examples[j] for j in found]
         ),
@@ -89,26 +92,26 @@ def find_conversation(
         sample.places,
         guess.solo[found],
         guess.likely[found],
-        Marks([spans[j] for j in found], downmix.frames),
+        LabelPrior([spans[j] for j in found], downmix.frames),
         round(STEPS[settings.effort] * crowd),
         threads,
         part_of(progress, 0.3, 0.75),
     )
-    activity = follow(downmix, finder, part_of(progress, 0.75, 1))
+    activity = decode(downmix, resegmenter, part_of(progress, 0.75, 1))
 
     firsts = dict(zip(found, map(_first_appearance, activity.turns()), strict=True))
-    names = _by_first_appearance(names, strangers, firsts)
+    names = _by_first_appearance(names, unenrolled, firsts)
     speaking = [j for j in found if firsts[j] < np.inf]
     alike = [
         pair
-        for pair, sameness in guess.alike.items()
-        if {*pair} <= {*speaking} and (sameness > SAME or finder.confuses(*map(found.index, pair)))
+        for pair, merge_scores in guess.alike.items()
+        if {*pair} <= {*speaking} and (merge_scores > SAME or resegmenter.confuses(*map(found.index, pair)))
     ]
     shared, single = (float(x.sum(dtype=np.float64)) for x in (activity.shared, activity.alone))
     return Conversation(
         names=[names[j] for j in found],
         activity=activity,
-        learned=[_learn(sample, solo, solvers.window) for solo in finder.solo],
+        learned=[_learn(sample, solo, solvers.window) for solo in resegmenter.solo],
         steady=steady,
         silent=[name for j, name in enumerate(names) if j not in speaking and name not in steady],
         alike=[(names[a], names[b]) for a, b in alike],
@@ -123,30 +126,30 @@ def learn_labelled(
 ) -> Bases | None:
     """From all that the labels cover, as if it had been cut out and trained on."""
     sample = take_sample(downmix, SAMPLE_SECONDS["fast"], labels, progress)
-    marks = Marks([[turn[:2] for turn in labels]], downmix.frames)
-    return _learn(sample, marks.marked(sample.places)[0], window)
+    prior = LabelPrior([[turn[:2] for turn in labels]], downmix.frames)
+    return _learn(sample, prior.marked(sample.places)[0], window)
 
 
-def _cast(sample: Sample, hints: Hints, threads: Threads) -> Cast:
+def _cast(sample: Sample, hints: Hints, threads: Threads) -> Clusters:
     """By sound, and where that leaves a doubt, by position too."""
     graph = link(sample.frames, threads)
-    guess = cast(graph, hints)
-    if not sample.bearings or len(graph.blocks) < 2:
+    guess = cluster_with_hints(graph, hints)
+    if not sample.spatial or len(graph.blocks) < 2:
         return guess
-    if guess.solo.any(axis=1).all() and (not guess.alike or sample.bearings.bear_out(graph, guess.solo)):
+    if guess.solo.any(axis=1).all() and (not guess.alike or sample.spatial.bear_out(graph, guess.solo)):
         return guess
-    return cast(sample.bearings.tie(graph), hints)
+    return cluster_with_hints(sample.spatial.tie(graph), hints)
 
 
-def _scout(sample: Sample, names: list[str], solvers: Solvers) -> Real:
+def _coarse_fit(sample: Sample, names: list[str], solvers: Solvers) -> Real:
     """(names + 1, frames): each one's power in a quick fit with the bases, and last that of other voices."""
     powers = np.zeros((len(names) + 1, len(sample.frames)), np.float32)
     if solvers.bases:
-        strangers = len(names) > len(solvers.bases)
-        solver, frames = solvers.scout(strangers), STFT.frames(sample.audio)
-        rows = [names.index(name) for name in solvers.bases] + [len(names)] * strangers
-        for start in range(0, len(frames), SCOUT_FRAMES):
-            part = slice(start, start + SCOUT_FRAMES)
+        unenrolled = len(names) > len(solvers.bases)
+        solver, frames = solvers.coarse(unenrolled), STFT.frames(sample.audio)
+        rows = [names.index(name) for name in solvers.bases] + [len(names)] * unenrolled
+        for start in range(0, len(frames), FIT_FRAMES):
+            part = slice(start, start + FIT_FRAMES)
             powers[rows, part] = solver.fit(STFT.transform(frames[part])).power @ solver.grid.detail.roots**-2
     return powers
 
@@ -171,10 +174,10 @@ def _learn(sample: Sample, solo: Flags, window: float) -> Bases | None:
     return Bases(method="copy", model="cmf", rate=RATE, window=window, seconds=len(audio) / RATE, audio=audio)
 
 
-def _by_first_appearance(names: list[str], strangers: list[str], firsts: dict[int, float]) -> list[str]:
-    """The names, with the strangers' handed out again in the order in which they first speak."""
-    order = sorted(map(names.index, strangers), key=lambda j: firsts.get(j, np.inf))
-    renamed = dict(zip(order, strangers, strict=True))
+def _by_first_appearance(names: list[str], unenrolled: list[str], firsts: dict[int, float]) -> list[str]:
+    """The names, with the unenrolled' handed out again in the order in which they first speak."""
+    order = sorted(map(names.index, unenrolled), key=lambda j: firsts.get(j, np.inf))
+    renamed = dict(zip(order, unenrolled, strict=True))
     return [renamed.get(j, name) for j, name in enumerate(names)]
 
 

@@ -12,8 +12,8 @@ YIELD = 0.03  # and that one of two who overlap stops
 HANDOVER = 1.3  # switches that it counts as when one talker stops just as another starts
 
 
-class States:
-    """State 0 is silence, state j + 1 is talker j alone, and the pairs follow.
+class PowersetHmm:
+    """State 0 is silence, state j + 1 is talker j alone, and the pairs decode.
 
     speaking: (states, talkers), of ones and zeros. voices: (states,), how many speak.
     members: (states, 2), who they are, with the number of talkers standing for nobody.
@@ -27,11 +27,11 @@ class States:
         self.voices = np.array([len(group) for group in groups])
         switches = np.abs(self.speaking[:, None] - self.speaking).sum(axis=2)
         switches[(switches == 2) & (np.outer(self.voices, self.voices) == 1)] = HANDOVER
-        chances = SWITCH**switches
-        chances[np.ix_(self.voices == 2, self.voices < 2)] *= YIELD / SWITCH
-        self.transitions = shares(chances, axis=1)
+        posteriors = SWITCH**switches
+        posteriors[np.ix_(self.voices == 2, self.voices < 2)] *= YIELD / SWITCH
+        self.transitions = shares(posteriors, axis=1)
 
-    def follow(self, evidence: Real) -> Real:
+    def decode(self, evidence: Real) -> Real:
         """Each frame's log-likelihoods, (frames, states) -> each state's probability, given all frames."""
         relative = np.maximum(evidence - evidence.max(axis=1, keepdims=True), -20)
         return forward_backward(np.exp(relative, dtype=np.float32), self.transitions)

@@ -5,8 +5,8 @@ import numpy as np
 from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.classifier import Classifier, Places
 from cmfsep.diarization.frames import Frames, narrow
-from cmfsep.diarization.label_prior import Marks
-from cmfsep.diarization.spatial_features import Bearings
+from cmfsep.diarization.label_prior import LabelPrior
+from cmfsep.diarization.spatial_features import SpatialFeatures
 from cmfsep.dsp.arrays import Flags, Real
 from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads
@@ -20,7 +20,7 @@ ROUNDS = 2
 CONFUSED = 0.06  # of two talkers' frames, that the classifier gets wrong if they are the halves of one voice
 
 
-class TurnFinder:
+class Resegmenter:
     """Learns the talkers from a sample, and then follows them through any part of the recording.
 
     guess: (talkers, frames), where each seems to be alone. It is refined, and kept as `solo`.
@@ -34,22 +34,22 @@ class TurnFinder:
         places: Places,
         guess: Flags,
         likely: Flags,
-        marks: Marks,
+        prior: LabelPrior,
         steps: int,
         threads: Threads,
         progress: Progress,
     ) -> None:
-        self.classifier, self.states, self.marks = classifier, classifier.states, marks
-        self._likely = np.zeros(marks.depth.shape, bool)
+        self.classifier, self.states, self.prior = classifier, classifier.states, prior
+        self._likely = np.zeros(prior.depth.shape, bool)
         self._likely[:, places] = likely
         solo = guess
         for done in range(ROUNDS):
             self.classifier.train(solo, steps, threads)
             heard = self._heard(frames, places)
-            speaking = self.states.follow(heard) @ self.states.speaking
-            self.trust = marks.trust(places[frames.speech], speaking[frames.speech].T)
-            chances = self.states.follow(heard + self._marked(places))
-            alone, crowded = chances[:, 1 : len(solo) + 1].T, chances[:, len(solo) + 1 :].sum(axis=1)
+            speaking = self.states.decode(heard) @ self.states.speaking
+            self.trust = prior.trust(places[frames.speech], speaking[frames.speech].T)
+            posteriors = self.states.decode(heard + self._marked(places))
+            alone, crowded = posteriors[:, 1 : len(solo) + 1].T, posteriors[:, len(solo) + 1 :].sum(axis=1)
             # A guess stands unless two voices are heard in it, or a rare voice would be worn away.
             solo = (guess & (crowded < 0.5)) | (narrow(alone > SURE, 1) & (likely.sum(axis=0) == likely))
             progress((done + 1) / ROUNDS)
@@ -62,12 +62,12 @@ class TurnFinder:
         wrong = [lead[self._speakers[first]] < 0, lead[self._speakers[second]] > 0]
         return sum(float(some.mean()) if len(some) else 1 for some in wrong) / 2 > CONFUSED
 
-    def follow(self, frames: Frames, places: Places, bearings: Bearings | None = None) -> Activity:
+    def decode(self, frames: Frames, places: Places, spatial: SpatialFeatures | None = None) -> Activity:
         evidence = self._heard(frames, places) + self._marked(places)
-        chances = self.states.follow(evidence)
-        if bearings:
-            chances = self.states.follow(evidence + bearings.evidence(self.states, chances))
-        return Activity.of(self.states, chances)
+        posteriors = self.states.decode(evidence)
+        if spatial:
+            posteriors = self.states.decode(evidence + spatial.evidence(self.states, posteriors))
+        return Activity.of(self.states, posteriors)
 
     def _heard(self, frames: Frames, places: Places) -> Real:
         scores = self.classifier.judge(frames, places)
@@ -77,5 +77,5 @@ class TurnFinder:
         return np.asarray(weight * scores - np.float32(OVERLAP) * (self.states.voices == 2))
 
     def _marked(self, places: Places) -> Real:
-        odds = self.marks.evidence(places, self.trust) + np.float32(LIKELY) * self._likely[:, places]
+        odds = self.prior.evidence(places, self.trust) + np.float32(LIKELY) * self._likely[:, places]
         return np.asarray(odds.T @ self.states.speaking.T)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cmfsep.diarization.affinity import APART, Graph
 from cmfsep.diarization.frames import STFT
-from cmfsep.diarization.powerset import States
+from cmfsep.diarization.powerset import PowersetHmm
 from cmfsep.dsp.arrays import TINY, Complex, Flags, Real, norms, power
 from cmfsep.kernels.position import outer
 from cmfsep.spatial.filters import filtered, whitening
@@ -20,7 +20,7 @@ MAX_CHANNELS = 3
 BINS = slice(8, 264, 2)  # up to 4 kHz; a bin says little that its neighbour does not
 
 # Links between blocks
-ALIKE = 0.25  # the cosine between two blocks' bearings that the same place passes, and chance does not
+ALIKE = 0.25  # the cosine between two blocks' spatial that the same place passes, and chance does not
 SEATED = 500  # frames for which people are taken to stay in their seats
 
 # Evidence in each frame
@@ -32,20 +32,20 @@ CLIP = 4
 NEAR = 0.02  # the squared distance between talkers' leanings at which the evidence counts half
 
 
-def bearing_spectra(audio: Real) -> Complex:
+def spatial_spectra(audio: Real) -> Complex:
     """(samples, channels) at the rate of Frames -> (channels, frames, bins)."""
     return np.stack([STFT.analyse(channel)[:, BINS].copy() for channel in audio.T])
 
 
 @dataclass(frozen=True)
-class Bearings:
+class SpatialFeatures:
     """spectra: (channels, frames, bins), whitened, each cell of unit norm. weights: (frames, bins)."""
 
     spectra: Complex
     weights: Real
 
     @classmethod
-    def of(cls, spectra: Complex) -> "Bearings":
+    def of(cls, spectra: Complex) -> "SpatialFeatures":
         spectra = filtered(whitening(spectra), spectra)
         level = power(spectra).sum(axis=0) + TINY
         spectra /= np.sqrt(level)
@@ -70,15 +70,15 @@ class Bearings:
         return bool(found > (1 + by_chance) / 2)
 
     def _links(self, graph: Graph) -> tuple[Real, Real]:
-        """(blocks, blocks): how alike their bearings are, and how many frames lie between them."""
+        """(blocks, blocks): how alike their spatial are, and how many frames lie between them."""
         sums = np.array([self._leanings(block).sum(axis=1) for block in graph.blocks])
         weights = self.weights[graph.blocks].sum(axis=1)[:, None]
         sums -= sums.sum(axis=0) / weights.sum(axis=0) * weights
-        bearings = sums.reshape(len(sums), -1).view(np.float32)
-        bearings /= norms(bearings)[:, None]
+        spatial = sums.reshape(len(sums), -1).view(np.float32)
+        spatial /= norms(spatial)[:, None]
         times = graph.blocks.mean(axis=1, dtype=np.float32)
         gaps = np.abs(times[:, None] - times)
-        return np.maximum(bearings @ bearings.T - ALIKE, 0) * (gaps > APART), gaps
+        return np.maximum(spatial @ spatial.T - ALIKE, 0) * (gaps > APART), gaps
 
     def _leanings(self, frames: NDArray[np.intp] | slice) -> Complex:
         """(sides, frames, bins): how each side goes with the downmix. Noise on a side averages to nothing."""
@@ -99,18 +99,18 @@ class Bearings:
         distance = max(float((pairs * distances).sum() / (pairs.sum() + TINY)), 0)
         return distance**2 / (distance**2 + NEAR**2)
 
-    def evidence(self, states: States, chances: Real) -> Real:
-        """(frames, states) of log-likelihoods, with each talker's shapes learned from where `chances` has
+    def evidence(self, states: PowersetHmm, posteriors: Real) -> Real:
+        """(frames, states) of log-likelihoods, with each talker's shapes learned from where `posteriors` has
         them alone. A frame has no say in the shapes that judge it, or a mistake would confirm itself."""
         channels, frames, bins = self.spectra.shape
         products, starts = outer(self.spectra), np.arange(0, frames, BLOCK)
-        alone = chances[:, 1 : states.talkers + 1] ** 2
+        alone = posteriors[:, 1 : states.talkers + 1] ** 2
         parts = [slice(start, start + BLOCK) for start in starts]
         moments = np.array([alone[part].T @ (products[:, part] * self.weights[part]) for part in parts])
         gaps = np.abs(starts[:, None] - starts) / np.float32(BLOCK)
         memory = (np.exp(-gaps / STILL) * (gaps > 0)).astype(np.float32)
         moments = (memory @ moments.reshape(len(parts), -1)).reshape(len(parts), channels, channels, -1, bins)
-        evidence = np.zeros(chances.shape, np.float32)
+        evidence = np.zeros(posteriors.shape, np.float32)
         for part, planes in zip(parts, moments, strict=True):
             fits = _fits(planes, products[:, part])
             first, second = fits[states.members[states.voices == 2].T]

@@ -1,4 +1,4 @@
-"""Levels that one accident cannot move, and evidence that comes by degrees."""
+"""Statistics that one accident cannot move, and evidence that comes by degrees."""
 
 import numpy as np
 from numpy.typing import ArrayLike

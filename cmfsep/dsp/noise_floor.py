@@ -15,12 +15,12 @@ MOMENTS = 4
 SILENCE = np.float32(1e-9)
 
 
-def steady_floor(target: Real, grid: Grid) -> Real:
+def track_floor(observed: Real, grid: Grid) -> Real:
     """The floor's magnitudes under these, both (frames, bands).
 
     Each band is at its lowest mode nearby, and not at a mean, so neither a bang nor a silence moves it.
     """
-    levels, counts = block_levels(target, grid)
+    levels, counts = block_levels(observed, grid)
     # The highest of the nearby lows: unlike the lows themselves, it follows a step up without delay.
     floor = _nearby(_nearby(levels).min(axis=0)).max(axis=0)
     for _ in range(CLIMBS):
@@ -30,11 +30,11 @@ def steady_floor(target: Real, grid: Grid) -> Real:
     return np.repeat(np.exp(floor), counts, axis=0)
 
 
-def block_levels(target: Real, grid: Grid) -> tuple[Real, NDArray[np.intp]]:
+def block_levels(observed: Real, grid: Grid) -> tuple[Real, NDArray[np.intp]]:
     """The log magnitudes of blocks of frames, and how many frames each has."""
-    starts = np.arange(0, len(target), max(round(BLOCK_SECONDS / grid.hop), 1))
-    counts = np.diff(starts, append=len(target))
-    return np.log(np.add.reduceat(target, starts) / counts[:, None].astype(np.float32) + SILENCE), counts
+    starts = np.arange(0, len(observed), max(round(BLOCK_SECONDS / grid.hop), 1))
+    counts = np.diff(starts, append=len(observed))
+    return np.log(np.add.reduceat(observed, starts) / counts[:, None].astype(np.float32) + SILENCE), counts
 
 
 def steadiness(levels: Real, floor: Real) -> Real:
@@ -52,9 +52,9 @@ def _nearby(levels: Real) -> Real:
     return np.moveaxis(sliding_window_view(padded, 2 * REACH + 1, axis=0), -1, 0)
 
 
-def above_floor(target: Real, floor: Real) -> Real:
+def above_floor(observed: Real, floor: Real) -> Real:
     """These magnitudes less their floor, but never silent."""
-    return np.asarray(np.maximum(target - floor, 0.1 * target))
+    return np.asarray(np.maximum(observed - floor, 0.1 * observed))
 
 
 def floor_bases(floor: Real, grid: Grid) -> Real:

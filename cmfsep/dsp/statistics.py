@@ -20,7 +20,7 @@ KEPT = 1 << 20  # values of those, spread over the recording
 
 
 @dataclass(frozen=True)
-class Levels:
+class Statistics:
     """downmix: (channels,), a mix in which every source is heard, scaled to a peak of at most one.
 
     energy: (seconds,), of each second in all channels, on the same scale. offset: the downmix's mean.
@@ -42,7 +42,7 @@ class Levels:
         return (wide / np.linalg.norm(wide)).astype(np.float32)
 
 
-def measure(recording: Recording, progress: Progress) -> Levels:
+def measure(recording: Recording, progress: Progress) -> Statistics:
     channels, rate, length = recording.channels, recording.rate, recording.length
     count = -(-length * MOMENTS // rate)
     spans = ((-(-n * rate // MOMENTS), -(-(n + 1) * rate // MOMENTS)) for n in range(count))
@@ -61,7 +61,7 @@ def measure(recording: Recording, progress: Progress) -> Levels:
         progress((index + 1) / count)
     if peak < 1e-35:
         nothing = np.zeros((1, channels), np.float32)
-        return Levels(
+        return Statistics(
             nothing[0], np.zeros(len(energy), np.float32), np.float32(0), nothing[:0], nothing, np.zeros(1)
         )
     axis = inclusive_mix(covariance, moments)
@@ -71,7 +71,7 @@ def measure(recording: Recording, progress: Progress) -> Levels:
     times = (np.minimum(np.arange(1, len(moments) + 1) * stride, count) - 0.5) / MOMENTS
     axes, strengths = principal_axes(covariance)
     sides = (axes[strengths > FAINTEST][1:MAX_CHANNELS] * scale).astype(np.float32)
-    return Levels(
+    return Statistics(
         (axis * scale).astype(np.float32),
         (energy * scale**2).astype(np.float32),
         offset,
@@ -81,7 +81,7 @@ def measure(recording: Recording, progress: Progress) -> Levels:
     )
 
 
-def choose_pieces(levels: Levels, seconds: float, wanted: Sequence[int] = ()) -> set[int]:
+def choose_pieces(levels: Statistics, seconds: float, wanted: Sequence[int] = ()) -> set[int]:
     """Pieces of about so many seconds in all: those of the `wanted` seconds, and an even spread of others."""
     length = len(levels.energy)
     if length <= seconds:
@@ -97,7 +97,7 @@ def choose_pieces(levels: Levels, seconds: float, wanted: Sequence[int] = ()) ->
 
 
 def sample_spectra(
-    recording: Recording, levels: Levels, stft: Stft, grid: Grid, seconds: float, progress: Progress
+    recording: Recording, levels: Statistics, stft: Stft, grid: Grid, seconds: float, progress: Progress
 ) -> list[Complex]:
     """The downmix's spectra, each (frames, grid.bins), over pieces that last about so many seconds in all."""
     pieces = choose_pieces(levels, seconds)
@@ -107,7 +107,7 @@ def sample_spectra(
     ]
 
 
-def _pieces(recording: Recording, levels: Levels, wanted: set[int], progress: Progress) -> Iterator[Real]:
+def _pieces(recording: Recording, levels: Statistics, wanted: set[int], progress: Progress) -> Iterator[Real]:
     held = []
     for second, block in enumerate(even_blocks(recording, recording.rate)):
         if second // PIECE_SECONDS in wanted:

@@ -4,7 +4,7 @@ import numpy as np
 
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import BUDGETS
-from cmfsep.core.magnitude.models import fit_weights, misfit
+from cmfsep.core.magnitude.models import fit_weights, hellinger
 from cmfsep.core.magnitude.weights import combine
 from cmfsep.dsp.arrays import TINY, Real, shares
 from cmfsep.dsp.levels import blur
@@ -23,21 +23,21 @@ FLOOR_PENALTY = 0.5
 
 
 def learn_channels(
-    dictionary: Dictionary, target: Real, floor: Real, threads: Threads, kin: Real | None = None
+    dictionary: Dictionary, observed: Real, floor: Real, threads: Threads, kin: Real | None = None
 ) -> tuple[Real, Real]:
     """Each source's gains for `Dictionary.through`, and its model in the last fit.
 
-    target, floor: (frames, detail bands), the magnitudes of any frames of the recording and its steady part.
+    observed, floor: (frames, detail bands), the magnitudes of any frames of the recording and its steady part.
     kin: (sources, sources), how far each one's sound counts towards each other's channel.
     """
     rough = through = dictionary.thinned(BASES)
-    gains, steady = np.ones((len(rough.spans), target.shape[1]), np.float32), floor_bases(floor, rough.grid)
+    gains, steady = np.ones((len(rough.spans), observed.shape[1]), np.float32), floor_bases(floor, rough.grid)
     for done in range(ROUNDS):
         through = rough.through(gains) if done else rough
         through = through.extended([steady], np.full(len(steady), FLOOR_PENALTY, np.float32))
-        models = combine(fit_weights(through, target, BUDGETS["fast"], threads), through.spectra, threads)
+        models = combine(fit_weights(through, observed, BUDGETS["fast"], threads), through.spectra, threads)
         heard = models[:-1] if kin is None else np.tensordot(kin, models[:-1], 1)
-        gains *= _correction(heard, models.sum(axis=0) + TINY, target) ** STRIDE
+        gains *= _correction(heard, models.sum(axis=0) + TINY, observed) ** STRIDE
     return _cautious(gains, heard), models[:-1]
 
 
@@ -48,12 +48,12 @@ def _cautious(gains: Real, models: Real) -> Real:
     return np.asarray(np.exp(np.minimum(change + CHANCE, 0) + RISE * np.maximum(change - 2 * CHANCE, 0)))
 
 
-def _correction(models: Real, total: Real, target: Real) -> Real:
-    """The mean ratio of the target to the total model, over the cells that each source has to itself."""
-    error = misfit(target, total) + 1e-6
+def _correction(models: Real, total: Real, observed: Real) -> Real:
+    """The mean ratio of the observed to the total model, over the cells that each source has to itself."""
+    error = hellinger(observed, total) + 1e-6
     clean = np.minimum(np.quantile(error, 0.4) / error, 1) ** 4  # a frame that fits badly holds a stranger
-    scaled = total * (target.sum(axis=1) / total.sum(axis=1))[:, None] + TINY
-    audible = np.sqrt(np.minimum(scaled / (np.quantile(target, 0.95, axis=0) + TINY), 1))
+    scaled = total * (observed.sum(axis=1) / total.sum(axis=1))[:, None] + TINY
+    audible = np.sqrt(np.minimum(scaled / (np.quantile(observed, 0.95, axis=0) + TINY), 1))
     evidence = np.square(models / total) * (clean[:, None] * audible)
-    found = blur((evidence * np.minimum(target / scaled, LOUDEST)).sum(axis=1).T, REACH).T
+    found = blur((evidence * np.minimum(observed / scaled, LOUDEST)).sum(axis=1).T, REACH).T
     return np.asarray((found + PRIOR) / (blur(evidence.sum(axis=1).T, REACH).T + PRIOR), np.float32)

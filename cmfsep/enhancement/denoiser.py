@@ -10,14 +10,14 @@ from cmfsep.core.magnitude.models import fit_envelopes, fit_weights, smooth_in_t
 from cmfsep.core.magnitude.weights import combine
 from cmfsep.dsp.arrays import TINY, Real, norms, shares
 from cmfsep.dsp.levels import ramp, usual_level
-from cmfsep.dsp.noise_floor import above_floor, steady_floor
+from cmfsep.dsp.noise_floor import above_floor, track_floor
 from cmfsep.dsp.pitch import SPEAKING_HZ, highest_pitch
 from cmfsep.enhancement.channel import learn_channels
 from cmfsep.enhancement.features import Evidence
-from cmfsep.enhancement.noise_bases import RANK, learn_events
+from cmfsep.enhancement.noise_bases import RANK, learn_noise_bases
 from cmfsep.enhancement.scene import Scene
-from cmfsep.enhancement.universal import any_voice
-from cmfsep.enhancement.voices import second_voice, speech_likeness, speech_presence, talker_level
+from cmfsep.enhancement.universal import universal_dictionary
+from cmfsep.enhancement.voices import second_talker, speech_likeness, speech_presence, talker_level
 from cmfsep.system.threads import Threads
 
 # Whichever bases are cheaper take what both could explain.
@@ -34,7 +34,7 @@ UNLIKE, LIKE = 0.88, 0.98  # a free basis's cosine to a trained noise, over that
 
 
 @dataclass(frozen=True)
-class Cleaner:
+class Denoiser:
     """dictionary: the trained sources, and then the generic voice if the recording may need it.
 
     voices: how surely each trained source is a voice. stranger: and that an untrained voice speaks.
@@ -51,44 +51,48 @@ class Cleaner:
     level: float | None = None
 
     @classmethod
-    def of_any_voice(cls, generic: Dictionary) -> "Cleaner":
+    def of_universal(cls, generic: Dictionary) -> "Denoiser":
         """With nothing trained, the generic voice stands in for a trained one."""
         return cls(
             generic.charged(_generic_penalty(generic.spectra) - ALONE), np.ones(1, np.float32), 0, True
         )
 
     @classmethod
-    def of_trained(cls, trained: Dictionary, *, catch_all: bool) -> "Cleaner":
+    def of_trained(cls, trained: Dictionary, *, catch_all: bool) -> "Denoiser":
         grid, rows = trained.grid, trained.rows()
         voices = np.array(
             [speech_likeness(trained.spectra[own], trained.loudness[own], grid) for own in rows], np.float32
         )
-        cleaner = cls(trained, voices, float(catch_all * (1 - voices.max())), catch_all)
-        if not (catch_all or (cleaner.contrast and cleaner._is_sketchy())):
-            return cleaner
-        voice = any_voice(grid)
+        denoiser = cls(trained, voices, float(catch_all * (1 - voices.max())), catch_all)
+        if not (catch_all or (denoiser.contrast and denoiser._is_sketchy())):
+            return denoiser
+        voice = universal_dictionary(grid)
         penalty = _generic_penalty(voice.spectra) + STRANGER_PENALTY * voices.max()
         dictionary = trained.extended([voice.spectra], penalty, voice.loudness)
-        return replace(cleaner, dictionary=dictionary)
+        return replace(denoiser, dictionary=dictionary)
 
     @property
     def contrast(self) -> float:
         """How surely there is both a voice and a background."""
         return 1.0 if self.catch_all else float(np.ptp(self.voices))
 
-    def attuned(self, target: Real, floor: Real, scale: float, threads: Threads, *, adapt: bool) -> "Cleaner":
+    def adapted(
+        self, observed: Real, floor: Real, scale: float, threads: Threads, *, adapt: bool
+    ) -> "Denoiser":
         """For the recording of which these frames, divided by `scale`, are a sample."""
         grid, trained, stranger = self.dictionary.grid, len(self.voices), self.stranger
         # The generic voice shares a trained one's channel. With its own, it would become that voice.
         kin, voice = np.eye(len(self.dictionary.spans), dtype=np.float32), self.voices.argmax()
         kin[voice, trained:] = kin[trained:, voice] = self.voices[voice]
-        gains, models = learn_channels(self.dictionary, target, floor, threads, kin)
+        gains, models = learn_channels(self.dictionary, observed, floor, threads, kin)
         if not adapt:
             gains[:trained] = 1
         if len(models) > trained and self.catch_all:
             known = np.tensordot(self.voices, models[:trained], 1)
-            stranger = max(stranger, second_voice(known, models[-1], target, floor, grid, self.voices.sum()))
-        level, above = talker_level(target, floor, grid), above_floor(target, floor)
+            stranger = max(
+                stranger, second_talker(known, models[-1], observed, floor, grid, self.voices.sum())
+            )
+        level, above = talker_level(observed, floor, grid), above_floor(observed, floor)
         # Where a lone voice is clear of the floor, the generic one can take the sounds that its bases lack.
         clear = level > CLEAR * usual_level(norms(floor / grid.detail.roots))
         kept = range(
@@ -107,19 +111,19 @@ class Cleaner:
             level=scale * level,
         )
 
-    def hear(self, target: Real, scale: float | None, budget: Budget, threads: Threads) -> Scene:
+    def decompose(self, observed: Real, scale: float | None, budget: Budget, threads: Threads) -> Scene:
         """Fit these magnitudes, of samples that were divided by `scale`."""
-        grid, floor = self.dictionary.grid, steady_floor(target, self.dictionary.grid)
+        grid, floor = self.dictionary.grid, track_floor(observed, self.dictionary.grid)
         known = len(self.dictionary.spans)
         voices = np.append(self.voices, np.float32(1))[:known]
-        dictionary, events = learn_events(
-            self.dictionary, voices, target, floor, self.highest, budget, threads
+        dictionary, events = learn_noise_bases(
+            self.dictionary, voices, observed, floor, self.highest, budget, threads
         )
         free = events.spectra
-        weights = fit_weights(dictionary, target, budget, threads, together=2)
+        weights = fit_weights(dictionary, observed, budget, threads, together=2)
         # The penalties shrink the weights. Each free basis is a sound of its own, with its own owner.
         weights.values *= (
-            target.sum(axis=1) / ((weights.values * dictionary.mass[weights.chosen]).sum(axis=1) + TINY)
+            observed.sum(axis=1) / ((weights.values * dictionary.mass[weights.chosen]).sum(axis=1) + TINY)
         )[:, None]
         models = smooth_in_time(combine(weights, dictionary.spectra, threads)[:-1])
         activity = smooth_in_time(weights.dense(len(dictionary.spectra) - RANK, RANK))
@@ -130,16 +134,22 @@ class Cleaner:
 
         behind = roles[1].sum(axis=0)
         trained = np.tensordot(behind[:known], models[:known], 1) / (back.sum(axis=0) + TINY)
-        level = self.level / scale if self.level and scale else talker_level(target, floor, grid)
+        level = self.level / scale if self.level and scale else talker_level(observed, floor, grid)
         activity_behind = activity * behind[-RANK:]
-        evidence = Evidence(grid, target, floor, trained, events, activity_behind, level, self.highest)
+        evidence = Evidence(grid, observed, floor, trained, events, activity_behind, level, self.highest)
         # Where a stem's model is silent, it is what it could have been.
         faint = 1e-3 * floor * roles.max(axis=2)[..., None, None]
         spoken = (front + faint[0]) / (front + back + faint.sum(axis=0))
         owners = roles.sum(axis=0)
         owners = shares(np.column_stack([owners[:, :-RANK], owners[:, -RANK:] @ norms(activity.T)]))
         return Scene(
-            dictionary, weights, owners, fit_envelopes(front + back, target), spoken, evidence, self.contrast
+            dictionary,
+            weights,
+            owners,
+            fit_envelopes(front + back, observed),
+            spoken,
+            evidence,
+            self.contrast,
         )
 
     def _is_sketchy(self) -> bool:
@@ -175,8 +185,8 @@ class Cleaner:
         known /= norms(known)[:, None]
         nearest = np.quantile(found @ known.T, 0.88, axis=1)  # the very nearest may be a thump in the sample
         # The more its own sounds are alike, the nearer to one of them a new one must be.
-        sameness = max(float(np.median(known @ known.mean(axis=0))), 0.6)
-        return ramp(nearest / norms(found) / sameness + LENIENCE * self.speech, UNLIKE, LIKE)
+        typical = max(float(np.median(known @ known.mean(axis=0))), 0.6)
+        return ramp(nearest / norms(found) / typical + LENIENCE * self.speech, UNLIKE, LIKE)
 
 
 def _generic_penalty(spectra: Real) -> Real:

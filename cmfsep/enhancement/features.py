@@ -1,4 +1,4 @@
-"""Signs of whether a noise's model holds noise or voice. `weighing.py` says what each is, and weighs it."""
+"""Features of whether a noise's model holds noise or voice. `weighing.py` says what each is, and weighs it."""
 
 from dataclasses import dataclass
 
@@ -10,10 +10,10 @@ from cmfsep.dsp.arrays import Real, norms, shares
 from cmfsep.dsp.levels import SILENT, blur, usual_level
 from cmfsep.dsp.noise_floor import SILENCE, above_floor, block_levels, steadiness
 from cmfsep.dsp.pitch import voicing
-from cmfsep.enhancement.noise_bases import Events
-from cmfsep.enhancement.reverberation import ringing
+from cmfsep.enhancement.noise_bases import NoiseBases
+from cmfsep.enhancement.reverberation import reverberation
 
-Signs = dict[str, Real | float]  # each spreads to (frames, bands)
+Features = dict[str, Real | float]  # each spreads to (frames, bands)
 
 SURE = 4.0  # nepers: no ratio of levels counts for more
 PAUSE = 0.2  # of the talker's level: a voice under this is pausing
@@ -24,7 +24,7 @@ THUMP_HZ, RUMBLE_HZ = 110, 90  # below these a sound, or a faint floor, is as of
 
 @dataclass(frozen=True)
 class Evidence:
-    """target, floor: (frames, detail bands), the mixture's magnitudes and their steady part.
+    """observed, floor: (frames, detail bands), the mixture's magnitudes and their steady part.
 
     trained: the same shape, the part of the noise's model that a trained noise's bases made.
     free: the free bases. activity: (frames, those), their weights as a background.
@@ -32,23 +32,23 @@ class Evidence:
     """
 
     grid: Grid
-    target: Real
+    observed: Real
     floor: Real
     trained: Real
-    free: Events
+    free: NoiseBases
     activity: Real
     level: float
     highest: float
 
-    def signs(self, voice: Real, noise: Real) -> Signs:
+    def features(self, voice: Real, noise: Real) -> Features:
         """From the magnitudes of the two models."""
-        hearing = _Hearing(self, voice, noise)
-        signs = hearing.of_cells() | hearing.of_pauses() | hearing.of_echo() | hearing.of_floor()
-        return signs | hearing.of_free_bases(signs) | {"prior": 1.0, "trained": self.trained}
+        context = _Context(self, voice, noise)
+        features = context.of_cells() | context.of_pauses() | context.of_echo() | context.of_floor()
+        return features | context.of_free_bases(features) | {"prior": 1.0, "trained": self.trained}
 
 
-class _Hearing:
-    """What the signs have in common.
+class _Context:
+    """What the features have in common.
 
     Their statistics are of the frames among words, with bangs capped at the talker's level. So a door, a beep
     or a silence before the first word tells nothing of the noise under it.
@@ -56,30 +56,30 @@ class _Hearing:
 
     def __init__(self, evidence: Evidence, voice: Real, noise: Real) -> None:
         self.evidence, self.voice, self.noise = evidence, voice, noise
-        self.target, self.floor, self.level = evidence.target, evidence.floor, np.float32(evidence.level)
+        self.observed, self.floor, self.level = evidence.observed, evidence.floor, np.float32(evidence.level)
         self.hop, self.roots = evidence.grid.hop, evidence.grid.detail.roots
         self.hz = (evidence.grid.detail.edges * evidence.grid.spacing).astype(np.float32)
         self.events, self.broad = np.maximum(noise - self.floor, 0), triangles(len(self.roots))
-        heard, self.speech = norms(self.target / self.roots), norms(voice / self.roots)
+        heard, self.speech = norms(self.observed / self.roots), norms(voice / self.roots)
         self.calm = np.minimum((self.level + norms(self.floor / self.roots)) / heard, 1)[:, None]
-        self.voiced = voicing(above_floor(self.target, self.floor), evidence.grid, evidence.highest)
+        self.voiced = voicing(above_floor(self.observed, self.floor), evidence.grid, evidence.highest)
         words = (self.voiced * np.minimum(self.speech / (PAUSE * self.level), 1))[:, None]
-        before, after = (ringing(x, self.hop, GAP_SECONDS)[:, 0] for x in (words, words[::-1]))
+        before, after = (reverberation(x, self.hop, GAP_SECONDS)[:, 0] for x in (words, words[::-1]))
         self.votes = (np.minimum(before, after[::-1]) + np.float32(OUTSIDE)) * (
             heard >= SILENT * usual_level(heard)
         )
         self.usual_voice = self._usual(voice)
 
-    def of_cells(self) -> Signs:
-        target, broad, roots, hop = self.target, self.broad, self.roots, self.hop
-        heard, wide = np.log(target @ broad + SILENCE), self.noise @ broad
+    def of_cells(self) -> Features:
+        observed, broad, roots, hop = self.observed, self.broad, self.roots, self.hop
+        heard, wide = np.log(observed @ broad + SILENCE), self.noise @ broad
         likeness = blur(_cosine(self.voice / roots, self.events / roots), 2)
         votes = shares(self.votes * np.square(np.minimum(norms(self.events / roots), 2 * self.level)))
         return {
-            "cell": np.log(target / self.floor + SILENCE),
-            "patch": np.log(blur(smooth_in_time(np.square(target / self.floor)).T, 1).T + 1e-6) / 2,
+            "cell": np.log(observed / self.floor + SILENCE),
+            "patch": np.log(blur(smooth_in_time(np.square(observed / self.floor)).T, 1).T + 1e-6) / 2,
             "clear": _ratio(self.voice, self.floor),
-            "misfit": _ratio(target, self.voice + self.noise),
+            "misfit": _ratio(observed, self.voice + self.noise),
             "sudden": (heard - blur(heard, 0.1 / hop)).clip(-SURE, SURE) @ broad.T,
             "swell": _ratio(wide, blur(wide, 0.5 / hop)) @ broad.T,
             "voiced": self.voiced[:, None],
@@ -87,11 +87,11 @@ class _Hearing:
             "thump": 1 / (1 + (self.hz / THUMP_HZ) ** 4),
         }
 
-    def of_pauses(self) -> Signs:
+    def of_pauses(self) -> Features:
         """A real noise goes on between words."""
-        lingering = ringing(self.speech[:, None], self.hop)[:, 0] / (PAUSE * self.level)
+        lingering = reverberation(self.speech[:, None], self.hop)[:, 0] / (PAUSE * self.level)
         pausing = 1 / (1 + np.square(np.minimum(lingering, 30))) ** 2
-        wide, left = self.noise @ self.broad, self._usual(self.target, pausing)
+        wide, left = self.noise @ self.broad, self._usual(self.observed, pausing)
         alone = self._usual(wide, pausing)
         return {
             "over": _ratio(wide, alone) @ self.broad.T,
@@ -100,7 +100,7 @@ class _Hearing:
             "masked": _ratio(left, self.usual_voice),
         }
 
-    def of_echo(self) -> Signs:
+    def of_echo(self) -> Features:
         after, before = self.calm * (self.events @ self.broad), self.calm * (self.voice @ self.broad)
         before = np.roll(blur(before, 0.13 / self.hop), round(0.06 / self.hop), axis=0)
         votes = shares(self.votes)
@@ -108,13 +108,13 @@ class _Hearing:
         return {
             "follows": self.broad @ follows,
             "echo": float(shares(self.votes @ np.square(after)) @ follows),
-            "fresh": _ratio(self.noise, ringing(self.voice, self.hop)),
+            "fresh": _ratio(self.noise, reverberation(self.voice, self.hop)),
         }
 
-    def of_floor(self) -> Signs:
+    def of_floor(self) -> Features:
         """Speech with no pause, or in a room, lifts the floor. Such a floor is unsteady, and voice-shaped."""
         roots, broad = self.roots, self.broad
-        levels, counts = block_levels(self.target, self.evidence.grid)
+        levels, counts = block_levels(self.observed, self.evidence.grid)
         floor = self.floor[counts.cumsum() - counts]
         by_block = {
             "steady": blur(steadiness(levels, np.log(floor)).T, 6).T,
@@ -123,14 +123,14 @@ class _Hearing:
             "vocal": _cosine(floor / roots, self.usual_voice / roots)[:, None],
         }
         faint = np.maximum(_ratio(self.level, usual_level(norms(self.floor / roots))) - 1, 0)
-        signs: Signs = {name: np.repeat(sign, counts, axis=0) for name, sign in by_block.items()}
-        return signs | {"rumble": faint * (self.hz < RUMBLE_HZ)}
+        features: Features = {name: np.repeat(sign, counts, axis=0) for name, sign in by_block.items()}
+        return features | {"rumble": faint * (self.hz < RUMBLE_HZ)}
 
-    def of_free_bases(self, signs: Signs) -> Signs:
+    def of_free_bases(self, features: Features) -> Features:
         """Each basis is judged by all the frames in which it sounds, and counts for its part of each cell."""
         free, activity = self.evidence.free, self.evidence.activity
         when = shares(np.square(self.calm * activity)).T
-        sudden = (shares(np.square(self.events), axis=1) * signs["sudden"]).sum(axis=1)
+        sudden = (shares(np.square(self.events), axis=1) * features["sudden"]).sum(axis=1)
         by_basis = {
             "free": np.float32(1),
             "rare": free.rarity,

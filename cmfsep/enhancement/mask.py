@@ -1,6 +1,6 @@
 """How much of each cell is voice. Evidence adds up as log-odds, and where it is weak the voice keeps it.
 
-`signs.py` measures the signs, with levels in nepers. docs/method-noise.md says how the weights were fitted.
+`features.py` measures the features, with levels in nepers. docs/method-noise.md says how the weights were fitted.
 """
 
 import json
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cmfsep.dsp.arrays import Real, norms
-from cmfsep.enhancement.features import Evidence, Signs
+from cmfsep.enhancement.features import Evidence, Features
 
 # That the floor is noise, and not the low points of a voice that never stops.
 FLOOR = (
@@ -53,7 +53,7 @@ SHARE = (
     "follows",  # the events' correlation in this band with the voice just before
     "masked",  # the band's level in the pauses over the voice's usual one
     "covers",  # the floor's over that
-    "rumble",  # how far the floor lies under the voice, in bands too low to hear
+    "rumble",  # how far the floor lies under the voice, in bands too low to decompose
     "charged",  # of the free bases: the surcharge that they paid,
     "abrupt",
     "during",  # the voice's level while they sound,
@@ -67,18 +67,18 @@ ROOM_TONE = 0.007  # of the voice's level: the background that even a clean reco
 ROOM_TONE_HZ = 700  # above which that falls off
 
 
-def voice_share(evidence: Evidence, voice: Real, noise: Real) -> Real:
+def estimate_mask(evidence: Evidence, voice: Real, noise: Real) -> Real:
     """From the magnitudes of the two models, (frames, bands)."""
     return np.asarray(mask_of(cell_features(evidence, voice, noise), WEIGHTS), np.float32)
 
 
-def cell_features(evidence: Evidence, voice: Real, noise: Real) -> Signs:
+def cell_features(evidence: Evidence, voice: Real, noise: Real) -> Features:
     """All that the mask depends on, but for the fitted weights."""
     floor, grid, roots = evidence.floor, evidence.grid, evidence.grid.detail.roots
     tone = (roots / (1 + grid.detail.edges * grid.spacing / ROOM_TONE_HZ)).astype(np.float32)
     tone = np.float32(ROOM_TONE * evidence.level) * roots * tone / norms(tone)
     magnitudes = {"voice": voice, "floor": floor, "events": np.maximum(noise - floor, 0), "tone": tone}
-    return evidence.signs(voice, noise) | magnitudes
+    return evidence.features(voice, noise) | magnitudes
 
 
 def mask_of(cells: dict[str, Any], weights: dict[str, dict[str, Any]], xp: Any = np) -> Any:

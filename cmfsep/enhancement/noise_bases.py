@@ -10,13 +10,13 @@ import numpy as np
 from cmfsep.core.dictionary import Dictionary, Grid
 from cmfsep.core.effort import Budget
 from cmfsep.core.magnitude import nmf
-from cmfsep.core.magnitude.models import loudness_penalty, misfit
+from cmfsep.core.magnitude.models import hellinger, loudness_penalty
 from cmfsep.core.magnitude.weights import Weights, combine, refine, shortlist
 from cmfsep.dsp.arrays import TINY, Real, norms, shares
 from cmfsep.dsp.levels import blur, ramp, tamed, usual_level
 from cmfsep.dsp.noise_floor import above_floor, floor_bases
 from cmfsep.dsp.pitch import voicing
-from cmfsep.enhancement.reverberation import ringing
+from cmfsep.enhancement.reverberation import reverberation
 from cmfsep.system.threads import Threads
 
 RANK = 16
@@ -35,7 +35,7 @@ RARE_SECONDS = 3.2  # a free basis that is heard for less may have learned one w
 
 
 @dataclass(frozen=True)
-class Events:
+class NoiseBases:
     """The free bases, (RANK, detail bands); what each pays above the least, and how rarely it is heard."""
 
     spectra: Real
@@ -43,18 +43,18 @@ class Events:
     rarity: Real
 
 
-def learn_events(
+def learn_noise_bases(
     known: Dictionary,
     voices: Real,
-    target: Real,
+    observed: Real,
     floor: Real,
     highest: float,
     budget: Budget,
     threads: Threads,
-) -> tuple[Dictionary, Events]:
+) -> tuple[Dictionary, NoiseBases]:
     """The known sources, then the floor, then the free bases; and those by themselves.
 
-    voices: how surely each known source is one. target, floor: (frames, detail bands).
+    voices: how surely each known source is one. observed, floor: (frames, detail bands).
     highest: the pitch that the talker may reach.
     """
     grid, roots = known.grid, known.grid.detail.roots  # dividing by these gives bands their bins' L2 norm
@@ -62,21 +62,21 @@ def learn_events(
     penalty = np.repeat(np.array([FLOOR_PENALTY, PENALTY], np.float32), [len(steady), RANK])
     rough = known.thinned(BASES)
     dictionary = rough.extended([steady, np.resize(steady, (RANK, len(roots)))], penalty)
-    target, floor = np.ascontiguousarray(target[::STRIDE]), floor[::STRIDE]
-    above = above_floor(target, floor)
-    voiced, features = voicing(above, grid, highest), dictionary.features(target)
+    observed, floor = np.ascontiguousarray(observed[::STRIDE]), floor[::STRIDE]
+    above = above_floor(observed, floor)
+    voiced, features = voicing(above, grid, highest), dictionary.features(observed)
 
-    start = shortlist(dictionary, dictionary.spans[:-1], target, budget.shortlist // 2, threads)
+    start = shortlist(dictionary, dictionary.spans[:-1], observed, budget.shortlist // 2, threads)
     weights = Weights(start.chosen, start.values.copy(), start.places)
     refine(dictionary, weights, features, loudness_penalty(dictionary, weights), 4, threads)
-    error = misfit(target, combine(weights, dictionary.spectra, threads).sum(axis=0)) + 1e-6
+    error = hellinger(observed, combine(weights, dictionary.spectra, threads).sum(axis=0)) + 1e-6
     usual = np.quantile(error[above.any(axis=1)] if above.any() else error, 0.3)
     calm = tamed(norms(above / roots))[:, None]  # or one bang would vouch for every basis that it used
     strange = ((error / usual - 1).clip(0.05, 1) * (1.02 - voiced))[:, None] * calm**2
 
     free, _ = nmf.factorise(strange * above / roots, RANK, steps=START_STEPS, sparsity=1.5)
     dictionary.replace_last(free * roots, penalty[-RANK:])
-    rows = np.tile(np.arange(*dictionary.spans[-1], dtype=np.int32), (len(target), 1))
+    rows = np.tile(np.arange(*dictionary.spans[-1], dtype=np.int32), (len(observed), 1))
     even = np.repeat(start.values.sum(axis=1, keepdims=True) / RANK, RANK, axis=1)
     weights = Weights.join([start, Weights(rows, even, np.array([0, RANK], np.int32))])
     noises = {
@@ -89,11 +89,11 @@ def learn_events(
         refine(dictionary, weights, features, loudness_penalty(dictionary, weights), 2, threads)
         models = combine(weights, dictionary.spectra, threads)
         activity, total = weights.values[:, -RANK:] + nmf.FLOOR, models.sum(axis=0)
-        free = nmf.update_bases(target / roots, total / roots, free, strange * activity, euclidean=False)
+        free = nmf.update_bases(observed / roots, total / roots, free, strange * activity, euclidean=False)
         speech = np.tensordot(voices, models[:-2], 1)
         apart = _apart(speech, total - speech, grid)
         when = shares(np.square(calm * activity))
-        unechoed = _apart(ringing(speech, STRIDE * grid.hop), total - speech, grid)
+        unechoed = _apart(reverberation(speech, STRIDE * grid.hop), total - speech, grid)
         unheard = ECHO_SURCHARGE * (1 - ramp(when.T @ (unechoed * pitchless), 0, ECHO_APART))
         surcharges = (unheard + _surcharge(when.T @ (apart * pitchless))) * _registers(free * roots, grid)
         vowels = VOWEL_SURCHARGE * voicing(free * roots, grid, highest)
@@ -110,7 +110,7 @@ def learn_events(
     seconds = STRIDE * grid.hop / np.square(when).sum(axis=0)
     rarity = np.log(RARE_SECONDS / seconds).clip(0)
     surcharge = dictionary.penalty[-RANK:] - np.float32(PENALTY)
-    return dictionary, Events(dictionary.spectra[-RANK:], surcharge, rarity)
+    return dictionary, NoiseBases(dictionary.spectra[-RANK:], surcharge, rarity)
 
 
 def _registers(magnitudes: Real, grid: Grid) -> Real:

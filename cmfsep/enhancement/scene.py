@@ -8,12 +8,12 @@ from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.magnitude.weights import Weights
 from cmfsep.dsp.arrays import Real, shares
 from cmfsep.enhancement.features import Evidence
-from cmfsep.enhancement.mask import voice_share
+from cmfsep.enhancement.mask import estimate_mask
 
 
 @dataclass(frozen=True)
 class Scene:
-    """The dictionary's sources are the cleaner's, then the floor, then the free bases.
+    """The dictionary's sources are the denoiser's, then the floor, then the free bases.
 
     owners: (stems, those sources), roughly whose each is.
     models: (stems, frames, bands). spoken: the same shape, the part of each that is a voice's.
@@ -33,7 +33,7 @@ class Scene:
         floor = self.evidence.floor
         models = models + np.float32(1e-3) * floor
         front, back = self.spoken * models, (1 - self.spoken) * models
-        share = voice_share(self.evidence, front.sum(axis=0), back.sum(axis=0))
+        share = estimate_mask(self.evidence, front.sum(axis=0), back.sum(axis=0))
         split = share * shares(np.square(front / floor)) + (1 - share) * shares(np.square(back / floor))
         if self.contrast < 1:
             split += (1 - self.contrast) * (shares(np.square(models)) - split)

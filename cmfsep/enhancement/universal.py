@@ -32,7 +32,7 @@ def combs(pitch: Real, hz: Real, spacing: float, waver: float) -> Real:
     return np.asarray(peaks * np.sqrt(0.85 * spacing / width))
 
 
-def any_voice(grid: Grid) -> Source:
+def universal_dictionary(grid: Grid) -> Source:
     """Bases for any speaking voice: a seeded draw of vowels at each pitch, and of fricatives."""
     hz = np.arange(grid.bins, dtype=np.float32) * grid.spacing
     random, breath = np.random.default_rng(0), np.minimum(0.034 + hz / 25_000, 0.2)

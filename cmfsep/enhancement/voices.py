@@ -8,7 +8,7 @@ from cmfsep.dsp.levels import BANG, LOUD, SILENT, ramp, tamed, usual_level
 from cmfsep.dsp.noise_floor import above_floor
 from cmfsep.dsp.pitch import PITCHES, SPEAKING_HZ, clarity, importance, matches, second_pitch, voicing
 from cmfsep.enhancement.mask import WEIGHTS, log_odds
-from cmfsep.enhancement.reverberation import ringing
+from cmfsep.enhancement.reverberation import reverberation
 
 MOST_BASES = 600  # of a source, that are judged
 FORMANT_BANDS = np.array([400, 800, 1200, 1700, 2300, 3000], np.float32)  # Hz
@@ -49,48 +49,48 @@ def speech_presence(above: Real, grid: Grid) -> float:
     return float(ramp(importance(norms(above[:, : grid.low])) @ voicing(above, grid), 0.08, 0.2))
 
 
-def talker_level(target: Real, floor: Real, grid: Grid) -> float:
+def talker_level(observed: Real, floor: Real, grid: Grid) -> float:
     """The root mean square of what rises above the floor in voiced frames, so no door or beep moves it.
 
     Other frames have a small vote, for a recording in which nobody speaks.
     """
-    levels = norms(np.maximum(target - floor, 0) / grid.detail.roots)
+    levels = norms(np.maximum(observed - floor, 0) / grid.detail.roots)
     votes = shares(
-        voicing(above_floor(target, floor), grid) + UNVOICED * (levels > SILENT * usual_level(levels))
+        voicing(above_floor(observed, floor), grid) + UNVOICED * (levels > SILENT * usual_level(levels))
     )
     order = levels.argsort()
     loud = levels[order[np.searchsorted(votes[order].cumsum(), LOUD)]]
     return float(np.sqrt(votes @ np.square(np.minimum(levels, BANG * loud))) + TINY)
 
 
-def second_voice(
-    known: Real, generic: Real, target: Real, floor: Real, grid: Grid, talkers: float = 1
+def second_talker(
+    known: Real, generic: Real, observed: Real, floor: Real, grid: Grid, talkers: float = 1
 ) -> float:
     """How surely the models of a trained voice and of the generic one are of two talkers.
 
     All are (frames, bands), of frames that share no samples. talkers: how many the first model is of.
     Splitting one voice in two costs far more than leaving two together, so even odds count for nothing.
     """
-    signs = _second_signs(known, generic, target, floor, grid)
-    signs["dual"] -= 2 * np.log(max(talkers, 1))  # several have two pitches without any stranger
-    return float(ramp(log_odds(WEIGHTS["second talker"], signs), 0.5, 2))
+    features = _second_features(known, generic, observed, floor, grid)
+    features["dual"] -= 2 * np.log(max(talkers, 1))  # several have two pitches without any stranger
+    return float(ramp(log_odds(WEIGHTS["second talker"], features), 0.5, 2))
 
 
-def _second_signs(known: Real, generic: Real, target: Real, floor: Real, grid: Grid) -> dict[str, float]:
-    roots, above = grid.detail.roots, above_floor(target, floor)
+def _second_features(known: Real, generic: Real, observed: Real, floor: Real, grid: Grid) -> dict[str, float]:
+    roots, above = grid.detail.roots, above_floor(observed, floor)
     match, bands = matches(above, grid), slice(round(60 / grid.spacing), grid.low)
-    calm = tamed(norms(target[:, bands]))[:, None]
+    calm = tamed(norms(observed[:, bands]))[:, None]
     known, generic, above = (calm * each[:, bands] for each in (known, generic, above))
     # A frame votes by its pitch, which a door lacks, and by its spread over the bands, which a beep does.
     pitched = clarity(match[:, PITCHES < SPEAKING_HZ].max(axis=1)) + UNVOICED
     votes = shares(importance(np.quantile(above, 0.75, axis=1) ** 2) * pitched)
     steady = usual_level(norms(floor / roots))
-    fresh = np.maximum(np.minimum(generic, above) - ringing(known, grid.hop * grid.overlap), 0)
+    fresh = np.maximum(np.minimum(generic, above) - reverberation(known, grid.hop * grid.overlap), 0)
     high = clarity(match.max(axis=1)) * (PITCHES[match.argmax(axis=1)] > SPEAKING_HZ)
     return {
         "prior": 1,
         "fresh": np.log(votes @ (norms(fresh) / np.hypot(norms(known), norms(generic))) ** 2 + 0.002),
         "dual": np.log(votes @ second_pitch(match, grid) + 0.02),
         "high": np.log(votes @ high + 0.02),
-        "steady": steady / np.hypot(steady, talker_level(target, floor, grid)),
+        "steady": steady / np.hypot(steady, talker_level(observed, floor, grid)),
     }

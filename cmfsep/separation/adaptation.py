@@ -4,16 +4,16 @@ import numpy as np
 
 from cmfsep.audio.recording import Recording
 from cmfsep.core.solver import Solver
-from cmfsep.dsp.noise_floor import steady_floor
-from cmfsep.dsp.statistics import Levels, sample_spectra
+from cmfsep.dsp.noise_floor import track_floor
+from cmfsep.dsp.statistics import Statistics, sample_spectra
 from cmfsep.dsp.stft import Stft
 from cmfsep.progress import Progress
 
 SAMPLE_SECONDS = 60  # spread evenly over the recording
 
 
-def attune(
-    solver: Solver, recording: Recording, levels: Levels, stft: Stft, progress: Progress, *, adapt: bool
+def adapt_to(
+    solver: Solver, recording: Recording, levels: Statistics, stft: Stft, progress: Progress, *, adapt: bool
 ) -> Solver:
     """A solver that knows this recording. The given one is left as it is, to serve other recordings.
 
@@ -23,10 +23,10 @@ def attune(
         return solver
     grid = solver.grid
     spectra = sample_spectra(recording, levels, stft, grid, SAMPLE_SECONDS, progress)
-    target = np.concatenate([grid.detail.pool(np.abs(spectrum)) for spectrum in spectra])
+    observed = np.concatenate([grid.detail.pool(np.abs(spectrum)) for spectrum in spectra])
     # Frames that share no samples are enough to learn from, and silent ones teach nothing.
-    kept = np.flatnonzero(target.any(axis=1))[:: grid.overlap]
+    kept = np.flatnonzero(observed.any(axis=1))[:: grid.overlap]
     if not len(kept):
         return solver
     scale = 1 / float(np.linalg.norm(levels.downmix.astype(np.float64)))
-    return solver.attuned(target[kept], steady_floor(target, grid)[kept], scale, adapt=adapt)
+    return solver.adapted(observed[kept], track_floor(observed, grid)[kept], scale, adapt=adapt)

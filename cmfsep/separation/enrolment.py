@@ -36,11 +36,11 @@ def prepare(
         # Not for an instrument, though: the peaks of its mean spectrum are its notes.
         plain = pitches[len(pitches) // 2]
         if talkers or speech_likeness(plain.spectra, plain.loudness, grid) > 0.5:
-            recolour([part for part in pitches if part is not plain], plain, grid)
+            match_spectrum([part for part in pitches if part is not plain], plain, grid)
     return sources
 
 
-def recolour(parts: Sequence[Source], like: Source, grid: Grid) -> None:
+def match_spectrum(parts: Sequence[Source], like: Source, grid: Grid) -> None:
     """Filter each part, in place, so that its mean spectrum is that of another."""
     wanted, norm = like.spectra.mean(axis=0), grid.detail.roots**-2
     for part in parts:

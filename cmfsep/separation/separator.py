@@ -19,7 +19,7 @@ from cmfsep.separation.segments import AT_ONCE, stream_segments
 from cmfsep.separation.solvers import Solvers
 from cmfsep.separation.survey import Survey
 from cmfsep.separation.surveying import Surveyor
-from cmfsep.separation.voice_activity import turns_of_stems
+from cmfsep.separation.voice_activity import stem_activity
 from cmfsep.settings import Settings
 from cmfsep.spatial.images import separate_segment
 from cmfsep.system.processors import count_cores
@@ -87,7 +87,7 @@ class Separator:
         if survey.talkers or not turns:
             return survey
         stems = self.stream(mixture, part_of(progress, middle, 1), survey=survey)
-        return replace(survey, turns=turns_of_stems(stems, mixture, surveyor.people or survey.names))
+        return replace(survey, turns=stem_activity(stems, mixture, surveyor.people or survey.names))
 
     def stream(
         self,

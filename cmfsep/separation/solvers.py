@@ -10,9 +10,9 @@ from cmfsep.core.effort import BUDGETS, Budget
 from cmfsep.core.solver import Solver
 from cmfsep.diarization.frames import RATE, STFT
 from cmfsep.dsp.stft import OVERLAP, Stft
-from cmfsep.enhancement.universal import any_voice
+from cmfsep.enhancement.universal import universal_dictionary
 from cmfsep.errors import CmfsepError
-from cmfsep.separation.enrolment import common_grid, prepare, recolour
+from cmfsep.separation.enrolment import common_grid, match_spectrum, prepare
 from cmfsep.settings import Settings
 from cmfsep.system.threads import Threads
 
@@ -54,7 +54,7 @@ class Solvers:
         known = [source for source in bases if source]
         grid = common_grid(known, self.stft(rate), rate)
         prepared = iter(prepare(known, grid, self.budget, self.threads))
-        sources = [next(prepared) if source else [any_voice(grid)] for source in bases]
+        sources = [next(prepared) if source else [universal_dictionary(grid)] for source in bases]
         return self.of_sources(grid, sources, catch_all=catch_all)
 
     def of_talkers(
@@ -69,17 +69,17 @@ class Solvers:
                 for one in (trained, learned)
             )
             if learned and learned.seconds > COLOUR_SECONDS:
-                recolour(old, new[len(new) // 2], grid)  # as this room and this microphone would have
-            sources.append(old + new or [any_voice(grid)])
+                match_spectrum(old, new[len(new) // 2], grid)  # as this room and this microphone would have
+            sources.append(old + new or [universal_dictionary(grid)])
         return self.of_sources(grid, sources)
 
     def trained(self, names: tuple[str, ...], rate: int, catch_all: bool) -> Solver:
         bases = [self.bases[name] for name in names]
         return self._keep((names, rate, catch_all), lambda: self.of_bases(bases, rate, catch_all=catch_all))
 
-    def scout(self, strangers: bool) -> Solver:
+    def coarse(self, strangers: bool) -> Solver:
         """A quick one, for the frames in which turns are found. Any voice stands for the strangers."""
-        return self._keep(strangers, lambda: self._scout(strangers))
+        return self._keep(strangers, lambda: self._coarse(strangers))
 
     def _keep(self, key: object, make: Callable[[], Solver]) -> Solver:
         """An lru_cache would refer back to this object, which could then linger with all of its arrays."""
@@ -88,10 +88,12 @@ class Solvers:
         self._kept = dict([*others, (key, solver)][-KEPT:])
         return solver
 
-    def _scout(self, strangers: bool) -> Solver:
+    def _coarse(self, strangers: bool) -> Solver:
         bases, budget = list(self.bases.values()), BUDGETS["fast"]
         grid = common_grid(bases, Stft(STFT.size), RATE)
-        sources = prepare(bases, grid, budget, self.threads) + [[any_voice(grid)] for _ in range(strangers)]
+        sources = prepare(bases, grid, budget, self.threads) + [
+            [universal_dictionary(grid)] for _ in range(strangers)
+        ]
         return Solver(grid, sources, budget, self.threads, model="nmf", euclidean=False, catch_all=False)
 
 

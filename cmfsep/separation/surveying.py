@@ -7,16 +7,16 @@ import numpy as np
 from cmfsep.audio.recording import Recording
 from cmfsep.core.solver import Solver
 from cmfsep.diarization.excerpt import Downmix
-from cmfsep.diarization.pipeline import Conversation, find_conversation, learn_labelled
+from cmfsep.diarization.pipeline import Conversation, diarize, learn_labelled
 from cmfsep.dsp.statistics import measure, sample_spectra
 from cmfsep.progress import Progress, part_of
-from cmfsep.separation.adaptation import attune
+from cmfsep.separation.adaptation import adapt_to
 from cmfsep.separation.components import learn_components
 from cmfsep.separation.enrolment import common_grid
 from cmfsep.separation.solvers import Solvers
 from cmfsep.separation.survey import Survey, Talkers, Throughout
 from cmfsep.settings import MAX_TALKERS, stem_names
-from cmfsep.spatial.channel_gating import channels_of
+from cmfsep.spatial.channel_gating import active_channels
 from cmfsep.turns import Turn, within
 
 SHORTEST = 20  # seconds. A shorter recording has less to teach than bases know already.
@@ -53,7 +53,7 @@ class Surveyor:
             and (brief or not self.settings.adapt or len(self.people) > MAX_TALKERS)
         ):
             return self._plain(self._trained())
-        if found := find_conversation(self.downmix, self.people, self.labels, self.solvers, self.early):
+        if found := diarize(self.downmix, self.people, self.labels, self.solvers, self.early):
             return self._conversation(found)
         if all_trained:
             return self._plain(self._trained())
@@ -74,7 +74,7 @@ class Surveyor:
         return [f"{self.mixture.name}: {note}" for note in notes]
 
     def _attuned(self, solver: Solver) -> Solver:
-        return attune(solver, self.mixture, self.levels, self.stft, self.late, adapt=self.settings.adapt)
+        return adapt_to(solver, self.mixture, self.levels, self.stft, self.late, adapt=self.settings.adapt)
 
     def _trained(self) -> Solver:
         return self._attuned(self.solvers.trained(tuple(self.bases), self.mixture.rate, self.catch_all))
@@ -88,7 +88,7 @@ class Surveyor:
         """The rest is another talker if one is clearly heard. If not, the label marks a sample."""
         searching, learning = part_of(self.early, 0, 0.8), part_of(self.early, 0.8, 1)
         if not self.settings.other:
-            found = find_conversation(self.downmix, self.names, self.labels, self.solvers, searching)
+            found = diarize(self.downmix, self.names, self.labels, self.solvers, searching)
             if found and not found.doubtful:
                 return self._conversation(found)
         sample = learn_labelled(self.downmix, self.labels, self.solvers.window, learning)
@@ -108,7 +108,7 @@ class Surveyor:
         solver = self.solvers.of_talkers(known, stft, self.mixture.rate)
         talkers = Talkers(solver, found.activity, list(map(self.names.index, found.names)))
         channels = np.ones((len(self.names), self.mixture.channels), bool)
-        channels[talkers.stems] = channels_of(
+        channels[talkers.stems] = active_channels(
             self.levels.powers, found.activity.at(self.levels.times)[0] > 0.9
         )
         return Survey(

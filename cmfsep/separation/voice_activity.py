@@ -12,7 +12,7 @@ from cmfsep.dsp.arrays import Real
 from cmfsep.turns import Turn, within
 
 
-def turns_of_stems(blocks: Iterable[Real], mixture: Recording, names: Sequence[str]) -> list[Turn]:
+def stem_activity(blocks: Iterable[Real], mixture: Recording, names: Sequence[str]) -> list[Turn]:
     """blocks: each (stems, samples, channels). names: of the first stems, whose turns are wanted."""
     duration, done, powers = mixture.length / mixture.rate, 0, None
     for block in blocks:

@@ -17,7 +17,7 @@ LULLS, DIP = 0.1, 15  # in this share of the cells, a room takes a source down b
 ABSENT = 2e-3  # of a channel's usual level, against the same in the talker's own channel; a room gives more
 
 
-def channels_of(powers: Real, alone: Flags) -> Flags:
+def active_channels(powers: Real, alone: Flags) -> Flags:
     """(talkers, channels): whether each may be in each.
 
     powers: (moments, channels), through a whole recording. alone: (talkers, moments).
@@ -31,8 +31,8 @@ def channels_of(powers: Real, alone: Flags) -> Flags:
     return within
 
 
-def confine(stems: Real, within: Flags | None, rate: int) -> Flags:
-    """Leave a source only a panned copy of itself in the channels that it is not in, in place.
+def gate_channels(stems: Real, within: Flags | None, rate: int) -> Flags:
+    """Leave a source only a panned copy of itself in the channels that it is not in, in spatialise.
 
     stems: (sources, channels, samples). within: (sources, channels), what the whole recording says of that.
     Returns the same for this segment.

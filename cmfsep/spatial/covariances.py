@@ -26,7 +26,7 @@ TRUST = 0.1  # in the downmix's split, at each step
 OPEN = 0.15  # of a cell's power is open to a source that fills its frame, whatever the split says
 
 
-def locate(spectra: Complex, heard: Real) -> tuple[Real, Real]:
+def fit_covariances(spectra: Complex, heard: Real) -> tuple[Real, Real]:
     """Shapes and powers, from whitened spectra and the sources' powers in the downmix."""
     masks, presence = shares(heard), presence_of(heard)
     level = power(spectra).mean(axis=0) + TINY
@@ -44,13 +44,13 @@ def locate(spectra: Complex, heard: Real) -> tuple[Real, Real]:
     powers = priors.copy()
     for _ in range(STEPS):
         moments = improve(
-            *(spectra, _shapes(moments, memory), powers, BLOCK),
+            *(spectra, _smoothed(moments, memory), powers, BLOCK),
             priors=priors,
             trust=TRUST,
             frame_weights=frame_weights,
             cell_weights=cell_weights,
         )
-    return _shapes(moments, memory), powers
+    return _smoothed(moments, memory), powers
 
 
 def presence_of(heard: Real) -> Real:
@@ -83,17 +83,17 @@ def memory_of(presence: Real) -> Real:
     return np.asarray(np.exp(-np.abs(ages[:, :, None] - ages[:, None])) + ALWAYS, np.float32)
 
 
-def _shapes(moments: Real, memory: Real) -> Real:
+def _smoothed(moments: Real, memory: Real) -> Real:
     """Each block's, with a mean of one on the diagonal."""
     blocks, sources, size, _ = moments.shape
-    shapes = np.empty(moments.shape, np.float32)
+    covs = np.empty(moments.shape, np.float32)
     for source in range(sources):
         np.matmul(
-            memory[source], moments[:, source].reshape(blocks, -1), out=shapes[:, source].reshape(blocks, -1)
+            memory[source], moments[:, source].reshape(blocks, -1), out=covs[:, source].reshape(blocks, -1)
         )
-    shapes = _with_neighbours(shapes, NEIGHBOURS)
-    diagonal = shapes[:, :, :: round(size**0.5) + 1]
+    covs = _with_neighbours(covs, NEIGHBOURS)
+    diagonal = covs[:, :, :: round(size**0.5) + 1]
     diagonal += TINY
-    shapes *= 1 / diagonal.mean(axis=2, keepdims=True)
+    covs *= 1 / diagonal.mean(axis=2, keepdims=True)
     diagonal += LOADING
-    return shapes
+    return covs

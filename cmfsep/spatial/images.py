@@ -7,8 +7,8 @@ import numpy as np
 from cmfsep.dsp.arrays import TINY, Complex, Flags, Real, shares
 from cmfsep.dsp.downmix import Channels
 from cmfsep.dsp.stft import Stft
-from cmfsep.spatial.channel_gating import confine
-from cmfsep.spatial.wiener import place
+from cmfsep.spatial.channel_gating import gate_channels
+from cmfsep.spatial.wiener import spatialise
 
 # One channel's spectrum, and what its samples were divided by -> (sources, frames, bins)
 Split = Callable[[Complex, float], Complex]
@@ -36,9 +36,9 @@ def separate_segment(
         parts = split(stft.analyse(mix), float(channels.peak))
         mono = np.stack([stft.synthesise(part, len(mix)) for part in parts])
         del parts
-        for channel, placed in enumerate(place(mono, downmix, channels, rate, whole=whole)):
+        for channel, placed in enumerate(spatialise(mono, downmix, channels, rate, whole=whole)):
             stems[:, channel] = placed
-    within = confine(stems, within, rate)
+    within = gate_channels(stems, within, rate)
     energies = np.einsum("jcs,jcs->cj", stems, stems)
     stems *= channels.peak
     stems += (shares(energies.T) * channels.offset)[:, :, None]

@@ -17,7 +17,7 @@ NEAR = 0.02  # of the sides; where positions explain this much, position and sou
 FAR = 0.2  # and from here on, sound soon counts for nothing
 
 
-def apartness(sides: Complex, parts: Complex, heard: Real) -> Real:
+def separability(sides: Complex, parts: Complex, heard: Real) -> Real:
     """(sources, frames, bins), from 0 to 1: how far position tells each source from those that sound with it.
 
     sides: (channels, frames, bins). parts: the sources in the downmix. heard: their powers.
@@ -36,7 +36,7 @@ def apartness(sides: Complex, parts: Complex, heard: Real) -> Real:
         )
         contest = level * (rest / total)
         stakes = contest / total * total.mean(axis=0)
-        # Filters differ by chance even in one place, so only what two estimates agree on counts: those of
+        # Filters differ by chance even in one spatialise, so only what two estimates agree on counts: those of
         # even and odd blocks, or for a sound too short for that, those of nearby bins.
         agreed = ((a * b.conj()).real.sum(axis=0) for a, b in ((even, odd), (both, np.roll(both, STRIDE, 2))))
         whole, *found = (

@@ -10,9 +10,9 @@ from cmfsep.dsp.arrays import TINY, Complex, Real, power, shares
 from cmfsep.dsp.downmix import Channels
 from cmfsep.dsp.stft import Stft
 from cmfsep.kernels.position import MAX_CHANNELS, wiener
-from cmfsep.spatial.covariances import BLOCK, locate
+from cmfsep.spatial.covariances import BLOCK, fit_covariances
 from cmfsep.spatial.filters import covariances, filtered, whitening
-from cmfsep.spatial.separability import apartness
+from cmfsep.spatial.separability import separability
 
 WINDOW = 0.384  # seconds: most of a room's response must fit in one frame
 BAND, MOST_BANDS = 8000, 3  # Hz that are modelled at once. Above them, all is shared as the downmix was.
@@ -22,10 +22,10 @@ SILENT = 1e-6  # and a source with less of the strongest one's has no position
 CANCELLING = 0.1  # of its sources' power; a downmix that has less in a cell says little of their ratios
 
 
-def place(stems: Real, downmix: Real, channels: Channels, rate: int, *, whole: bool) -> Iterator[Real]:
+def spatialise(stems: Real, downmix: Real, channels: Channels, rate: int, *, whole: bool) -> Iterator[Real]:
     """Yield each channel's stems, (sources, samples), given those of the mix with the weights `downmix`.
 
-    whole: whether those sum to the mix. If not they are models, and all get its place in the image.
+    whole: whether those sum to the mix. If not they are models, and all get its spatialise in the image.
     """
     spread = channels.covariance @ downmix
     panning = (spread / (spread @ downmix + TINY)).astype(np.float32)
@@ -40,7 +40,7 @@ def place(stems: Real, downmix: Real, channels: Channels, rate: int, *, whole: b
     components = channels.mixed(np.eye(len(axes), dtype=np.float32) if len(panning) == len(axes) else axes)
     spectra, ratios = (np.stack([stft.analyse(x) for x in rows]) for rows in (components, stems[sounding]))
     del components
-    # A band at a time and in place, to bound the memory: spectra are whitened, and parts become ratios.
+    # A band at a time and in spatialise, to bound the memory: spectra are whitened, and parts become ratios.
     bands: list[tuple[tuple[EllipsisType, slice], Complex, Complex]] = []
     total = sum(float(power(spectrum).sum()) for spectrum in spectra)
     count = max(round(rate / 2 / BAND), 1)
@@ -67,7 +67,7 @@ def place(stems: Real, downmix: Real, channels: Channels, rate: int, *, whole: b
 
 
 def _ratios(parts: Complex) -> Complex:
-    """Each source's complex share of the downmix. Sources in one place have the same of every channel."""
+    """Each source's complex share of the downmix. Sources in one spatialise have the same of every channel."""
     ratios: Complex = parts * parts.sum(axis=0).conj() + CANCELLING * power(parts) + TINY
     ratios *= 1 / ratios.real.sum(axis=0)
     return ratios
@@ -76,14 +76,14 @@ def _ratios(parts: Complex) -> Complex:
 def _images(whitened: Complex, parts: Complex, ratios: Complex) -> Complex:
     """Each source's part of each component, from its part of the downmix."""
     heard, mixed = power(parts), parts.sum(axis=0, keepdims=True)
-    shapes, powers = locate(whitened, heard)
-    images = wiener(whitened, shapes, powers, BLOCK)
+    covs, powers = fit_covariances(whitened, heard)
+    images = wiener(whitened, covs, powers, BLOCK)
     # Where position tells little, the downmix's own split is better: it knows the sources' waveforms.
     steering = (covariances(whitened, mixed)[:, :, 0] / (power(mixed[0]).mean(axis=0)[:, None] + TINY)).T[
         :, None
     ]
     side, moved = whitened - steering * mixed, np.zeros_like(whitened)
-    for image, part, ratio, told in zip(images, parts, ratios, apartness(side, parts, heard), strict=True):
+    for image, part, ratio, told in zip(images, parts, ratios, separability(side, parts, heard), strict=True):
         change = steering * part + ratio * side - image
         change *= 1 - told
         image += change

@@ -4,11 +4,11 @@ import soxr
 from seating import close_microphones, spoken
 from signals import RATE
 
-from cmfsep.debleeding.synchronisation import link, match, sketch
+from cmfsep.debleeding.synchronisation import fingerprint, link, match
 
 
 def sketched(track):
-    return sketch([track[:, None].astype(np.float32)], 1, RATE)[0]
+    return fingerprint([track[:, None].astype(np.float32)], 1, RATE)[0]
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@ import pytest
 from signals import RATE, noise
 
 from cmfsep.diarization import affinity as graphs
-from cmfsep.diarization.clustering import cluster, sameness
+from cmfsep.diarization.clustering import cluster, merge_scores
 from cmfsep.diarization.frames import FRAME_RATE, Frames
 from cmfsep.system.threads import Threads
 
@@ -43,7 +43,7 @@ def test_anchors_name_the_voices(turns, anchored):
 
 def test_the_halves_of_one_voice_are_more_alike_than_two_voices(turns):
     _, graph, truth = turns
-    alike = sameness(graph.votes, np.where(truth, 1 + np.arange(len(truth)) // 2 % 2, 0), 3)
+    alike = merge_scores(graph.votes, np.where(truth, 1 + np.arange(len(truth)) // 2 % 2, 0), 3)
     assert alike[2, 1] > 0.7
     assert alike[1:, 0].max() < 0.5
 

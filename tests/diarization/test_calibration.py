@@ -4,12 +4,12 @@ import pytest
 from cmfsep.diarization.calibration import Trial, calibrate
 
 
-def trial(factor, biases, chances, seed):
+def trial(factor, biases, posteriors, seed):
     """Scores that are true log-likelihoods once they are multiplied by the factor and given the biases."""
     random = np.random.default_rng(seed)
-    truths = random.choice(3, 4000, p=chances)
+    truths = random.choice(3, 4000, p=posteriors)
     likelihoods = 1.5 * (1.5 * np.eye(3)[truths] + random.standard_normal((len(truths), 3)))
-    return Trial(np.float32((likelihoods - biases) / factor), np.log(chances, dtype=np.float32), truths)
+    return Trial(np.float32((likelihoods - biases) / factor), np.log(posteriors, dtype=np.float32), truths)
 
 
 @pytest.mark.parametrize(("factor", "biases"), [(1, [0, 0, 0]), (0.3, [0.8, -0.8, 0])])

@@ -1,15 +1,15 @@
 import numpy as np
 
 from cmfsep.diarization.frames import FRAME_RATE
-from cmfsep.diarization.label_prior import Marks
+from cmfsep.diarization.label_prior import LabelPrior
 
 PLACES = np.arange(round(100 * FRAME_RATE))
 SPEAKING = (PLACES / FRAME_RATE % 10 < 5).astype(np.float32)[None]
 
 
 def evidence(labels, *seconds):
-    marks = Marks([labels], len(PLACES))
-    return marks.evidence(np.rint(np.array(seconds) * FRAME_RATE).astype(int), marks.trust(PLACES, SPEAKING))[
+    prior = LabelPrior([labels], len(PLACES))
+    return prior.evidence(np.rint(np.array(seconds) * FRAME_RATE).astype(int), prior.trust(PLACES, SPEAKING))[
         0
     ]
 

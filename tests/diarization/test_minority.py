@@ -4,7 +4,7 @@ from signals import RATE
 
 from cmfsep.diarization.affinity import link
 from cmfsep.diarization.frames import FRAME_RATE, Frames
-from cmfsep.diarization.minority import find_stray
+from cmfsep.diarization.minority import find_minority
 from cmfsep.system.threads import Threads
 
 
@@ -18,16 +18,16 @@ def interrupted(speech):
 
 def test_one_short_turn_stands_out(interrupted):
     graph, truth = interrupted
-    stray = find_stray(graph, np.ones_like(truth))
-    assert (stray & truth).sum() > 0.7 * (stray | truth).sum()
+    minority = find_minority(graph, np.ones_like(truth))
+    assert (minority & truth).sum() > 0.7 * (minority | truth).sum()
 
 
 def test_a_labelled_turn_is_no_stray(interrupted):
     graph, truth = interrupted
-    assert not find_stray(graph, ~truth)[truth].any()
+    assert not find_minority(graph, ~truth)[truth].any()
 
 
 def test_two_voices_that_say_much_leave_none(speech):
     turns = np.stack([speech(name, "train")[: 20 * RATE].reshape(5, -1) for name in ("allison", "carlo")], 1)
     graph = link(Frames.of(turns.ravel()), Threads())
-    assert not find_stray(graph, np.ones(len(graph.blocks), bool)).any()
+    assert not find_minority(graph, np.ones(len(graph.blocks), bool)).any()

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from cmfsep.diarization.perceptron import Network
+from cmfsep.diarization.perceptron import Perceptron
 
 
 def test_the_gradient_is_the_slope_of_the_loss():
     random = np.random.default_rng(0)
     network, inputs, slope = (
-        Network([4, 6, 5, 3], random),
+        Perceptron([4, 6, 5, 3], random),
         random.normal(size=(7, 4)),
         random.normal(size=(7, 3)),
     )
@@ -23,7 +23,7 @@ def test_the_gradient_is_the_slope_of_the_loss():
 
 def test_it_learns_what_no_straight_line_could():
     random = np.random.default_rng(0)
-    network, inputs = Network([2, 16, 1], random), random.standard_normal((200, 2), np.float32)
+    network, inputs = Perceptron([2, 16, 1], random), random.standard_normal((200, 2), np.float32)
     wanted = np.abs(inputs[:, :1] - inputs[:, 1:])
     for _ in range(400):
         levels = network.forward(inputs)

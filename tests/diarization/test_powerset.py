@@ -5,7 +5,7 @@ import pytest
 
 from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.frames import FRAME_RATE
-from cmfsep.diarization.powerset import States
+from cmfsep.diarization.powerset import PowersetHmm
 from cmfsep.kernels.markov import forward_backward
 
 
@@ -22,18 +22,18 @@ def test_the_forward_backward_pass_sums_over_every_path():
 
 
 def test_a_stray_frame_starts_no_turn_but_a_word_does():
-    states, evidence = States(3), np.zeros((200, 7), np.float32)
+    states, evidence = PowersetHmm(3), np.zeros((200, 7), np.float32)
     evidence[:, 1] = 2
     evidence[50, 2] = 5
     evidence[100:110, 5] = 4
-    speaking = states.follow(evidence) @ states.speaking
+    speaking = states.decode(evidence) @ states.speaking
     np.testing.assert_allclose(speaking[[50, 105]], [[1, 0, 0], [1, 0, 1]], atol=0.05)
 
 
 def activity_of(*runs):
     """Of two talkers, from (state, frames) in order."""
     path = np.concatenate([np.full(frames, state) for state, frames in runs])
-    return Activity.of(States(2), np.eye(4, dtype=np.float32)[path])
+    return Activity.of(PowersetHmm(2), np.eye(4, dtype=np.float32)[path])
 
 
 def test_the_edges_of_a_pause_stay_with_the_talkers_beside_them():

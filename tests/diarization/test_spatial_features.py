@@ -6,8 +6,8 @@ from signals import RATE, si_sdr
 import cmfsep
 from cmfsep.diarization.affinity import link
 from cmfsep.diarization.frames import FRAME_RATE, Frames
-from cmfsep.diarization.powerset import States
-from cmfsep.diarization.spatial_features import Bearings, bearing_spectra
+from cmfsep.diarization.powerset import PowersetHmm
+from cmfsep.diarization.spatial_features import SpatialFeatures, spatial_spectra
 from cmfsep.system.threads import Threads
 
 TURNS = [(0, 0, 4), (1, 4.3, 8), (0, 8.3, 14), (1, 12, 16), (0, 16.3, 20)]
@@ -23,11 +23,11 @@ def evidence(speech, seats, microphones):
 
 def judged(mixture):
     """Given turns that miss the overlap, and that give one second to the wrong talker."""
-    bearings = Bearings.of(bearing_spectra(mixture))
-    chances = np.zeros((len(bearings.weights), 4), np.float32)
+    spatial = SpatialFeatures.of(spatial_spectra(mixture))
+    posteriors = np.zeros((len(spatial.weights), 4), np.float32)
     for talker, *times in [*TURNS, (1, 17, 18)]:
-        chances[frames(*times)] = np.eye(4)[1 + talker]
-    return bearings.evidence(States(2), chances)[:, 1:]
+        posteriors[frames(*times)] = np.eye(4)[1 + talker]
+    return spatial.evidence(PowersetHmm(2), posteriors)[:, 1:]
 
 
 @pytest.mark.parametrize("microphones", [2, 3])
@@ -51,10 +51,10 @@ def test_noise_on_the_sides_says_nothing(speech):
 def test_voices_that_swap_seats_are_borne_out_and_mingled_ones_are_not(speech):
     turns = [(n % 2 + 2 * (n > 9), 4 * n, 4 * n + 3.8) for n in range(20)]
     mixture = around_a_table(spoken(speech, turns, 80), [0, 2, 2, 0]).sum(axis=0)
-    bearings = Bearings.of(bearing_spectra(mixture))
-    graph, time = link(Frames.of(mixture[:, 0]), Threads()), np.arange(len(bearings.weights)) / FRAME_RATE
-    assert bearings.bear_out(graph, time // 4 % 2 == [[0], [1]])
-    assert not bearings.bear_out(graph, time // 1.3 % 2 == [[0], [1]])
+    spatial = SpatialFeatures.of(spatial_spectra(mixture))
+    graph, time = link(Frames.of(mixture[:, 0]), Threads()), np.arange(len(spatial.weights)) / FRAME_RATE
+    assert spatial.bear_out(graph, time // 4 % 2 == [[0], [1]])
+    assert not spatial.bear_out(graph, time // 1.3 % 2 == [[0], [1]])
 
 
 def test_one_voice_in_two_seats_is_told_apart(speech):

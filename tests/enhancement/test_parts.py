@@ -6,10 +6,10 @@ from signals import RATE, machine, noise, through
 
 from cmfsep.core.dictionary import Dictionary, Grid, copy_frames
 from cmfsep.dsp.levels import blur, usual_level
-from cmfsep.dsp.noise_floor import steady_floor
+from cmfsep.dsp.noise_floor import track_floor
 from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement.channel import learn_channels
-from cmfsep.enhancement.voices import second_voice, speech_likeness, talker_level
+from cmfsep.enhancement.voices import second_talker, speech_likeness, talker_level
 from cmfsep.system.threads import Threads
 
 GRID, STFT = Grid(513, 15.625), Stft(1024)
@@ -27,7 +27,7 @@ def likeness(audio):
 def test_the_floor_is_the_noise_under_speech_and_follows_its_steps(speech):
     voice = speech("carlo", "train")[: 10 * RATE]
     hiss = noise(10 * RATE) * voice.std() * np.repeat([0.1, 0.5], 5 * RATE)
-    floor, truth = steady_floor(magnitudes(voice + hiss), GRID), magnitudes(hiss)
+    floor, truth = track_floor(magnitudes(voice + hiss), GRID), magnitudes(hiss)
     for half in (slice(10, 300), slice(325, -10)):
         assert np.mean(np.abs(np.median(floor[half] / truth[half].mean(axis=0), axis=1) - 1) < 0.4) > 0.9
 
@@ -37,8 +37,8 @@ def test_a_telephone_band_is_learned_and_no_channel_is_left_alone(speech):
     dictionary, voice = Dictionary(GRID, [[source]], penalty=1.7), speech("carlo", "test-3")
 
     def gains(audio):
-        target = magnitudes(audio)
-        return learn_channels(dictionary, target[::4], steady_floor(target, GRID)[::4], Threads())[0][0]
+        observed = magnitudes(audio)
+        return learn_channels(dictionary, observed[::4], track_floor(observed, GRID)[::4], Threads())[0][0]
 
     line, hz = gains(through(voice, 300, 3400)), GRID.detail.edges * GRID.spacing
     assert np.median(line[hz > 4000]) < 0.1 < 0.7 < np.median(line[(hz > 400) & (hz < 3000)])
@@ -55,21 +55,21 @@ def test_a_voice_is_told_from_noise_a_machine_and_a_crowd(speech):
 
 def test_two_models_of_one_voice_are_no_second_talker(speech):
     one, two = (magnitudes(speech(name, "test-3")[: 4 * RATE]) for name in ("allison", "carlo"))
-    floor = steady_floor(one + two, GRID)
-    assert second_voice(one, two, one + two, floor, GRID) == 1
-    assert second_voice(0.7 * one, 0.3 * one, one, floor, GRID) == 0
+    floor = track_floor(one + two, GRID)
+    assert second_talker(one, two, one + two, floor, GRID) == 1
+    assert second_talker(0.7 * one, 0.3 * one, one, floor, GRID) == 0
 
 
 def test_an_echo_is_no_second_talker(speech):
     voice = magnitudes(speech("allison", "test-3")[: 6 * RATE])[::4]
     echo = 0.6 * np.roll(voice, 1, axis=0)
-    assert second_voice(voice, echo, voice + echo, 1e-3 * np.ones_like(voice), GRID) == 0
+    assert second_talker(voice, echo, voice + echo, 1e-3 * np.ones_like(voice), GRID) == 0
 
 
 def test_a_door_and_a_beep_leave_the_talkers_level(speech):
     def level(audio):
-        target = magnitudes(audio)
-        return talker_level(target, steady_floor(target, GRID), GRID)
+        observed = magnitudes(audio)
+        return talker_level(observed, track_floor(observed, GRID), GRID)
 
     voice = speech("carlo", "test-3")[: 5 * RATE]
     accidents = np.concatenate([5 * noise(RATE // 4), np.sin(0.375 * np.arange(RATE)), voice])

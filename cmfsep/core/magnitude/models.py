@@ -17,18 +17,20 @@ ENVELOPE_STEPS = 3
 
 
 def fit_weights(
-    dictionary: Dictionary, target: Real, budget: Budget, threads: Threads, *, together: int = 1
+    dictionary: Dictionary, observed: Real, budget: Budget, threads: Threads, *, together: int = 1
 ) -> Weights:
     """All sources at once, to the mixture's magnitudes: (frames, detail bands).
 
     together: so many frames share a shortlist, which takes most of the time.
     """
-    starts = np.arange(0, len(target), together)
-    means = target if together == 1 else np.asarray(np.add.reduceat(target, starts) / together, np.float32)
+    starts = np.arange(0, len(observed), together)
+    means = (
+        observed if together == 1 else np.asarray(np.add.reduceat(observed, starts) / together, np.float32)
+    )
     start = shortlist(dictionary, dictionary.spans, means, budget.shortlist, threads)
-    run = np.arange(len(target)) // together
+    run = np.arange(len(observed)) // together
     weights = Weights(start.chosen[run], start.values[run], start.places)
-    features = dictionary.features(target)
+    features = dictionary.features(observed)
     for stage in range(STAGES):
         extra = loudness_penalty(dictionary, weights) if stage else np.float32(0)
         refine(dictionary, weights, features, extra, (budget.steps + stage) // STAGES, threads)
@@ -38,10 +40,10 @@ def fit_weights(
 def refit_weights(dictionary: Dictionary, targets: Real, budget: Budget, threads: Threads) -> Weights:
     """Each source by itself, to an estimate of its own magnitudes: (sources, frames, detail bands)."""
     parts = []
-    for j, target in enumerate(targets):
-        weights = shortlist(dictionary, dictionary.spans[j : j + 1], target, budget.shortlist, threads)
+    for j, observed in enumerate(targets):
+        weights = shortlist(dictionary, dictionary.spans[j : j + 1], observed, budget.shortlist, threads)
         extra = loudness_penalty(dictionary, weights)
-        refine(dictionary, weights, dictionary.features(target), extra, budget.steps // STAGES, threads)
+        refine(dictionary, weights, dictionary.features(observed), extra, budget.steps // STAGES, threads)
         parts.append(weights)
     return Weights.join(parts)
 
@@ -75,24 +77,26 @@ def triangles(bands: int) -> Real:
     return np.asarray(1 - np.abs(places[:, None] - np.arange(places[-1] + 1)), np.float32).clip(0)
 
 
-def source_models(dictionary: Dictionary, weights: Weights, target: Real, threads: Threads) -> Real:
+def source_models(dictionary: Dictionary, weights: Weights, observed: Real, threads: Threads) -> Real:
     """(sources, frames, detail bands)."""
-    return fit_envelopes(smooth_in_time(combine(weights, dictionary.spectra, threads)), target)
+    return fit_envelopes(smooth_in_time(combine(weights, dictionary.spectra, threads)), observed)
 
 
-def fit_envelopes(models: Real, target: Real) -> Real:
-    """Give each model, in place, a smooth gain that brings their sum nearer the target.
+def fit_envelopes(models: Real, observed: Real) -> Real:
+    """Give each model, in place, a smooth gain that brings their sum nearer the observed.
 
     The gain stands for a vowel that the training audio did not have.
     """
-    knots = triangles(target.shape[1])
+    knots = triangles(observed.shape[1])
     for _ in range(ENVELOPE_STEPS):
-        wanted = (models * (target / (models.sum(axis=0) + TINY))) @ knots
+        wanted = (models * (observed / (models.sum(axis=0) + TINY))) @ knots
         gain = smooth_in_time(wanted) / (smooth_in_time(models @ knots) + TINY)
         models *= gain @ knots.T
     return models
 
 
-def misfit(target: Real, model: Real) -> Real:
+def hellinger(observed: Real, model: Real) -> Real:
     """(frames, bands) twice -> how far each frame's shapes are apart, from zero to two."""
-    return np.asarray(np.square(np.sqrt(shares(target, axis=1)) - np.sqrt(shares(model, axis=1))).sum(axis=1))
+    return np.asarray(
+        np.square(np.sqrt(shares(observed, axis=1)) - np.sqrt(shares(model, axis=1))).sum(axis=1)
+    )

@@ -49,10 +49,10 @@ class Weights:
         )
 
 
-def shortlist(dictionary: Dictionary, spans: Indices, target: Real, size: int, threads: Threads) -> Weights:
+def shortlist(dictionary: Dictionary, spans: Indices, observed: Real, size: int, threads: Threads) -> Weights:
     """Rough weights on the `size` most promising bases of each source whose rows `spans` marks out."""
     places = np.cumsum([0, *np.minimum(spans[:, 1] - spans[:, 0], size)], dtype=np.int32)
-    coarse = shares(dictionary.grid.coarse.pool(target), axis=1)
+    coarse = shares(dictionary.grid.coarse.pool(observed), axis=1)
     chosen, values = shortlist_kernel.shortlist(
         coarse,
         dictionary.coarse,
@@ -62,7 +62,7 @@ def shortlist(dictionary: Dictionary, spans: Indices, target: Real, size: int, t
         neglect=SHORTLIST_NEGLECT,
         threads=threads,
     )
-    values *= (target.sum(axis=1) / (values.sum(axis=1) + TINY))[:, None]
+    values *= (observed.sum(axis=1) / (values.sum(axis=1) + TINY))[:, None]
     values /= dictionary.mass[chosen] + dictionary.penalty[chosen]
     return Weights(chosen, values, places)
 

@@ -19,14 +19,14 @@ NO_CONTRAST, CLEAR_CONTRAST = 0.01, 0.09
 
 
 @dataclass(frozen=True)
-class Likeness:
+class Coherence:
     """How a source's waveforms in this mixture relate to those in its training audio.
 
-    turn: the phase, as a unit number, that the recording chain adds at all frequencies; -1 if it inverts.
+    rotation: the phase, as a unit number, that the recording chain adds at all frequencies; -1 if it inverts.
     doubt: 0 where the waveforms clearly repeat, 1 where they match no better than chance.
     """
 
-    turn: complex
+    rotation: complex
     doubt: float
 
 
@@ -46,13 +46,15 @@ class Aligner:
         )
         return np.rint((delays + REACH) * SUBSTEPS).astype(np.int32).clip(0, len(self.ramps) - 1), matches
 
-    def likeness(self, target: Complex, emphasis: Real, rows: Indices, prior: Real, level: Real) -> Likeness:
+    def coherence(
+        self, target: Complex, emphasis: Real, rows: Indices, prior: Real, level: Real
+    ) -> Coherence:
         """Match the loudest frames under four quarter turns. If phase repeats, the scores trace a cosine."""
         loud = largest(level, PROBE_FRAMES)
         rows = np.take_along_axis(rows[loud], largest(prior[loud], PROBE_ATOMS), axis=1)
         cosine = 0j
-        for turn in (1, 1j, -1, -1j):
-            _, matches = self.align(target[loud] / turn, emphasis[loud], rows)
-            cosine += turn * float(matches.max(axis=1) @ shares(level[loud])) / 2
+        for rotation in (1, 1j, -1, -1j):
+            _, matches = self.align(target[loud] / rotation, emphasis[loud], rows)
+            cosine += rotation * float(matches.max(axis=1) @ shares(level[loud])) / 2
         doubt = np.interp(abs(cosine), [NO_CONTRAST, CLEAR_CONTRAST], [1, 0])
-        return Likeness(complex(np.exp(1j * np.angle(cosine))), float(doubt))
+        return Coherence(complex(np.exp(1j * np.angle(cosine))), float(doubt))

@@ -17,7 +17,7 @@ from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import Budget
 from cmfsep.core.fit import PhaseModel
 from cmfsep.core.magnitude.weights import Weights
-from cmfsep.core.phase.alignment import Aligner, Likeness
+from cmfsep.core.phase.alignment import Aligner, Coherence
 from cmfsep.dsp.arrays import Complex, Indices, Real, largest, planes, power, shares
 from cmfsep.dsp.stft import Stft
 from cmfsep.kernels.phase import project
@@ -73,14 +73,14 @@ class LearnedPhase:
         self.adopt(weights, models)
 
         powers, level = self._powers()
-        likenesses = [Likeness(turn=1, doubt=1)] * len(models)
+        coherences = [Coherence(rotation=1, doubt=1)] * len(models)
         for j, found in self.candidates.items():
             loudness = level[:, 0] * np.sqrt(powers[j].sum(axis=1))
-            likenesses[j] = self.aligner.likeness(
+            coherences[j] = self.aligner.coherence(
                 *self._target(j, powers, level), found.rows, found.prior, loudness
             )
-        self.turns = np.array([each.turn for each in likenesses], np.complex64)
-        self.doubts = np.array([each.doubt for each in likenesses], np.float32)[:, None, None]
+        self.rotations = np.array([each.rotation for each in coherences], np.complex64)
+        self.doubts = np.array([each.doubt for each in coherences], np.float32)[:, None, None]
         self.hopeless = bool(self.doubts.min() > HOPELESS)
 
     def adopt(self, weights: Weights, models: Real) -> None:
@@ -145,7 +145,7 @@ class LearnedPhase:
         rows = np.concatenate([offer.rows for offer in offers], axis=1)
         prior = np.concatenate([offer.prior for offer in offers], axis=1)
         target, emphasis = self._target(j, powers, level)
-        delays, matches = self.aligner.align(target / self.turns[j], emphasis, rows)
+        delays, matches = self.aligner.align(target / self.rotations[j], emphasis, rows)
         merit = np.sqrt(prior) * np.exp(SHARPNESS * matches)
         best = largest(merit, self.places) + rows.shape[1] * np.arange(len(rows))[:, None]
         merit = shares(merit.take(best), axis=1)
@@ -157,7 +157,7 @@ class LearnedPhase:
         self, mixture: Complex, noise: Real, rows: Indices, delays: Indices, variances: Real
     ) -> tuple[Real, Complex]:
         """The atoms' most probable gains, and each source's sum of them."""
-        ramps = planes(self.turns[:, None, None] * self.aligner.ramps).reshape(-1, 2, mixture.shape[1])
+        ramps = planes(self.rotations[:, None, None] * self.aligner.ramps).reshape(-1, 2, mixture.shape[1])
         gains, parts = project(
             *(
                 planes(mixture),

@@ -55,6 +55,6 @@ def test_smoothing_shares_a_frame_with_its_neighbours_and_loses_nothing():
 def test_the_smooth_gain_follows_a_tilt_and_not_a_ripple():
     bands = np.arange(GRID.bins, dtype=np.float32)
     tilt = np.exp(-bands / 100)
-    target = np.tile(tilt * (1 + 0.5 * (-1) ** bands), (5, 1))
-    fitted = models.fit_envelopes(np.ones((1, 5, GRID.bins), np.float32), target)
+    observed = np.tile(tilt * (1 + 0.5 * (-1) ** bands), (5, 1))
+    fitted = models.fit_envelopes(np.ones((1, 5, GRID.bins), np.float32), observed)
     np.testing.assert_allclose(fitted[0, 2], tilt, rtol=0.1)

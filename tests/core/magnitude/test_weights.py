@@ -32,30 +32,30 @@ def every_basis(frames):
     return solver.Weights(chosen, np.full(chosen.shape, 0.1, np.float32), np.int32([0, SIZES[0], sum(SIZES)]))
 
 
-def dense_shortlist(dictionary, target):
-    bases, wanted = dictionary.coarse.astype(float), GRID.coarse.pool(target)
+def dense_shortlist(dictionary, observed):
+    bases, wanted = dictionary.coarse.astype(float), GRID.coarse.pool(observed)
     wanted = wanted / wanted.sum(axis=1, keepdims=True)
-    weights = np.full((len(target), len(bases)), 1 / len(bases))
+    weights = np.full((len(observed), len(bases)), 1 / len(bases))
     for _ in range(solver.SHORTLIST_STEPS):
         weights *= ((wanted / (weights @ bases + 1e-6)) @ bases.T) ** 4
         weights /= weights.sum(axis=1, keepdims=True)
-    return weights * target.sum(axis=1, keepdims=True) / (dictionary.mass + dictionary.penalty)
+    return weights * observed.sum(axis=1, keepdims=True) / (dictionary.mass + dictionary.penalty)
 
 
 def test_the_shortlist_takes_long_dense_steps(monkeypatch):
     monkeypatch.setattr(solver, "SHORTLIST_NEGLECT", 0)
     dictionary = make_dictionary()
-    target, _ = make_target(dictionary)
-    found = solver.shortlist(dictionary, dictionary.spans, target, 64, Threads())
-    np.testing.assert_allclose(found.dense(0, sum(SIZES)), dense_shortlist(dictionary, target), 2e-3, 1e-7)
+    observed, _ = make_target(dictionary)
+    found = solver.shortlist(dictionary, dictionary.spans, observed, 64, Threads())
+    np.testing.assert_allclose(found.dense(0, sum(SIZES)), dense_shortlist(dictionary, observed), 2e-3, 1e-7)
 
 
 def test_a_short_list_holds_the_largest_weights_of_each_source(monkeypatch):
     monkeypatch.setattr(solver, "SHORTLIST_NEGLECT", 0)
     dictionary = make_dictionary()
-    target, _ = make_target(dictionary)
-    shares = dense_shortlist(dictionary, target) * (dictionary.mass + dictionary.penalty)
-    found = solver.shortlist(dictionary, dictionary.spans, target, 5, Threads())
+    observed, _ = make_target(dictionary)
+    shares = dense_shortlist(dictionary, observed) * (dictionary.mass + dictionary.penalty)
+    found = solver.shortlist(dictionary, dictionary.spans, observed, 5, Threads())
     for rows, columns in zip(dictionary.rows(), found.columns(), strict=True):
         chosen = found.chosen[:, columns]
         assert all(
@@ -99,9 +99,9 @@ def test_euclidean_steps_follow_their_equation_and_lower_the_cost():
 @pytest.mark.parametrize("euclidean", [False, True])
 def test_planted_weights_are_recovered(euclidean):
     dictionary = make_dictionary(euclidean, penalty=0.01)
-    target, planted = make_target(dictionary)
-    found = solver.shortlist(dictionary, dictionary.spans, target, 16, Threads())
-    solver.refine(dictionary, found, dictionary.features(target), NO_EXTRA, 200, Threads())
+    observed, planted = make_target(dictionary)
+    found = solver.shortlist(dictionary, dictionary.spans, observed, 16, Threads())
+    solver.refine(dictionary, found, dictionary.features(observed), NO_EXTRA, 200, Threads())
     recovered = np.take_along_axis(found.dense(0, sum(SIZES)), planted, axis=1)
     np.testing.assert_allclose(recovered, np.broadcast_to([1, 2], recovered.shape), atol=0.05)
 
@@ -116,9 +116,9 @@ def test_each_model_is_the_product_of_its_own_weights_and_bases():
 
 def test_silent_frames_get_no_weight():
     dictionary = make_dictionary()
-    target, _ = make_target(dictionary)
-    target[::2] = 0
-    found = solver.shortlist(dictionary, dictionary.spans, target, 8, Threads())
-    solver.refine(dictionary, found, dictionary.features(target), NO_EXTRA, 5, Threads())
+    observed, _ = make_target(dictionary)
+    observed[::2] = 0
+    found = solver.shortlist(dictionary, dictionary.spans, observed, 8, Threads())
+    solver.refine(dictionary, found, dictionary.features(observed), NO_EXTRA, 5, Threads())
     assert not found.values[::2].any()
     assert found.values[1::2].any(axis=1).all()

@@ -41,10 +41,10 @@ def test_the_probe_finds_the_turn_of_the_recording_chain(speech, turn):
     aligner, atoms = aligner_of(speech("carlo", "test-1"))
     rows = np.arange(50, 350, dtype=np.int32)[:, None] + np.int32([-2, -1, 1, 2])
     ones = np.ones((300, GRID.low), np.float32)
-    likeness = aligner.likeness(
+    likeness = aligner.coherence(
         (atoms[50:350] * turn).astype(np.complex64), ones, rows, ones[:, :4], ones[:, 0]
     )
-    assert abs(likeness.turn - turn) < 0.15
+    assert abs(likeness.rotation - turn) < 0.15
     assert likeness.doubt < 0.2
 
 
@@ -52,7 +52,7 @@ def test_the_probe_doubts_noise():
     aligner, atoms = aligner_of(noise(16 * RATE))
     rows = np.random.default_rng(0).integers(500, 900, (300, 16), np.int32)
     ones = np.ones((300, GRID.low), np.float32)
-    assert aligner.likeness(atoms[50:350], ones, rows, ones[:, :16], ones[:, 0]).doubt > 0.9
+    assert aligner.coherence(atoms[50:350], ones, rows, ones[:, :16], ones[:, 0]).doubt > 0.9
 
 
 @pytest.mark.parametrize("solves", [1, 2])
