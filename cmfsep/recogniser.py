@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmfsep.audio.recording import Block, Recording
-from cmfsep.audio.resampling import resample_blocks
+from cmfsep.dsp.statistics import Downmix, measure
 from cmfsep.errors import CmfsepError, import_extra
 from cmfsep.scoring.languages import split_code
 from cmfsep.scoring.pauses import cut_at_pauses
@@ -120,11 +120,5 @@ def _can_write(alphabet: set[str], words: list[str]) -> bool:
 
 
 def _one_channel(recording: Recording, rate: int) -> Iterator[Block]:
-    """The strongest channel, as a mean cancels antiphase, and at a peak of 1, as Whisper minds level."""
-    energies, peaks = np.zeros((2, recording.channels))
-    for block in recording.blocks():
-        energies += np.square(block, dtype=np.float64).sum(axis=0)
-        peaks = np.maximum(peaks, np.abs(block).max(axis=0, initial=0))
-    channel = energies.argmax()
-    scaled = (block[:, [channel]] / np.float32(peaks[channel] or 1) for block in recording.blocks())
-    return resample_blocks(scaled, 1, recording.rate, rate)
+    """At a peak of about one, as Whisper minds level."""
+    return Downmix(recording, measure(recording, inclusive=False), rate).blocks()

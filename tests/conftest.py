@@ -1,5 +1,6 @@
 """Fixtures that all tests share."""
 
+import signal
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from cmfsep.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+# A shell starts a background command with Ctrl-C ignored, and the processes of the tests would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -28,4 +28,4 @@ def test_no_two_parts_need_each_other(uses):
 def test_each_verb_stands_alone(uses):
     assert "batch" not in uses["scoring"]
     assert "training" not in uses["separation"]
-    assert uses["core"] <= {"system", "progress"}
+    assert uses["core"] <= {"arrays", "dsp", "kernels", "system"}

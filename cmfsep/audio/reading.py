@@ -18,12 +18,12 @@ from cmfsep.audio.decoding import Decoder, Fault, stray_bytes
 from cmfsep.audio.headers import Span, find_layout, joined_files
 from cmfsep.audio.keeping import KeptAudio
 from cmfsep.audio.metadata import NO_METADATA, Metadata
-from cmfsep.audio.recording import MAX_AMPLITUDE, Block, check_path, check_shape
+from cmfsep.audio.recording import MAX_AMPLITUDE, Block, check_shape
 from cmfsep.audio.sndfile import SndfileDecoder, Unsupported, flac_length, whole_view
 from cmfsep.audio.source import View, open_source, shielded
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress
-from cmfsep.system.paths import StrPath, input_name
+from cmfsep.system.paths import StrPath, check_path, input_name
 
 _SLOW_TO_DECODE = ("FLAC", "MP3", "Ogg", "")
 _PLAYLIST = re.compile(
@@ -86,15 +86,12 @@ class AudioFile:
 
     def blocks(self) -> Iterator[Block]:
         self._check_open()
-        if self._kept.whole:
-            yield from self._kept.blocks(self.channels)
-            return
         left = self.length
         with suppress(Fault):
-            for block in self._decode():
-                left -= len(block)
-                if left < 0:
+            for block in self._kept.blocks(self.channels) if self._kept.whole else self._decode():
+                if len(block) > left or self._source.changed():
                     break
+                left -= len(block)
                 yield block
         if left:
             raise CmfsepError(f"{self.name}: changed while it was being read; run again once it is finished")

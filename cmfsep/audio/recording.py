@@ -1,7 +1,8 @@
 """Audio that can be read in blocks, as often as needed, whether it lies in a file or in memory."""
 
-import os
+from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from numbers import Real
 from typing import Any, Protocol
 
@@ -53,12 +54,6 @@ def check_shape(name: str, rate: int, channels: int) -> None:
     check_whole("channels", channels, 0)
     if not 1 <= channels <= MAX_CHANNELS:
         raise CmfsepError(f"{name}: has {channels} channels; expected 1 to {MAX_CHANNELS}")
-
-
-def check_path(name: str, path: object) -> None:
-    text = os.fspath(path) if isinstance(path, os.PathLike) else path
-    if not isinstance(text, str) or not text or "\0" in text:
-        raise CmfsepError(f"{name} is {path!r:.80}; expected the name of a file")
 
 
 def as_samples(audio: ArrayLike, name: str) -> NDArray[Any]:
@@ -143,17 +138,44 @@ class Excerpt:
                 return
 
 
+class BlockReader:
+    """A stream of blocks in pieces of any length, with zeros for `delay` samples and after its end."""
+
+    def __init__(self, blocks: Iterable[Block], channels: int, delay: int = 0) -> None:
+        silence = np.broadcast_to(np.float32(0), (1 << 40, channels))
+        self._blocks, self._held = chain(blocks, [silence]), silence[:delay]
+
+    def take(self, length: int) -> Block:
+        parts = []
+        while length > len(self._held):
+            parts.append(self._held)
+            length -= len(self._held)
+            self._held = next(self._blocks)
+        last, self._held = self._held[:length], self._held[length:]
+        return np.concatenate([*parts, last])
+
+    def blocks(self, length: int, step: int = 0) -> Iterator[Block]:
+        """The next so many samples, `step` at a time."""
+        step = step or block_length(self._held.shape[1])
+        return (self.take(min(step, length - start)) for start in range(0, length, step))
+
+    def finish(self) -> None:
+        """Read past the end, where a file's reader makes its last checks."""
+        deque(self._blocks, maxlen=0)
+
+
 def windows(recording: Recording, spans: Iterable[tuple[int, int]]) -> Iterator[Block]:
     """The samples of each (start, stop), in one pass. Spans move forward, leave no gap and may overlap."""
-    blocks = recording.blocks()
-    held, first = np.empty((0, recording.channels), np.float32), 0
+    reader = BlockReader(recording.blocks(), recording.channels)
+    held, done = reader.take(0), 0
     for start, stop in spans:
-        parts, have = [held[start - first :]], first + len(held)
-        # The last span reads past the end, where a reader makes its last checks.
-        while (have < stop or stop >= recording.length) and (block := next(blocks, None)) is not None:
-            parts.append(block)
-            have += len(block)
-        held, first = np.concatenate(parts) if len(parts) > 1 else parts[0], start
+        kept, new = (
+            held[len(held) - (done - start) :],
+            reader.take(max(min(stop, recording.length) - done, 0)),
+        )
+        held, done = np.concatenate([kept, new]) if len(kept) else new, done + len(new)
+        if done == recording.length:
+            reader.finish()
         yield held[: stop - start]
 
 

@@ -25,14 +25,22 @@ _STEP = 1 << 20
 class Source:
     """A file that several passes, in any threads, can read at once."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._lock = file, threading.Lock()
+    def __init__(self, file: BinaryIO, path: Path | None = None) -> None:
+        self._file, self._lock, self._path = file, threading.Lock(), path and path.absolute()
+        self._version = path and _version(os.fstat(file.fileno()))
         self.size = file.seek(0, os.SEEK_END)
         self.position = 0  # of the latest read
 
     @property
     def closed(self) -> bool:
         return self._file.closed
+
+    def changed(self) -> bool:
+        """Whether it was saved again since it was opened, in place or as a new file of the same name."""
+        try:
+            return bool(self._path and _version(self._path.stat()) != self._version)
+        except OSError:  # it was moved or deleted, and what is open stays as it was
+            return False
 
     def peek(self, offset: int, count: int) -> bytes:
         if offset >= self.size:
@@ -46,6 +54,10 @@ class Source:
         for offset in range(start, self.size, _STEP):
             matches = re.finditer(pattern, self.peek(offset, _STEP + 64), re.DOTALL)
             yield from (offset + match.start() for match in matches if match.start() < _STEP)
+
+
+def _version(status: os.stat_result) -> tuple[int, int]:
+    return status.st_size, status.st_mtime_ns
 
 
 class View(io.RawIOBase):
@@ -116,9 +128,8 @@ def open_source(path: StrPath) -> Iterator[Source]:
             kind = "a folder" if stat.S_ISDIR(mode) else "a device"
             raise CmfsepError(f"{name}: is {kind}; expected an audio file")
         file = stack.enter_context(Path(path).open("rb"))
-        yield (
-            Source(file) if stat.S_ISREG(mode) else _copy(file, name, stack)
-        )  # a Windows pipe claims to seek
+        # By its kind, since a Windows pipe claims to seek.
+        yield Source(file, Path(path)) if stat.S_ISREG(mode) else _copy(file, name, stack)
 
 
 def _copy(stream: BinaryIO, name: str, stack: ExitStack) -> Source:

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 from cmfsep.arguments import check_choice, check_type
 from cmfsep.audio.formats import INTEGER_BITS, LOSSY, AudioFormat, suffix
 from cmfsep.audio.metadata import NO_METADATA, Metadata
-from cmfsep.audio.recording import as_samples, check_path, check_shape
+from cmfsep.audio.recording import as_samples, check_shape
 from cmfsep.audio.wav import WavSink
 from cmfsep.errors import CmfsepError
-from cmfsep.system.paths import StrPath
+from cmfsep.system.paths import StrPath, check_path
 
 INTEGER_CEILING = 1 + 1e-5  # a recording at full scale gives stems that pass it by a rounding error
 LOSSY_CEILING = 2.0  # these codecs hold samples past full scale, and a loud MP3 decodes to some

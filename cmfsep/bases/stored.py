@@ -12,10 +12,10 @@ from typing import IO, Any, get_args
 import numpy as np
 
 from cmfsep.arguments import check_whole
+from cmfsep.arrays import Real
 from cmfsep.audio.recording import MIN_RATE
 from cmfsep.bases.limits import MAX_RANK, MAX_SECONDS, MAX_WINDOW, MIN_WINDOW, Method
-from cmfsep.core.dictionary import audible
-from cmfsep.dsp.arrays import Real
+from cmfsep.dsp.levels import audible
 from cmfsep.dsp.stft import Stft
 from cmfsep.errors import CmfsepError
 from cmfsep.settings import Model

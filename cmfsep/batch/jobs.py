@@ -1,9 +1,9 @@
 """What a batch will do and what came of it. Small values, free of NumPy, that travel to workers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from cmfsep.audio.formats import AudioFormat
 from cmfsep.audio.labels import Labels
@@ -67,3 +67,4 @@ class Outcome:
     seconds: float = 0.0
     error: str | None = None
     notes: tuple[str, ...] = ()  # what the user should be told, each starting with a file's name
+    plan: Sequence[Mapping[str, Any]] = ()  # `Plan.report`

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from cmfsep.arrays import Real
 from cmfsep.audio import AudioWriter, open_audio
 from cmfsep.audio.labels import format_audacity, format_rttm
 from cmfsep.audio.leftovers import note_leftovers
@@ -16,7 +18,6 @@ from cmfsep.audio.recording import Excerpt
 from cmfsep.batch.jobs import Job, Outcome, Recipe, Source
 from cmfsep.batch.naming import Outputs
 from cmfsep.batch.sources import load_sources
-from cmfsep.dsp.arrays import Real
 from cmfsep.errors import CmfsepError, describe
 from cmfsep.plots import SeparationPlot
 from cmfsep.progress import Progress, no_progress, part_of
@@ -45,12 +46,13 @@ class Worker:
         self.notes: list[str] = []  # for the user, until an outcome takes them
         self._common = load_sources(recipe.sources, {}, self.notes.append, progress)
         self._separator: Separator | None = None
+        self._plan: list[dict[str, Any]] = []  # of the job in hand
         self._sources: Mapping[str, Source] = {}  # that it has beside the common ones
         if self._common:
             self._separator_for({}, no_progress)
 
     def do(self, job: Job, progress: Progress = no_progress) -> Outcome:
-        start, error = time.perf_counter(), None
+        start, error, self._plan = time.perf_counter(), None, []
         self.notes += job.notes
         try:
             self._do(job, progress)
@@ -59,7 +61,9 @@ class Worker:
         except MemoryError as failure:
             error = f"{job.mixture}: {describe(failure)}"
         notes, self.notes = tuple(self.notes), []
-        return Outcome(job, "failed" if error else "done", time.perf_counter() - start, error, notes)
+        return Outcome(
+            job, "failed" if error else "done", time.perf_counter() - start, error, notes, self._plan
+        )
 
     def _do(self, job: Job, progress: Progress) -> None:
         paths, renamed = job.outputs.paths, partial(self._note_leftovers, job)
@@ -90,6 +94,7 @@ class Worker:
             surveying = part_of(progress, TRAINED, surveyed)
             survey = separator.survey(mixture, surveying, labels=labels, turns=bool(files.plot or files.rttm))
             self.notes += survey.notes
+            self._plan = survey.plan.report()
             assert survey.names == list(files.stems)
             names = [*survey.names, REMIX] if files.remix else survey.names
             plot = SeparationPlot(part, names, survey.turns) if files.plot else None
@@ -118,8 +123,6 @@ class Worker:
         self._separator = None  # before the next is made
         settings = self.recipe.settings
         bases = load_sources(sources, self._common, self.notes.append, progress)
-        if settings.literal and not settings.adapt and all(b.method != "copy" for b in bases.values()):
-            raise CmfsepError("--literal is about copied bases, and these are all factorised; leave it out")
         self._separator, self._sources = Separator(bases, settings, threads=self._threads), sources
         return self._separator
 

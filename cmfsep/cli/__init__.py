@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from cmfsep.cli.common import print_error, refuse_repeats
+from cmfsep.cli.common import open_closed_streams, print_error, refuse_repeats
 from cmfsep.errors import CmfsepError
 from cmfsep.system.memory import share_one_heap
 from cmfsep.system.signals import exit_on_termination
@@ -35,6 +35,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         share_one_heap()
+        open_closed_streams()
         try:
             with exit_on_termination():
                 return super().invoke(ctx)

@@ -4,7 +4,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -110,7 +110,16 @@ def print_paths(paths: Iterable[StrPath], quiet: bool = False) -> None:
 
 
 def print_error(error: Exception | str) -> None:
-    print_line(f"cmfsep: {error if isinstance(error, str) else describe(error)}", err=True)
+    with suppress(OSError):  # a log that is full or has closed must not cost the work
+        print_line(f"cmfsep: {error if isinstance(error, str) else describe(error)}", err=True)
+
+
+def open_closed_streams() -> None:
+    """A closed output's number would go to the next file opened, and a library's messages into that file."""
+    for number, name in enumerate(("stdout", "stderr"), start=1):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), number)
+            setattr(sys, name, os.fdopen(number, "w"))
 
 
 def check_stdin_once(paths: Iterable[Path]) -> None:

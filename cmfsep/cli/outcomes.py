@@ -9,12 +9,16 @@ from cmfsep.cli.common import print_error, print_line, print_paths
 class Printer:
     """Counts the failures as it goes. A note that several workers make is printed once."""
 
-    def __init__(self, *, as_json: bool, quiet: bool) -> None:
+    def __init__(self, *, as_json: bool, quiet: bool, verbose: bool) -> None:
         self.failures = 0
-        self._as_json, self._quiet = as_json, quiet
+        self._as_json, self._quiet, self._verbose = as_json, quiet, verbose
         self._told: set[str] = set()
 
     def show(self, outcome: Outcome) -> None:
+        for row in outcome.plan if self._verbose else ():
+            weight = "" if row["weight"] == 1 else f", at a weight of {row['weight']:.0%}"
+            engine = f"{row['engine']} with {' and '.join(row['bases'])} bases{weight}"
+            print_error(f"{outcome.job.mixture}: {row['stem']}: {engine}: {row['why']}")
         for note in outcome.notes:
             if note not in self._told:
                 self._told.add(note)
@@ -36,6 +40,7 @@ def _record(outcome: Outcome) -> dict[str, object]:
         "status": outcome.status,
         "stems": {} if failed else {name: str(path) for name, path in job.outputs.stems.items()},
         "extras": [] if failed else list(map(str, job.outputs.extras)),
+        "plan": outcome.plan,
         "notes": outcome.notes,
         "seconds": round(outcome.seconds, 3),
         "error": outcome.error,

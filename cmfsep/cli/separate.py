@@ -37,6 +37,7 @@ NO_HINT = "Say how many people speak with --talkers, or give --labels or -b."
 
 @click.command(cls=Sectioned, params=[*OPTIONS], short_help="Separate mixtures into a file for each source.")
 @click.argument("mixtures", metavar="MIXTURE...", type=PATH, nargs=-1)
+@click.option("-v", "--verbose", is_flag=True, help="Print which engine makes each stem, and why.")
 @quiet_option
 def separate(
     mixtures: tuple[Path, ...],
@@ -57,6 +58,7 @@ def separate(
     scheduler: str | None,
     skip_existing: bool,
     as_json: bool,
+    verbose: bool,
     quiet: bool,
     **choices: Any,
 ) -> None:
@@ -105,6 +107,8 @@ def separate(
 
     found = find_mixtures(mixtures, lists, output, recursive=recursive, hints=not settings.components)
     require(hinted or any(mixture.bases or mixture.labels for mixture in found), NO_HINT)
+    if settings.talkers == 1 and not (bases or any(mixture.bases for mixture in found)):
+        refuse_given(["literal"], "is about copied bases, and --talkers 1 has none.")
     piped = any(os.fspath(mixture.path) == STDIN for mixture in found)
     require(
         not (piped and (scheduler or min(processes, len(found)) > 1)), "Workers cannot read standard input."
@@ -115,7 +119,7 @@ def separate(
         refuse_given(["other_name"], "names the catch-all, and there is none; add --other.")
     recipe = replace(recipe, turn_down=_parse_turn_down(turn_down, stems))
 
-    printer = Printer(as_json=as_json, quiet=quiet)
+    printer = Printer(as_json=as_json, quiet=quiet, verbose=verbose)
     if todo := _skip_complete(jobs, printer, quiet) if skip_existing else jobs:
         label = "Separating" if len(todo) == 1 else f"Separating {len(todo)} mixtures"
         with progress_bar(label, quiet) as progress:

@@ -1,39 +1,18 @@
-"""Every source's bases, laid out on one mixture's frequency grid for the solver."""
+"""The dictionary B of V ≈ BW: every source's bases, laid out on one mixture's frequency grid."""
 
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cmfsep.dsp.arrays import TINY, Complex, Indices, Real, aligned_stack, norms, planes, power
-from cmfsep.dsp.bands import Bands
-from cmfsep.dsp.levels import usual_level
-from cmfsep.dsp.stft import OVERLAP, Stft
-from cmfsep.kernels.library import LANES
+from cmfsep.arrays import TINY, Complex, Indices, Real, aligned_stack, norms, planes, power
+from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.levels import audible, usual_level
+from cmfsep.dsp.stft import Stft
 
-QUIET_DB = 40  # training frames this far under the loud ones are pauses, not the source
-BRIEF = 24  # frames, or a twentieth of all: so many loud ones do not set a source's level
-PHASE_HZ = 1000  # above this, no two utterances repeat a waveform closely enough to learn from
 PADDING = 4  # silent atoms around each run of frames, so that an atom's neighbours always exist
 CHUNK_BYTES = 1 << 21
-
-
-class Grid:
-    """The bins that the bases cover, and the three resolutions at which magnitudes are modelled."""
-
-    def __init__(self, bins: int, spacing: float, overlap: int = OVERLAP) -> None:
-        self.bins, self.spacing, self.overlap = bins, spacing, overlap
-        self.hop = 1 / (spacing * overlap)  # in seconds
-
-        def below(hz: float) -> int:  # in whole vectors, which the kernels take fastest
-            return LANES * max(round(hz / spacing / LANES), 1)
-
-        self.detail = Bands(np.arange(bins), bins, width=1, even=below(4000), growing=64)  # to split
-        self.fit = Bands(self.detail.edges, bins, width=1, even=below(2000), growing=32)  # to fit weights
-        self.coarse = Bands(self.detail.edges, bins, width=2, even=below(750), growing=16)  # to shortlist
-        self.low = min(below(PHASE_HZ), self.detail.plain)  # the bins in which phase is learned
 
 
 @dataclass(frozen=True)
@@ -50,14 +29,6 @@ class Source:
     loudness: Real
     atoms: Real
     links: Indices
-
-
-def audible(energy: Real) -> NDArray[np.bool_]:
-    """Which frames hold the source and not a pause. A thump is too brief to make a pause of the rest."""
-    heard = np.sort(energy[energy > energy.max() * 1e-10])
-    brief = min(max(len(heard) // 20, BRIEF), len(heard) // 3)
-    loud = heard[-1 - brief] if len(heard) else 0
-    return np.asarray(energy > loud * 10 ** (-QUIET_DB / 10))
 
 
 def as_atoms(frames: Complex) -> Real:
@@ -98,6 +69,15 @@ def from_factors(magnitudes: Real, grid: Grid, examples: Complex | None = None) 
         atoms=as_atoms(examples.reshape(count * each, grid.low)),
         links=PADDING + np.arange(count * each, dtype=np.int32).reshape(count, each),
     )
+
+
+def equalise(spectra: Real, gain: Real, grid: Grid) -> Real:
+    """Filter bases in place, and keep their norms. Returns the factor by which each would have grown."""
+    before, after = (np.square(spectra) @ np.square([np.ones_like(gain), gain] / grid.detail.roots).T).T
+    change: Real = np.sqrt((after + TINY) / (before + TINY))
+    spectra *= gain
+    spectra /= change[:, None]
+    return change
 
 
 class Dictionary:
@@ -146,13 +126,7 @@ class Dictionary:
         new.spectra, new.loudness = aligned_stack([self.spectra[used]]), self.loudness[used].copy()
         new.penalty = self.penalty[used].copy()
         for rows, gain in zip(self.rows(), gains, strict=True):
-            spectra = new.spectra[rows]
-            before, after = (
-                np.square(spectra) @ np.square([np.ones_like(gain), gain] / self.grid.detail.roots).T
-            ).T
-            change = np.sqrt((after + TINY) / (before + TINY))
-            spectra *= gain
-            spectra /= change[:, None]
+            change = equalise(new.spectra[rows], gain, self.grid)
             new.loudness[rows] += np.log(change / np.median(change))
         new.mass, fit, new.coarse = self._derive(new.spectra, new.penalty)
         new.fit = aligned_stack([fit])

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmfsep.core.dictionary import Grid
+from cmfsep.arrays import Complex, Real
 from cmfsep.core.magnitude.weights import Weights
-from cmfsep.dsp.arrays import Complex, Real
+from cmfsep.dsp.bands import Grid
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,11 @@ class Fit:
     power: Real
     phase: PhaseModel | None = None
 
-    def merged(self, owners: Real) -> "Fit":
-        """With the sources mixed into fewer: owners is (those, sources), and its columns sum to one."""
+    def merged(self, ownership: Real) -> "Fit":
+        """With the sources mixed into fewer: ownership is (those, sources), and its columns sum to one."""
         phase = self.phase
         if phase:
-            waveforms = np.tensordot(owners, phase.waveforms, 1).astype(np.complex64)
-            claims = np.tensordot(owners, phase.claims, 1).astype(np.float32)
-            phase = PhaseModel(waveforms, claims, list(range(len(owners))))
-        return Fit(self.grid, self.weights, np.tensordot(owners, np.sqrt(self.power), 1) ** 2, phase)
+            waveforms = np.tensordot(ownership, phase.waveforms, 1).astype(np.complex64)
+            claims = np.tensordot(ownership, phase.claims, 1).astype(np.float32)
+            phase = PhaseModel(waveforms, claims, list(range(len(ownership))))
+        return Fit(self.grid, self.weights, np.tensordot(ownership, np.sqrt(self.power), 1) ** 2, phase)

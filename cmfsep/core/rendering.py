@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from cmfsep.arrays import Complex, power, shares
 from cmfsep.core.fit import Fit
-from cmfsep.dsp.arrays import Complex, power, shares
 
 
 def share_out(fit: Fit, spectrum: Complex) -> Complex:

@@ -1,7 +1,8 @@
-"""Taking the other talkers out of each track, for one segment of tracks on one clock.
+"""Crosstalk cancellation, for one segment of tracks on one clock.
 
-The bleed is predicted from the others' own tracks and subtracted, which leaves the owner's voice as it was.
-What the prediction misses is turned down to the room tone. Spectra are (tracks, frames, bins).
+In each bin, a weighted least-squares filter predicts the bleed from the others' own tracks. Subtracting it
+leaves the owner's voice as it was, and a Wiener gain turns what is missed down to the room tone.
+Spectra are (tracks, frames, bins).
 """
 
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.dsp.arrays import Complex, Real, power
+from cmfsep.arrays import Complex, Real, power
+from cmfsep.dsp.smoothing import smooth
 from cmfsep.dsp.stft import Stft
 from cmfsep.kernels.bleed import follow_bleed
 
@@ -28,7 +30,7 @@ RESTLESS = 8  # times as fast as that is how they move while silent
 ALWAYS = 0.02  # the weight of the rest of the segment
 MISFIT = 0.1  # of the bleed's power counts as noise in the fit
 MISSED = 0.02  # of it is left after subtraction
-DOUBT = 2.0  # times the fit's own variance is left too, since frames that overlap are not independent
+CORRELATED = 2.0  # times the fit's own variance is left too, since frames that overlap are not independent
 
 # The owner's speech
 CAUTION = 0.06  # of the bleed's power is allowed for beside what is left
@@ -78,7 +80,7 @@ def _cleaned(
     """One track without its bleed, given the `rest` of its low bins. `hiss` has unit power."""
     low = rest.shape[1]
     cleaned = np.concatenate([rest, spectrum[:, low:]], axis=1)
-    level = _blur(power(cleaned), 0.25)
+    level = smooth(power(cleaned))
     gains = np.empty_like(level)
     gains[:, :low] = 1 - missed / (level[:, :low] + missed + 1e-30)
     kept, was = (power(x[:, low // 2 : low]).sum(axis=1) + 1e-30 for x in (rest * gains[:, :low], spectrum))
@@ -106,12 +108,12 @@ class _Tracks:
 
     def improve(self, track: int) -> None:
         expected = self._expected(track)
-        noise = _blur(power(self.voices[track]), 0.15) + self.tone[track] + MISFIT * expected
+        noise = smooth(power(self.voices[track]), share=0.15) + self.tone[track] + MISFIT * expected
         rest, missed = self.spectra[track].copy(), MISSED * expected
         for talker in np.flatnonzero(self.speaking.any(axis=1) & self.bleed[track].any(axis=1)):
             level = self.bleed[track, talker]
             others = np.maximum(expected - level * self.reverberation[talker], 0)
-            bleed, doubt = follow_bleed(
+            bleed, variance = follow_bleed(
                 self.voices[talker] * np.sqrt(level),
                 rest,
                 1 / (noise + others),
@@ -122,7 +124,7 @@ class _Tracks:
                 lead=LEAD,
             )
             rest -= bleed
-            missed += DOUBT * doubt
+            missed += CORRELATED * variance
         self.rest[track] = rest
         self._find_voice(track, missed, CAUTION * expected)
         self.reverberation[track] = _ring(power(self.voices[track]))
@@ -130,7 +132,7 @@ class _Tracks:
     def shut(self, track: int) -> Real:
         """(frames,): 1 where only others speak, and 0 where the owner or nobody does."""
         others = self.speaking[self.bleed[track].any(axis=1)].any(axis=0)
-        return _blur((others & ~self.speaking[track]).astype(np.float32), 0.25)
+        return smooth((others & ~self.speaking[track]).astype(np.float32), 0)
 
     def _expected(self, track: int) -> Real:
         """The power of all bleed in a track."""
@@ -152,17 +154,10 @@ def _ring(level: Real) -> Real:
     return level
 
 
-def _blur(level: Real, share: float) -> Real:
-    """Each frame with this share of either neighbour."""
-    padded = np.concatenate([level[:1], level, level[-1:]])
-    result: Real = (1 - 2 * share) * level + share * (padded[2:] + padded[:-2])
-    return result
-
-
 def _speaking(level: Real, expected: Real) -> NDArray[np.bool_]:
     """The frames in which a track has more than the bleed and the tone that are expected in it."""
     excess = np.maximum(level - MARGIN * expected, 0)
-    evidence = _blur(excess.sum(axis=1), 1 / 3) / _blur(expected.sum(axis=1), 1 / 3)
+    evidence = smooth(excess.sum(axis=1), 0, 1 / 3) / smooth(expected.sum(axis=1), 0, 1 / 3)
     going = evidence > GOES_ON
     runs = np.cumsum(~going)
     found = going & np.isin(runs, runs[evidence > STARTS])

@@ -1,15 +1,14 @@
-"""Whose voice is whose on tracks with a microphone each, and how loud it is on the others.
+"""Crosstalk gains: the power of each talker on each track, over that on their own.
 
-While one person speaks, the tracks' levels keep one pattern. The patterns are found first and only then
-matched to tracks, so that nothing rests on the tracks' gains, or on how much each person says.
+While one person speaks, the tracks' levels keep one pattern. The patterns are clustered first and only then
+assigned to tracks, so that nothing rests on the tracks' gains, or on how much each person says.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.dsp.arrays import Real
-
-Flags = NDArray[np.bool_]
+from cmfsep.arrays import Flags, Real
+from cmfsep.dsp.noise_floor import pauses
 
 AUDIBLE = 8  # dB above a track's room tone
 LIVELY = 7  # dB by which a voice varies within a slice, and a fan does not
@@ -28,11 +27,8 @@ def room_tone(bands: Real, speech: slice) -> Real:
     """(slices, tracks, bands) of power -> (tracks, bands), where each track is quietest but not muted."""
     tone = np.zeros(bands.shape[1:], np.float32)
     for track, own in enumerate(bands.swapaxes(0, 1)):
-        level = own[:, speech].sum(axis=1)
-        # The slices beside a muted stretch are partly muted themselves.
-        live = np.convolve(level == 0, np.ones(5))[2:-2] == 0
-        if live.any():
-            tone[track] = np.median(own[live & (level <= 2 * np.quantile(level[live], 0.01))], axis=0)
+        if (quiet := pauses(own[:, speech].sum(axis=1))).any():
+            tone[track] = np.median(own[quiet], axis=0)
     return tone
 
 

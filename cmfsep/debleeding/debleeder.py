@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cmfsep.arguments import check_callback, check_type
+from cmfsep.arrays import TINY, Real, power
 from cmfsep.audio.recording import ArrayRecording, Block, Recording, check_spectrum_rate, even_blocks
 from cmfsep.debleeding.cancellation import WINDOW, Room, remove_bleed
 from cmfsep.debleeding.crosstalk import crosstalk_gains, room_tone
 from cmfsep.debleeding.synchronisation import Clock, Fingerprint, fingerprint, link
 from cmfsep.debleeding.timeline import Take, Timeline
-from cmfsep.dsp.arrays import TINY, Real, power
-from cmfsep.dsp.downmix import principal_axes
+from cmfsep.dsp.statistics import measure
 from cmfsep.dsp.stft import Stft
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress, part_of
@@ -147,8 +147,7 @@ def _track_names(recordings: Sequence[Recording]) -> list[str]:
 def _measure_take(recording: Recording, single: bool) -> tuple[Take, list[Fingerprint]]:
     axes = np.eye(recording.channels, dtype=np.float32)
     if not single and recording.channels > 1:
-        covariance = sum((wide := block.astype(np.float64)).T @ wide for block in recording.blocks())
-        axes = principal_axes(covariance + 1e-200 * np.eye(recording.channels))[0][:1].T
+        axes = measure(recording, inclusive=False).axis[:, None]
     peaks = np.full(axes.shape[1], 1e-30, np.float32)
 
     def tracks() -> Iterator[Block]:

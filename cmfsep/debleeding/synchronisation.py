@@ -1,6 +1,7 @@
-"""Finding when each recorder started and how fast it ran, from the sound that its track shares with another.
+"""Time offset and sample-rate offset between recorders, from the sound that their tracks share.
 
-Loudness over time places a track to some milliseconds. The waveforms then prove the match and give the drift.
+Correlating loudness envelopes places a track to some milliseconds. GCC-PHAT (Knapp and Carter, 1976) on
+one-bit fingerprints of the waveforms then scores that match, and its peaks' slope over time is the drift.
 """
 
 from collections.abc import Iterable, Sequence
@@ -138,7 +139,7 @@ def _by_loudness(track: NDArray[np.float32], other: NDArray[np.float32]) -> list
 
 
 def _by_waveform(track: Fingerprint, other: Fingerprint, guess: Clock) -> tuple[float, Clock]:
-    """The best clock near a guess, and the score of it, where 1 is more than chance ever gives."""
+    """The best clock near a guess, and its score, where 1 is more than chance ever gives."""
     first, last = _shared(track, other, guess)
     if last - first < PIECE / 4:
         return 0.0, guess
@@ -177,7 +178,7 @@ def _liveliest(track: Fingerprint, edges: NDArray[np.intp]) -> NDArray[np.intp]:
 
 
 def _gcc_phat(ours: Floats, theirs: Floats) -> Floats:
-    """The square of the whitened correlation at each lag within reach. By chance it is 1 on average."""
+    """The squared GCC-PHAT at each lag within reach. By chance it is 1 on average."""
     cross = np.fft.rfft(theirs) * np.fft.rfft(ours).conj()
     fits = np.roll(np.fft.irfft(cross / (np.abs(cross) + 1e-9)), REACH)[: 2 * REACH + 1]
     return np.minimum(PIECE * fits**2, 100)

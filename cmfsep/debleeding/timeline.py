@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmfsep.audio.recording import Block, Recording, block_length
+from cmfsep.arrays import Real
+from cmfsep.audio.recording import Block, BlockReader, Recording, block_length
 from cmfsep.audio.resampling import resample_blocks
 from cmfsep.debleeding.synchronisation import Clock
-from cmfsep.dsp.arrays import Real
 
 MAX_RATE = 48000  # Hz; what lies above its band is shut along with the treble
 
@@ -22,27 +22,6 @@ class Take:
     axes: Real
     scales: Real
     clock: Clock = Clock()  # noqa: RUF009 (a tuple)
-
-
-class _Queue:
-    """Hands out a stream of blocks in pieces of any length, with zeros before it starts and after it ends."""
-
-    def __init__(self, blocks: Iterator[Block], channels: int, delay: int = 0) -> None:
-        self.blocks, self.held, self.delay = blocks, np.zeros((0, channels), np.float32), delay
-
-    def take(self, length: int) -> Block:
-        piece = np.zeros((length, self.held.shape[1]), np.float32)
-        done = min(self.delay, length)
-        self.delay -= done
-        while done < length:
-            if not len(self.held):
-                if (block := next(self.blocks, None)) is None:
-                    break
-                self.held = block
-            part, self.held = self.held[: length - done], self.held[length - done :]
-            piece[done : done + len(part)] = part
-            done += len(part)
-        return piece
 
 
 class Timeline:
@@ -66,7 +45,7 @@ class Timeline:
 
     def blocks(self) -> Iterator[Block]:
         queues = [
-            _Queue(
+            BlockReader(
                 resample_blocks(self._tracks(index), len(take.scales), rate, self.rate),
                 len(take.scales),
                 start,
@@ -78,8 +57,8 @@ class Timeline:
         step = block_length(self.channels)
         for first in range(0, self.length, step):
             yield np.hstack([queue.take(min(step, self.length - first)) for queue in queues])
-        for queue in queues:  # a reader makes its last checks after its last block
-            deque(queue.blocks, maxlen=0)
+        for queue in queues:
+            queue.finish()
 
     def _tracks(self, index: int) -> Iterator[Block]:
         take = self.takes[index]
@@ -114,7 +93,9 @@ class Timeline:
                 position += block.shape[1]
 
         queues = [
-            _Queue(resample_blocks(own(index), 2 * len(take.scales), self.rate, rate), 2 * len(take.scales))
+            BlockReader(
+                resample_blocks(own(index), 2 * len(take.scales), self.rate, rate), 2 * len(take.scales)
+            )
             for index, (take, rate) in enumerate(zip(self.takes, self._rates, strict=True))
         ]
         done = dict.fromkeys(range(len(self.takes)), 0)

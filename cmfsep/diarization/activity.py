@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.diarization.frames import FRAME_RATE, narrow, nearby, runs, widen
+from cmfsep.arrays import Flags, Real, shares
+from cmfsep.diarization.frames import FRAME_RATE
 from cmfsep.diarization.powerset import PowersetHmm
-from cmfsep.dsp.arrays import Flags, Real, shares
+from cmfsep.dsp.smoothing import dilate, erode, nearby, runs
 
 REACH = 32  # frames over which a pause is handed from one talker to the next
 BREATH = 5  # half of the longest pause, in frames, that does not end a turn
@@ -65,5 +66,5 @@ class Activity:
 
 def spans(speaking: Flags) -> list[tuple[float, float]]:
     """One talker's frames as turns, each (start, end) in seconds."""
-    closed = narrow(widen(np.pad(speaking, BREATH + 1), BREATH), BREATH)[BREATH + 1 : -BREATH - 1]
+    closed = erode(dilate(np.pad(speaking, BREATH + 1), BREATH), BREATH)[BREATH + 1 : -BREATH - 1]
     return [(max(start - 0.5, 0) / FRAME_RATE, (stop - 0.5) / FRAME_RATE) for start, stop in runs(closed)]

@@ -9,8 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.diarization.frames import LOW, RATE, STFT, Frames, nearby, whitening
-from cmfsep.dsp.arrays import TINY, Real, largest, norms
+from cmfsep.arrays import TINY, Real, largest, norms
+from cmfsep.diarization.frames import LOW, RATE, STFT, Frames, whitening
+from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.pitch import PITCHES, matches
+from cmfsep.dsp.smoothing import nearby, smooth
 from cmfsep.system.threads import Threads
 
 BLOCK = 10  # frames of speech that vote together: about two syllables
@@ -103,10 +106,5 @@ def _timbres(frames: Frames, blocks: NDArray[np.intp]) -> Real:
 
 def _voicing(frames: Frames) -> tuple[Real, Real]:
     """How well each frame's low band matches a comb of harmonics, up to 1, and that comb's pitch in Hz."""
-    magnitudes, hz = np.abs(frames.low[:, 3:]), np.arange(3, LOW, dtype=np.float32) * (RATE / STFT.size)
-    envelope = nearby(magnitudes, 6).mean(axis=-1) + TINY
-    ripple = (magnitudes - envelope) / np.sqrt(envelope)
-    pitches = np.geomspace(70, 400, 90, dtype=np.float32)
-    combs = np.cos(2 * np.pi * hz / pitches[:, None])
-    matches = ripple @ (combs.T / norms(combs)) / norms(ripple)[:, None]
-    return nearby(matches.max(axis=1), 1).mean(axis=-1), pitches[matches.argmax(axis=1)]
+    match = matches(np.abs(frames.low), Grid(LOW, RATE / STFT.size))[:, PITCHES < 400]
+    return smooth(match.max(axis=1), 0, 1 / 3), PITCHES[match.argmax(axis=1)]

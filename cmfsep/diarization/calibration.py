@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.dsp.arrays import Real, shares
+from cmfsep.arrays import Real, shares
 
 STEPS = 8  # of Newton's method
 CAUTION = 0.01  # times half of each squared value is added to the mean cross-entropy

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from cmfsep.arrays import Flags, Real, power
 from cmfsep.diarization.calibration import Trial, calibrate, softmax
 from cmfsep.diarization.frames import Frames, whitening
 from cmfsep.diarization.perceptron import Perceptron
 from cmfsep.diarization.powerset import PowersetHmm
-from cmfsep.dsp.arrays import Flags, Real, power
-from cmfsep.system.threads import Threads
+from cmfsep.system.threads import Threads, stop_if_abandoned
 
 Places = NDArray[np.intp]  # where frames are in the whole recording
 
@@ -95,6 +95,7 @@ class Classifier:
         prior, batches = self._sums(pools, steps, random)
         noise = NOISE * random.standard_normal((8 * BATCH, len(self._centre)), np.float32)
         for step, (truth, features) in enumerate(batches):
+            stop_if_abandoned()
             levels = network.forward(features + noise[random.integers(7 * BATCH) :][:BATCH])
             slope = softmax(levels[-1] @ self._scoring.T + prior)
             slope[np.arange(BATCH), truth] -= 1

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.dsp.arrays import TINY, Real, norms, shares
+from cmfsep.arrays import TINY, Real, norms, shares
 
 Owners = NDArray[np.intp]
 

@@ -1,14 +1,14 @@
-"""Give each voice in a sample to a talker, by whatever is known of them."""
+"""Constrained clustering: give each voice in an excerpt to a talker, by whatever is known of them."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from cmfsep.arrays import Flags, Real, shares
 from cmfsep.diarization.affinity import Graph
 from cmfsep.diarization.clustering import Owners, cluster, merge_scores, propagate
-from cmfsep.diarization.frames import narrow, widen
 from cmfsep.diarization.minority import find_minority
-from cmfsep.dsp.arrays import Flags, Real, shares
+from cmfsep.dsp.smoothing import dilate, erode
 
 PURE = 0.75  # of a block's votes that must stay with its talker for it to count as theirs alone
 MARGIN = 4  # frames that are kept clear of another talker
@@ -65,8 +65,8 @@ def cluster_with_hints(graph: Graph, hints: Hints) -> Clusters:
     else:
         order, owners, doubt = _with_unenrolled(graph, anchors, explained, labelled, trained)
     solo, likely = _solos(graph, np.array(order)[owners], talkers, length)
-    near_marks = widen(hints.marked, MARGIN)
-    solo |= narrow(labelled_alone, MARGIN) & ~solo.any(axis=0)
+    near_marks = dilate(hints.marked, MARGIN)
+    solo |= erode(labelled_alone, MARGIN) & ~solo.any(axis=0)
     uncontested = near_marks.sum(axis=0) == near_marks  # no label has someone else there
     solo &= uncontested
     missing = ~solo.any(axis=1)
@@ -150,5 +150,5 @@ def _solos(graph: Graph, owners: Owners, talkers: int, length: int) -> tuple[Fla
         own = owners == talker
         owned[talker, graph.blocks[own]] = True
         pure[talker, graph.blocks[own & (loyalty >= min(PURE, np.median(loyalty[own])))]] = True
-    apart = widen(owned, MARGIN).sum(axis=0) == 1
-    return narrow(widen(pure, 3), 3) & apart, widen(owned, 2) & apart
+    apart = dilate(owned, MARGIN).sum(axis=0) == 1
+    return erode(dilate(pure, 3), 3) & apart, dilate(owned, 2) & apart

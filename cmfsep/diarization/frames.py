@@ -1,11 +1,13 @@
-"""The small spectra in which turns are found, the same at any sample rate."""
+"""Diarization's front end: small spectra, the same at any sample rate."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from cmfsep.dsp.arrays import Complex, Flags, Real, power
+from cmfsep.arrays import Complex, Flags, Real, power
+from cmfsep.dsp.noise_floor import pauses
+from cmfsep.dsp.smoothing import nearby
 from cmfsep.dsp.stft import Stft
 
 RATE = 16_000
@@ -62,14 +64,9 @@ class Frames:
         return np.asarray(10 * np.log10(self.bands[:, 1:37].sum(axis=1) + np.float32(1e-20)))
 
     @cached_property
-    def _live(self) -> Flags:
-        """Digital silence says nothing of the room."""
-        return np.asarray(self.level >= self.level.max() - 110)
-
-    @cached_property
     def pauses(self) -> Flags:
-        """The quietest frames: the room with nobody speaking."""
-        return self._live & (self.level <= np.percentile(self.level[self._live], 4))
+        """The room with nobody speaking."""
+        return np.asarray(pauses(10 ** (self.level / 10)) | (self.level == self.level.min()))
 
     @cached_property
     def speech(self) -> Flags:
@@ -86,26 +83,6 @@ class Frames:
         """Whether a room keeps sounds from ending suddenly."""
         falls = (self.level[:-2] - self.level[2:])[self.speech[:-2]]
         return bool(np.sum(falls > SUDDEN) < len(falls) / 20)
-
-
-def nearby(values: np.ndarray, reach: int) -> np.ndarray:
-    """(..., frames) -> a view of (..., frames, 2 * reach + 1): each frame amid its neighbours."""
-    padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(reach, reach)], "edge")
-    return np.lib.stride_tricks.sliding_window_view(padded, 2 * reach + 1, axis=-1)
-
-
-def widen(flags: Flags, reach: int) -> Flags:
-    return np.asarray(nearby(flags, reach).any(axis=-1))
-
-
-def narrow(flags: Flags, reach: int) -> Flags:
-    return np.asarray(nearby(flags, reach).all(axis=-1))
-
-
-def runs(flags: Flags) -> list[tuple[int, int]]:
-    """The start and stop of each run of true flags."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
 
 
 def whitening(rows: Real, ridge: float) -> Real:

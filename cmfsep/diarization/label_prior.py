@@ -1,12 +1,12 @@
-"""A user's labels as evidence. They can be late, early or partial, so how far to trust them is measured."""
+"""The label prior. Labels can be late, early or partial, so how far to trust them is measured."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from cmfsep.arrays import Flags, Real
 from cmfsep.diarization.classifier import Places
 from cmfsep.diarization.frames import FRAME_RATE
-from cmfsep.dsp.arrays import Flags, Real
 
 # Frames from the nearest edge of a talker's label, negative outside it, and the chance that they speak there
 # as it is believed before the recording is heard.

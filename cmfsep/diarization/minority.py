@@ -6,8 +6,8 @@ anyone else the differences cancel.
 
 import numpy as np
 
+from cmfsep.arrays import TINY, Flags, shares
 from cmfsep.diarization.affinity import Graph
-from cmfsep.dsp.arrays import TINY, Flags, shares
 
 TURN = 20  # frames in which a block's weight in its neighbours' mean falls by a neper
 CLEAR = 2.9  # times the usual squared offset

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cmfsep.dsp.arrays import Real
+from cmfsep.arrays import Real
 
 DECAY = 0.05  # of the weights, for each unit of the learning rate
 

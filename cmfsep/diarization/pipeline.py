@@ -1,27 +1,25 @@
-"""Survey a conversation: find who speaks when, and learn each talker from where they are alone.
+"""Speaker diarization: from audio and hints to each talker's activity. `diarize` is the one way in."""
 
-Bases, labels and a count of talkers are three hints to this one search.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import soxr
 
+from cmfsep.arrays import Complex, Real
+from cmfsep.audio.recording import Recording
 from cmfsep.bases.stored import Bases
 from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.affinity import link
 from cmfsep.diarization.classifier import Classifier
 from cmfsep.diarization.constrained import SAME, Clusters, Hints, cluster_with_hints
-from cmfsep.diarization.excerpt import Downmix, Sample, decode, take_sample
+from cmfsep.diarization.excerpt import Sample, count_frames, decode, take_sample
 from cmfsep.diarization.frames import RATE, STFT, Frames
 from cmfsep.diarization.label_prior import LabelPrior
 from cmfsep.diarization.resegmentation import Resegmenter
 from cmfsep.diarization.stationarity import goes_on
-from cmfsep.dsp.arrays import Flags, Real
-from cmfsep.progress import Progress, part_of
-from cmfsep.separation.solvers import Solvers
+from cmfsep.dsp.statistics import Downmix, Statistics
+from cmfsep.progress import Progress, no_progress, part_of
 from cmfsep.system.threads import Threads
 from cmfsep.turns import Turn
 
@@ -37,15 +35,28 @@ EXAMPLE_SECONDS = 30  # of a talker's training audio that the classifier hears
 
 
 @dataclass(frozen=True)
+class Known:
+    """names: of all talkers. samples: some talkers' bases, by name.
+
+    fit: from spectra to the power of each of those in them, and last of other voices: (samples + 1, frames).
+    """
+
+    names: list[str]
+    labels: Sequence[Turn]
+    samples: Mapping[str, Bases]
+    fit: Callable[[Complex], Real]
+
+
+@dataclass(frozen=True)
 class Conversation:
-    """names: of the talkers who were found, as the activity has them. learned: from their solos, if enough.
+    """names: of the talkers who were found, as the activity has them. solos: their audio alone, at RATE.
 
     steady: the sources with bases that take no turns. silent: the others that say nothing.
     """
 
     names: list[str]
     activity: Activity
-    learned: list[Bases | None]
+    solos: list[Real]
     steady: list[str]
     silent: list[str]
     alike: list[tuple[str, str]]
@@ -55,19 +66,25 @@ class Conversation:
 
 
 def diarize(
-    downmix: Downmix, names: list[str], labels: Sequence[Turn], solvers: Solvers, progress: Progress
+    recording: Recording,
+    statistics: Statistics,
+    known: Known,
+    effort: str,
+    threads: Threads,
+    progress: Progress,
 ) -> Conversation | None:
-    """None if there is no speech, or the sources take no turns. Strangers are named as they appear."""
-    settings, bases, threads = solvers.settings, solvers.bases, solvers.threads
+    """None if nobody speaks, or the sources take no turns. Unenrolled talkers are named as they appear."""
+    names, labels, bases = known.names, known.labels, known.samples
+    downmix = Downmix(recording, statistics, RATE, sides=True)
     crowd = (len(names) / 2) ** 0.5
-    seconds = min(SAMPLE_SECONDS[settings.effort] * crowd, MOST_SECONDS)
+    seconds = min(SAMPLE_SECONDS[effort] * crowd, MOST_SECONDS)
     sample = take_sample(downmix, seconds, labels, part_of(progress, 0, 0.25))
     frames, labelled = sample.frames, {turn.name for turn in labels}
 
     spans = [[turn[:2] for turn in labels if turn.name == name] for name in names]
     marked, powers = (
-        LabelPrior(spans, downmix.frames).marked(sample.places),
-        _coarse_fit(sample, names, solvers),
+        LabelPrior(spans, count_frames(downmix)).marked(sample.places),
+        _coarse_fit(sample, known),
     )
     guess = _cast(sample, Hints(marked, powers[:-1], powers[-1]), threads)
     examples = [_example(bases.get(name), frames) for name in names]
@@ -92,8 +109,8 @@ def diarize(
         sample.places,
         guess.solo[found],
         guess.likely[found],
-        LabelPrior([spans[j] for j in found], downmix.frames),
-        round(STEPS[settings.effort] * crowd),
+        LabelPrior([spans[j] for j in found], count_frames(downmix)),
+        round(STEPS[effort] * crowd),
         threads,
         part_of(progress, 0.3, 0.75),
     )
@@ -104,14 +121,14 @@ def diarize(
     speaking = [j for j in found if firsts[j] < np.inf]
     alike = [
         pair
-        for pair, merge_scores in guess.alike.items()
-        if {*pair} <= {*speaking} and (merge_scores > SAME or resegmenter.confuses(*map(found.index, pair)))
+        for pair, score in guess.alike.items()
+        if {*pair} <= {*speaking} and (score > SAME or resegmenter.confuses(*map(found.index, pair)))
     ]
     shared, single = (float(x.sum(dtype=np.float64)) for x in (activity.shared, activity.alone))
     return Conversation(
         names=[names[j] for j in found],
         activity=activity,
-        learned=[_learn(sample, solo, solvers.window) for solo in resegmenter.solo],
+        solos=[sample.cut(solo) for solo in resegmenter.solo],
         steady=steady,
         silent=[name for j, name in enumerate(names) if j not in speaking and name not in steady],
         alike=[(names[a], names[b]) for a, b in alike],
@@ -121,13 +138,13 @@ def diarize(
     )
 
 
-def learn_labelled(
-    downmix: Downmix, labels: Sequence[Turn], window: float, progress: Progress
-) -> Bases | None:
-    """From all that the labels cover, as if it had been cut out and trained on."""
-    sample = take_sample(downmix, SAMPLE_SECONDS["fast"], labels, progress)
-    prior = LabelPrior([[turn[:2] for turn in labels]], downmix.frames)
-    return _learn(sample, prior.marked(sample.places)[0], window)
+def labelled_audio(recording: Recording, statistics: Statistics, labels: Sequence[Turn]) -> Real:
+    """What the labels cover, end to end at RATE."""
+    downmix = Downmix(recording, statistics, RATE)
+    sample = take_sample(downmix, SAMPLE_SECONDS["fast"], labels, no_progress)
+    return sample.cut(
+        LabelPrior([[turn[:2] for turn in labels]], count_frames(downmix)).marked(sample.places)[0]
+    )
 
 
 def _cast(sample: Sample, hints: Hints, threads: Threads) -> Clusters:
@@ -141,16 +158,16 @@ def _cast(sample: Sample, hints: Hints, threads: Threads) -> Clusters:
     return cluster_with_hints(sample.spatial.tie(graph), hints)
 
 
-def _coarse_fit(sample: Sample, names: list[str], solvers: Solvers) -> Real:
+def _coarse_fit(sample: Sample, known: Known) -> Real:
     """(names + 1, frames): each one's power in a quick fit with the bases, and last that of other voices."""
-    powers = np.zeros((len(names) + 1, len(sample.frames)), np.float32)
-    if solvers.bases:
-        unenrolled = len(names) > len(solvers.bases)
-        solver, frames = solvers.coarse(unenrolled), STFT.frames(sample.audio)
-        rows = [names.index(name) for name in solvers.bases] + [len(names)] * unenrolled
-        for start in range(0, len(frames), FIT_FRAMES):
-            part = slice(start, start + FIT_FRAMES)
-            powers[rows, part] = solver.fit(STFT.transform(frames[part])).power @ solver.grid.detail.roots**-2
+    powers, frames = (
+        np.zeros((len(known.names) + 1, len(sample.frames)), np.float32),
+        STFT.frames(sample.audio),
+    )
+    rows = [*map(known.names.index, known.samples), -1]
+    for start in range(0, len(frames) * bool(known.samples), FIT_FRAMES):
+        fitted = known.fit(STFT.transform(frames[start : start + FIT_FRAMES]))
+        powers[rows[: len(fitted)], start : start + FIT_FRAMES] = fitted
     return powers
 
 
@@ -164,14 +181,6 @@ def _example(bases: Bases | None, frames: Frames) -> Frames | None:
     example = example[example.speech]
     gain = np.float32(10 ** ((np.median(frames.level[frames.speech]) - np.median(example.level)) / 20))
     return Frames(gain * example.low, gain**2 * example.high)
-
-
-def _learn(sample: Sample, solo: Flags, window: float) -> Bases | None:
-    audio = sample.cut(solo)
-    if len(audio) < RATE / 2 or not audio.any():
-        return None
-    audio /= np.abs(audio).max()
-    return Bases(method="copy", model="cmf", rate=RATE, window=window, seconds=len(audio) / RATE, audio=audio)
 
 
 def _by_first_appearance(names: list[str], unenrolled: list[str], firsts: dict[int, float]) -> list[str]:

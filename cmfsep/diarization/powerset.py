@@ -1,10 +1,10 @@
-"""The hidden Markov model of a conversation. A state is who speaks: nobody, one talker, or two."""
+"""The powerset HMM of a conversation. A state is the set of who speaks: nobody, one talker, or two."""
 
 from itertools import combinations
 
 import numpy as np
 
-from cmfsep.dsp.arrays import Real, shares
+from cmfsep.arrays import Real, shares
 from cmfsep.kernels.markov import forward_backward
 
 SWITCH = 0.004  # the chance, in each frame, that a given talker starts or stops

@@ -1,13 +1,14 @@
-"""From a sample of a recording, and which voice each of its blocks has, to a model of who speaks when."""
+"""Resegmentation: from clusters to each frame's posteriors, by a classifier and the powerset HMM in turn."""
 
 import numpy as np
 
+from cmfsep.arrays import Flags, Real
 from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.classifier import Classifier, Places
-from cmfsep.diarization.frames import Frames, narrow
+from cmfsep.diarization.frames import Frames
 from cmfsep.diarization.label_prior import LabelPrior
 from cmfsep.diarization.spatial_features import SpatialFeatures
-from cmfsep.dsp.arrays import Flags, Real
+from cmfsep.dsp.smoothing import erode
 from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads
 
@@ -51,9 +52,9 @@ class Resegmenter:
             posteriors = self.states.decode(heard + self._marked(places))
             alone, crowded = posteriors[:, 1 : len(solo) + 1].T, posteriors[:, len(solo) + 1 :].sum(axis=1)
             # A guess stands unless two voices are heard in it, or a rare voice would be worn away.
-            solo = (guess & (crowded < 0.5)) | (narrow(alone > SURE, 1) & (likely.sum(axis=0) == likely))
+            solo = (guess & (crowded < 0.5)) | (erode(alone > SURE, 1) & (likely.sum(axis=0) == likely))
             progress((done + 1) / ROUNDS)
-        self.solo = narrow(alone > SURE, 1)
+        self.solo = erode(alone > SURE, 1)
         self._scores, self._speakers = heard[:, 1 : len(solo) + 1].T, (alone > 0.5) & frames.speech
 
     def confuses(self, first: int, second: int) -> bool:

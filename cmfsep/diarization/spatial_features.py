@@ -1,7 +1,7 @@
-"""Where each frame's sound comes from, as evidence of who speaks.
+"""Spatial features: a complex angular central Gaussian (cACG) for each talker, p(z) ∝ (zᴴ R⁻¹ z)^−M / det R.
 
-People change seats. So position says who is who only where the voices cannot, and otherwise sharpens the
-turns by what is near in time.
+z is a cell's M channels at unit norm. People change seats, so R is learned from what is near in time, and
+position says who is who only where the voices cannot.
 """
 
 from dataclasses import dataclass, replace
@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from cmfsep.arrays import TINY, Complex, Flags, Real, norms, power
 from cmfsep.diarization.affinity import APART, Graph
 from cmfsep.diarization.frames import STFT
 from cmfsep.diarization.powerset import PowersetHmm
-from cmfsep.dsp.arrays import TINY, Complex, Flags, Real, norms, power
 from cmfsep.kernels.position import outer
 from cmfsep.spatial.filters import filtered, whitening
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cmfsep.diarization.frames import nearby, widen
-from cmfsep.dsp.arrays import TINY, Flags, Real, shares
+from cmfsep.arrays import TINY, Flags, Real, shares
+from cmfsep.dsp.smoothing import dilate, nearby
 
 FAIR = 0.15  # of the power. A fit leaks less than this to sources that are silent.
 STOPPED = 0.35  # of its power when alone: a source that falls below this has stopped
@@ -19,7 +19,7 @@ def goes_on(powers: Real, solo: Flags) -> Flags:
     """
     result = np.zeros(len(solo), bool)
     for j, own in enumerate(solo):
-        theirs = widen(np.delete(solo, j, axis=0).sum(axis=0) > 0, 3)
+        theirs = dilate(np.delete(solo, j, axis=0).sum(axis=0) > 0, 3)
         if theirs.any():
             mine, rest = powers[j, theirs], np.delete(powers, j, axis=0).sum(axis=0)[theirs]
             in_gaps = mine[rest <= np.quantile(rest, GAPS)]

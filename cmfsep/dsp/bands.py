@@ -3,7 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.dsp.arrays import Real
+from cmfsep.arrays import Real
+from cmfsep.dsp.stft import OVERLAP
+from cmfsep.kernels.library import LANES
+
+PHASE_HZ = 1000  # above this, no two utterances repeat a waveform closely enough to learn from
 
 
 class Bands:
@@ -38,3 +42,19 @@ class Bands:
     def spread(self, values: Real) -> Real:
         """(..., bands) -> (..., columns), each band's sum shared evenly."""
         return self.repeat(np.divide(values, self._widths, dtype=np.float32))
+
+
+class Grid:
+    """The bins that the bases cover, and the three resolutions at which magnitudes are modelled."""
+
+    def __init__(self, bins: int, spacing: float, overlap: int = OVERLAP) -> None:
+        self.bins, self.spacing, self.overlap = bins, spacing, overlap
+        self.hop = 1 / (spacing * overlap)  # in seconds
+
+        def below(hz: float) -> int:  # in whole vectors, which the kernels take fastest
+            return LANES * max(round(hz / spacing / LANES), 1)
+
+        self.detail = Bands(np.arange(bins), bins, width=1, even=below(4000), growing=64)  # to split
+        self.fit = Bands(self.detail.edges, bins, width=1, even=below(2000), growing=32)  # to fit weights
+        self.coarse = Bands(self.detail.edges, bins, width=2, even=below(750), growing=16)  # to shortlist
+        self.low = min(below(PHASE_HZ), self.detail.plain)  # the bins in which phase is learned

@@ -1,62 +1,16 @@
-"""Channels as their principal components. Unlike a sum, these lose nothing to antiphase or a dead channel."""
-
-from collections.abc import Iterator
+"""The downmix: the channels' principal component, which loses nothing to antiphase or a dead channel."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.dsp.arrays import Real
-
-CHUNK = 1 << 18  # values that are copied at a time
+from cmfsep.arrays import Real
+from cmfsep.dsp.levels import loud_level
 
 # A channel with a source that a mix does not hear
 FAINTEST = 1e-5  # of the mix's level is the least that it has
 VARIED = 4  # times its quiet moments is the least that it reaches, or it is hiss or hum
 UNRELATED = 0.5  # bounds its likeness to the mix, in waveform and in loudness
 RAISED = 0.5  # of the mix's amplitude is what it is then given
-
-
-class Channels:
-    """Audio of (samples, channels) without its offset and at a peak of one, made only as it is needed.
-
-    No source owns a DC offset, and it would swamp the low bins.
-    """
-
-    def __init__(self, audio: Real) -> None:
-        self._audio = audio
-        totals, highs, lows = zip(
-            *(
-                (part.sum(axis=1, dtype=np.float64), part.max(axis=1), part.min(axis=1))
-                for part in self._parts()
-            ),
-            strict=True,
-        )
-        self.offset: Real = (np.sum(totals, axis=0) / len(audio)).astype(np.float32)
-        self.peak = np.float32(np.abs(np.array([*highs, *lows]) - self.offset).max())
-        self.covariance = np.zeros((audio.shape[1],) * 2)
-        for part in self._parts():
-            wide = self._scaled(part, self.offset[:, None]).astype(np.float64)
-            self.covariance += wide @ wide.T
-
-    def axes(self) -> tuple[Real, Real]:
-        return principal_axes(self.covariance)
-
-    def one(self, channel: int) -> Real:
-        return self._scaled(self._audio[:, channel], self.offset[channel])
-
-    def mixed(self, weights: Real) -> Real:
-        """(..., channels) -> (..., samples)."""
-        return np.hstack(
-            [np.dot(weights, self._scaled(part, self.offset[:, None])) for part in self._parts()]
-        )
-
-    def _parts(self) -> Iterator[Real]:
-        step = CHUNK // self._audio.shape[1]
-        for first in range(0, len(self._audio), step):
-            yield np.ascontiguousarray(self._audio[first : first + step].T)
-
-    def _scaled(self, samples: Real, offset: Real) -> Real:
-        return (samples - offset) / (self.peak or np.float32(1))
 
 
 def principal_axes(covariance: NDArray[np.floating]) -> tuple[Real, Real]:
@@ -93,6 +47,5 @@ def inclusive_mix(total: NDArray[np.float64], moments: NDArray[np.float64]) -> R
 
 
 def _loud(energies: NDArray[np.float64]) -> float:
-    """The level above which half of the energy lies. Pauses do not move it."""
-    ranked = np.sort(np.maximum(energies, 0))
-    return float(ranked[np.searchsorted(ranked.cumsum(), ranked.sum() / 2)])
+    """Weighted by their own amplitudes, so that one short word sets it however long the pauses are."""
+    return loud_level(energies, np.sqrt(np.maximum(energies, 0)) + 1e-300)

@@ -1,38 +1,43 @@
-"""Statistics that one accident cannot move, and evidence that comes by degrees."""
+"""Robust levels: one bang or one silence moves none of them."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from cmfsep.dsp.arrays import TINY, Real
+from cmfsep.arrays import TINY, Flags, Real
 
 LOUD = 0.9  # the quantile of frames that stands for a source's loud ones
 BANG = 2.0  # a frame counts as at most so many times as loud as those
 SILENT = 1e-3  # and not at all if it is this much quieter
+PAUSE = 0.012  # of the loud frames' level: a frame under this is a pause
+Levels = NDArray[np.floating]
 
 
-def usual_level(levels: Real) -> np.float32:
-    """The root mean square of frames' levels, without the bangs and the silences."""
-    loud = np.quantile(levels, LOUD)
-    heard = np.minimum(levels[levels >= SILENT * loud], BANG * loud)
-    return np.float32(np.sqrt(np.mean(np.square(heard))) + TINY)
+def loud_level(levels: Levels, weights: Levels | None = None) -> float:
+    """The LOUD quantile of frames' levels."""
+    if weights is None:
+        return float(np.quantile(levels, LOUD))
+    return float(np.quantile(levels, LOUD, weights=weights, method="inverted_cdf"))
 
 
-def tamed(levels: Real) -> Real:
+def usual_level(levels: Levels, weights: Levels | None = None) -> np.float32:
+    """The root mean square of frames' levels, with bangs clipped. Unless they have weights, no silences."""
+    loud = loud_level(levels, weights)
+    counts = levels >= SILENT * loud if weights is None else weights
+    return np.float32(np.sqrt(np.average(np.square(np.minimum(levels, BANG * loud)), weights=counts)) + TINY)
+
+
+def bang_gains(levels: Real) -> Real:
     """The gain, at most one, that keeps each frame from being a bang."""
-    return np.asarray(np.minimum((BANG * np.quantile(levels, LOUD) + TINY) / (levels + TINY), 1), np.float32)
+    return np.asarray(np.minimum((BANG * loud_level(levels) + TINY) / (levels + TINY), 1), np.float32)
+
+
+def audible(energy: Levels) -> Flags:
+    """Which frames hold the source and not a pause."""
+    levels = np.sqrt(energy)
+    heard = levels[levels >= 1e-5 * levels.max()]
+    return np.asarray(levels > PAUSE * loud_level(heard))
 
 
 def ramp(values: ArrayLike, none: float, full: float) -> Real:
     """Zero up to `none`, one from `full` on, and a straight line between them."""
     return np.asarray((np.asarray(values) - none) / (full - none), np.float32).clip(0, 1)
-
-
-def blur(values: Real, reach: float) -> Real:
-    """(frames, ...) -> each frame's mean with its neighbours, under a Hann window of this reach."""
-    count = min(max(round(reach), 1), len(values))
-    window = np.hanning(2 * count + 3)[1:-1].astype(np.float32)
-    padded = np.concatenate([values[:count][::-1], values, values[-count:][::-1]])
-    result = np.zeros_like(values)
-    for shift, weight in enumerate(window / window.sum()):
-        result += weight * padded[shift : shift + len(values)]
-    return result

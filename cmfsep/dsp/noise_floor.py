@@ -1,11 +1,15 @@
-"""The floor: the steady part of a sound, which is all that is left of it in every pause."""
+"""The noise floor: the stationary part of a sound, which is all that is left of it in every pause.
+
+It is tracked by minimum statistics. In place of a fixed correction for the minimum's bias, mean shift
+climbs from it to the lowest mode of the nearby levels.
+"""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from cmfsep.core.dictionary import Grid
-from cmfsep.dsp.arrays import Real, norms
+from cmfsep.arrays import Flags, Real, norms
+from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.smoothing import dilate, nearby
 
 BLOCK_SECONDS = 0.1  # short enough to fit between two words
 REACH = 12  # blocks on each side; what lasts for twice as long is steady
@@ -48,8 +52,13 @@ def _closeness(distance: Real) -> Real:
 
 def _nearby(levels: Real) -> Real:
     """(blocks, bands) -> (neighbours, blocks, bands)."""
-    padded = np.pad(levels, ((REACH, REACH), (0, 0)), "symmetric")
-    return np.moveaxis(sliding_window_view(padded, 2 * REACH + 1, axis=0), -1, 0)
+    return np.moveaxis(nearby(levels, REACH, 0, "symmetric"), -1, 0)
+
+
+def pauses(powers: NDArray[np.floating]) -> Flags:
+    """The frames that hold only the floor of a whole recording. Digital silence says nothing of that."""
+    live = ~dilate(powers <= 1e-11 * powers.max(), 2)  # frames beside a muted stretch are partly muted
+    return np.asarray(live & (powers <= 2 * np.quantile(powers[live], 0.01))) if live.any() else live
 
 
 def above_floor(observed: Real, floor: Real) -> Real:

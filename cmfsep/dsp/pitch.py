@@ -1,18 +1,36 @@
-"""How well spectra match the harmonics of each pitch, and which pitches a talker can reach."""
+"""Pitch and voicing, by harmonic template matching.
+
+The score of a pitch is the cosine between a frame's root magnitudes and that pitch's comb, once the spectral
+envelope is taken out of both.
+"""
 
 from functools import lru_cache
 
 import numpy as np
 
-from cmfsep.core.dictionary import Grid
-from cmfsep.dsp.arrays import Real, norms, shares
+from cmfsep.arrays import Real, norms, shares
+from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.levels import ramp
-from cmfsep.enhancement.universal import combs, pitches
 
-PITCHES = pitches(900)
+LOWEST_PITCH, PITCH_STEP = 70, 0.015  # in Hz, and in nepers
 HARMONICS_HZ = 1500  # a voice's harmonics are distinct below this
 SPEAKING_HZ = 340.0  # anyone may speak at this pitch. A higher one is more often a cry, a bark or a beep.
 RAISED = 2.4  # times a talker's median pitch: that of a call or a question
+
+
+def pitches(highest: float) -> Real:
+    return np.asarray(np.exp(np.arange(np.log(LOWEST_PITCH), np.log(highest), PITCH_STEP)), np.float32)
+
+
+def combs(pitch: Real, hz: Real, spacing: float, waver: float) -> Real:
+    """(pitches, bins): a peak at each harmonic, as wide as the window and the wavering make it."""
+    nearest = np.maximum(np.rint(hz / pitch[:, None]), 1) * pitch[:, None]
+    width = np.hypot(0.85 * spacing, waver * hz)
+    peaks = np.exp(np.maximum(-0.5 * ((hz - nearest) / width) ** 2, -30))
+    return np.asarray(peaks * np.sqrt(0.85 * spacing / width))
+
+
+PITCHES = pitches(900)
 
 
 def matches(magnitudes: Real, grid: Grid) -> Real:

@@ -1,21 +1,20 @@
-"""A first hearing of a whole recording, which keeps a bounded sample of it to learn from."""
+"""Recording statistics: one pass gives the downmix, its scale, and the energy over time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.audio.recording import Recording, even_blocks, windows
-from cmfsep.core.dictionary import Grid
-from cmfsep.diarization.spatial_features import MAX_CHANNELS
-from cmfsep.dsp.arrays import Complex, Real
+from cmfsep.arrays import Real
+from cmfsep.audio.recording import Block, BlockReader, Recording, windows
+from cmfsep.audio.resampling import resample_blocks
 from cmfsep.dsp.downmix import FAINTEST, inclusive_mix, principal_axes
-from cmfsep.dsp.stft import Stft
-from cmfsep.progress import Progress
+from cmfsep.progress import Progress, no_progress
 
-PIECE_SECONDS = 4  # the sample is made of such pieces
+SIDES = 2  # principal components after the first, which tell where a sound comes from
 MOMENTS = 8  # in a second, each with its own covariance of the channels
+HELD = 1 << 19  # samples of all channels in one of those, at most
 KEPT = 1 << 20  # values of those, spread over the recording
 
 
@@ -42,10 +41,12 @@ class Statistics:
         return (wide / np.linalg.norm(wide)).astype(np.float32)
 
 
-def measure(recording: Recording, progress: Progress) -> Statistics:
+def measure(recording: Recording, progress: Progress = no_progress, *, inclusive: bool = True) -> Statistics:
+    """inclusive: whether the downmix must hear every source, and not only the strongest."""
     channels, rate, length = recording.channels, recording.rate, recording.length
-    count = -(-length * MOMENTS // rate)
-    spans = ((-(-n * rate // MOMENTS), -(-(n + 1) * rate // MOMENTS)) for n in range(count))
+    each = max(MOMENTS, rate * channels // HELD)  # moments in a second
+    count = -(-length * each // rate)
+    spans = ((-(-n * rate // each), -(-(n + 1) * rate // each)) for n in range(count))
     stride = -(-count * channels**2 // KEPT)
     moments, energy = np.zeros((-(-count // stride), channels, channels)), np.zeros(-(-length // rate))
     covariance, total, peak = np.zeros((channels, channels)), np.zeros(channels), 0.0
@@ -56,7 +57,7 @@ def measure(recording: Recording, progress: Progress) -> Statistics:
             centred -= sums[:, None] / len(block)
             covariance += (products := centred @ centred.T)
             moments[index // stride] = products
-            energy[index // MOMENTS] += products.trace()
+            energy[index // each] += products.trace()
             peak = max(peak, centred.max(), -centred.min())
         progress((index + 1) / count)
     if peak < 1e-35:
@@ -64,13 +65,13 @@ def measure(recording: Recording, progress: Progress) -> Statistics:
         return Statistics(
             nothing[0], np.zeros(len(energy), np.float32), np.float32(0), nothing[:0], nothing, np.zeros(1)
         )
-    axis = inclusive_mix(covariance, moments)
+    axes, strengths = principal_axes(covariance)
+    axis = inclusive_mix(covariance, moments) if inclusive else axes[0]
     scale = 1 / (peak * np.abs(axis).sum())
     offset = np.float32(total @ axis * scale / length)
     powers = (np.einsum("mcc->mc", moments) * scale**2).astype(np.float32)
-    times = (np.minimum(np.arange(1, len(moments) + 1) * stride, count) - 0.5) / MOMENTS
-    axes, strengths = principal_axes(covariance)
-    sides = (axes[strengths > FAINTEST][1:MAX_CHANNELS] * scale).astype(np.float32)
+    times = (np.minimum(np.arange(1, len(moments) + 1) * stride, count) - 0.5) / each
+    sides = (axes[strengths > FAINTEST][1 : 1 + SIDES] * scale).astype(np.float32)
     return Statistics(
         (axis * scale).astype(np.float32),
         (energy * scale**2).astype(np.float32),
@@ -81,38 +82,20 @@ def measure(recording: Recording, progress: Progress) -> Statistics:
     )
 
 
-def choose_pieces(levels: Statistics, seconds: float, wanted: Sequence[int] = ()) -> set[int]:
-    """Pieces of about so many seconds in all: those of the `wanted` seconds, and an even spread of others."""
-    length = len(levels.energy)
-    if length <= seconds:
-        return set(range(-(-length // PIECE_SECONDS)))
-    pieces = np.add.reduceat(levels.energy, np.arange(0, length, PIECE_SECONDS))
-    chosen = set(np.array(wanted, int) // PIECE_SECONDS)
-    # A long silence, such as a break in a meeting, would use up the sample and teach nothing.
-    loud = np.percentile(pieces[pieces > 0], 90) if pieces.any() else 0
-    rest = np.setdiff1d(np.flatnonzero(pieces >= 1e-3 * loud), list(chosen))
-    room = min(max(int(seconds // PIECE_SECONDS) - len(chosen), 0), len(rest))
-    chosen.update(rest[np.linspace(0, len(rest) - 1, room).round().astype(int)])
-    return chosen
+class Downmix:
+    """A Recording of the downmix at any rate, and after it, if asked for, of the sides."""
 
+    def __init__(
+        self, whole: Recording, statistics: Statistics, rate: int = 0, *, sides: bool = False
+    ) -> None:
+        self.whole, self.statistics, self.name, self.rate = whole, statistics, whole.name, rate or whole.rate
+        self.channels = 1 + sides * len(statistics.sides)
+        self.length = max(round(whole.length * self.rate / whole.rate), 1)
 
-def sample_spectra(
-    recording: Recording, levels: Statistics, stft: Stft, grid: Grid, seconds: float, progress: Progress
-) -> list[Complex]:
-    """The downmix's spectra, each (frames, grid.bins), over pieces that last about so many seconds in all."""
-    pieces = choose_pieces(levels, seconds)
-    return [
-        stft.analyse(audio - audio.mean())[:, : grid.bins].copy()
-        for audio in _pieces(recording, levels, pieces, progress)
-    ]
-
-
-def _pieces(recording: Recording, levels: Statistics, wanted: set[int], progress: Progress) -> Iterator[Real]:
-    held = []
-    for second, block in enumerate(even_blocks(recording, recording.rate)):
-        if second // PIECE_SECONDS in wanted:
-            held.append(block @ levels.downmix)
-        if held and (len(held) == PIECE_SECONDS or second == len(levels.energy) - 1):
-            yield np.concatenate(held)
-            held = []
-        progress((second + 1) / len(levels.energy))
+    def blocks(self) -> Iterator[Block]:
+        weights = np.vstack([self.statistics.downmix, self.statistics.sides])[: self.channels].T
+        offset = np.pad([self.statistics.offset], (0, self.channels - 1))
+        mixes = (np.dot(block, weights) - offset for block in self.whole.blocks())
+        reader = BlockReader(resample_blocks(mixes, self.channels, self.whole.rate, self.rate), self.channels)
+        yield from reader.blocks(self.length)
+        reader.finish()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from cmfsep.dsp.arrays import Complex, Real
+from cmfsep.arrays import Complex, Real
 
 OVERLAP = 4  # frames that cover each sample, unless a hop is asked for
 TAPER = 1.3  # the window is a sine to this power: 1 is the square root of Hann's, 2 is Hann's

@@ -1,1 +1,1 @@
-"""Voices against their background: the steady floor, the sounds that nobody trained, and the channel."""
+"""Speech enhancement: `decomposition` fits speech and noise, `mask` splits them, `denoiser` does both."""

@@ -1,14 +1,17 @@
-"""The channel between a source's training audio and a recording: its microphone, room or telephone line."""
+"""Channel estimation: the microphone, room or line between a source's sample and a recording.
+
+Each source gets a gain g[f] on its bases, which rounds of g ← g · mean(V / model)^STRIDE fit.
+"""
 
 import numpy as np
 
+from cmfsep.arrays import TINY, Real, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import BUDGETS
 from cmfsep.core.magnitude.models import fit_weights, hellinger
 from cmfsep.core.magnitude.weights import combine
-from cmfsep.dsp.arrays import TINY, Real, shares
-from cmfsep.dsp.levels import blur
 from cmfsep.dsp.noise_floor import floor_bases
+from cmfsep.dsp.smoothing import blur
 from cmfsep.system.threads import Threads
 
 ROUNDS = 2
@@ -16,7 +19,7 @@ BASES = 1500  # of each source: enough to judge a channel by
 REACH = 5  # bands that share their evidence, on each side
 PRIOR = 0.7  # frames' worth of evidence that there is no channel
 LOUDEST = 2.5  # a band that is more times louder than its model holds another sound
-STRIDE = 1.5  # the bases that were chosen hide part of the channel, so each round goes further than it sees
+STRIDE = 1.5  # over-relaxation: the choice of bases absorbs part of the channel, so a round sees too little
 CHANCE = 0.25  # nepers of a gain that are put down to chance
 RISE = 0.15  # of a gain above one that is believed
 FLOOR_PENALTY = 0.5
@@ -27,7 +30,7 @@ def learn_channels(
 ) -> tuple[Real, Real]:
     """Each source's gains for `Dictionary.through`, and its model in the last fit.
 
-    observed, floor: (frames, detail bands), the magnitudes of any frames of the recording and its steady part.
+    observed, floor: (frames, detail bands), the magnitudes of any frames and their noise floor.
     kin: (sources, sources), how far each one's sound counts towards each other's channel.
     """
     rough = through = dictionary.thinned(BASES)

@@ -1,193 +1,84 @@
-"""Voices against their background: whose each of a recording's sounds is."""
+"""The denoiser: decompose a spectrum into speech and noise, then split it by an estimated mask."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmfsep.core.dictionary import Dictionary
-from cmfsep.core.effort import Budget
-from cmfsep.core.magnitude.models import fit_envelopes, fit_weights, smooth_in_time
+from cmfsep.arrays import TINY, Complex, Real, shares
+from cmfsep.core.fit import Fit
+from cmfsep.core.magnitude.models import fit_envelopes, refit_weights
 from cmfsep.core.magnitude.weights import combine
-from cmfsep.dsp.arrays import TINY, Real, norms, shares
-from cmfsep.dsp.levels import ramp, usual_level
-from cmfsep.dsp.noise_floor import above_floor, track_floor
-from cmfsep.dsp.pitch import SPEAKING_HZ, highest_pitch
-from cmfsep.enhancement.channel import learn_channels
-from cmfsep.enhancement.features import Evidence
-from cmfsep.enhancement.noise_bases import RANK, learn_noise_bases
+from cmfsep.core.phase.free import fit_free_phase
+from cmfsep.core.phase.learned import LearnedPhase
+from cmfsep.core.solver import Solver
+from cmfsep.dsp.noise_floor import track_floor
+from cmfsep.dsp.smoothing import smooth
+from cmfsep.enhancement.decomposition import Decomposer
 from cmfsep.enhancement.scene import Scene
-from cmfsep.enhancement.universal import universal_dictionary
-from cmfsep.enhancement.voices import second_talker, speech_likeness, speech_presence, talker_level
-from cmfsep.system.threads import Threads
 
-# Whichever bases are cheaper take what both could explain.
-TRAINED_PENALTY, GENERIC_PENALTY = 1.7, 1.6
-HISS_PENALTY = 0.1  # more, for each unit of a generic basis's sum above a vowel's 8: noise hisses too
-STRANGER_PENALTY = 0.3  # more again beside a trained voice, which the generic one fits nearly as well
-ALONE = 0.2  # less where nothing is trained, and only free bases compete
-CLEAR = 5.0  # times the floor's level
-RESERVE = 1.0  # more while it only helps that voice, or it would take a cry as well
-WELCOME = 0.3  # less, once a second talker is found
-FEW_BASES = 800  # factorised ones, or a second or two of copies
-LENIENCE = 0.42  # added to that if the recording holds speech, which is then what is wanted of it
-UNLIKE, LIKE = 0.88, 0.98  # a free basis's cosine to a trained noise, over that noise's to itself
+UNEXPLAINED = 0.18  # of a voice's power, by its waveforms, if they clearly repeat
 
 
 @dataclass(frozen=True)
 class Denoiser:
-    """dictionary: the trained sources, and then the generic voice if the recording may need it.
+    """solver: whose model, budget and threads it uses."""
 
-    voices: how surely each trained source is a voice. stranger: and that an untrained voice speaks.
-    speech: how surely anyone speaks in the recording. highest: the pitch that they may reach.
-    level: of the whole recording's talker, in its own samples' units.
-    """
+    solver: Solver
+    decomposer: Decomposer
 
-    dictionary: Dictionary
-    voices: Real
-    stranger: float
-    catch_all: bool
-    speech: float = 0
-    highest: float = SPEAKING_HZ
-    level: float | None = None
+    def adapted(self, spectra: list[Complex], scale: float, *, adapt: bool) -> "Denoiser":
+        """For the recording of which these spectra, divided by `scale`, are an excerpt.
 
-    @classmethod
-    def of_universal(cls, generic: Dictionary) -> "Denoiser":
-        """With nothing trained, the generic voice stands in for a trained one."""
-        return cls(
-            generic.charged(_generic_penalty(generic.spectra) - ALONE), np.ones(1, np.float32), 0, True
-        )
-
-    @classmethod
-    def of_trained(cls, trained: Dictionary, *, catch_all: bool) -> "Denoiser":
-        grid, rows = trained.grid, trained.rows()
-        voices = np.array(
-            [speech_likeness(trained.spectra[own], trained.loudness[own], grid) for own in rows], np.float32
-        )
-        denoiser = cls(trained, voices, float(catch_all * (1 - voices.max())), catch_all)
-        if not (catch_all or (denoiser.contrast and denoiser._is_sketchy())):
-            return denoiser
-        voice = universal_dictionary(grid)
-        penalty = _generic_penalty(voice.spectra) + STRANGER_PENALTY * voices.max()
-        dictionary = trained.extended([voice.spectra], penalty, voice.loudness)
-        return replace(denoiser, dictionary=dictionary)
-
-    @property
-    def contrast(self) -> float:
-        """How surely there is both a voice and a background."""
-        return 1.0 if self.catch_all else float(np.ptp(self.voices))
-
-    def adapted(
-        self, observed: Real, floor: Real, scale: float, threads: Threads, *, adapt: bool
-    ) -> "Denoiser":
-        """For the recording of which these frames, divided by `scale`, are a sample."""
-        grid, trained, stranger = self.dictionary.grid, len(self.voices), self.stranger
-        # The generic voice shares a trained one's channel. With its own, it would become that voice.
-        kin, voice = np.eye(len(self.dictionary.spans), dtype=np.float32), self.voices.argmax()
-        kin[voice, trained:] = kin[trained:, voice] = self.voices[voice]
-        gains, models = learn_channels(self.dictionary, observed, floor, threads, kin)
-        if not adapt:
-            gains[:trained] = 1
-        if len(models) > trained and self.catch_all:
-            known = np.tensordot(self.voices, models[:trained], 1)
-            stranger = max(
-                stranger, second_talker(known, models[-1], observed, floor, grid, self.voices.sum())
-            )
-        level, above = talker_level(observed, floor, grid), above_floor(observed, floor)
-        # Where a lone voice is clear of the floor, the generic one can take the sounds that its bases lack.
-        clear = level > CLEAR * usual_level(norms(floor / grid.detail.roots))
-        kept = range(
-            min(len(models), trained + (stranger > 0 or (trained == 1 and clear) or self._is_sketchy()))
-        )
-        dictionary = self.dictionary.only(kept).through(gains[kept])
-        generic = slice(dictionary.spans[trained - 1, 1], None)
-        change = RESERVE * (1 - stranger) * (not self._is_sketchy()) - WELCOME * stranger
-        dictionary.charge(generic, dictionary.penalty[generic] + change * self.voices.max())
-        return replace(
-            self,
-            dictionary=dictionary,
-            stranger=stranger,
-            speech=speech_presence(above, grid),
-            highest=highest_pitch(above, grid),
-            level=scale * level,
-        )
-
-    def decompose(self, observed: Real, scale: float | None, budget: Budget, threads: Threads) -> Scene:
-        """Fit these magnitudes, of samples that were divided by `scale`."""
-        grid, floor = self.dictionary.grid, track_floor(observed, self.dictionary.grid)
-        known = len(self.dictionary.spans)
-        voices = np.append(self.voices, np.float32(1))[:known]
-        dictionary, events = learn_noise_bases(
-            self.dictionary, voices, observed, floor, self.highest, budget, threads
-        )
-        free = events.spectra
-        weights = fit_weights(dictionary, observed, budget, threads, together=2)
-        # The penalties shrink the weights. Each free basis is a sound of its own, with its own owner.
-        weights.values *= (
-            observed.sum(axis=1) / ((weights.values * dictionary.mass[weights.chosen]).sum(axis=1) + TINY)
-        )[:, None]
-        models = smooth_in_time(combine(weights, dictionary.spectra, threads)[:-1])
-        activity = smooth_in_time(weights.dense(len(dictionary.spectra) - RANK, RANK))
-        roles = self._roles(free)
-        front, back = (
-            np.tensordot(roles[..., :-RANK], models, 1) + (roles[..., None, -RANK:] * activity) @ free
-        )
-
-        behind = roles[1].sum(axis=0)
-        trained = np.tensordot(behind[:known], models[:known], 1) / (back.sum(axis=0) + TINY)
-        level = self.level / scale if self.level and scale else talker_level(observed, floor, grid)
-        activity_behind = activity * behind[-RANK:]
-        evidence = Evidence(grid, observed, floor, trained, events, activity_behind, level, self.highest)
-        # Where a stem's model is silent, it is what it could have been.
-        faint = 1e-3 * floor * roles.max(axis=2)[..., None, None]
-        spoken = (front + faint[0]) / (front + back + faint.sum(axis=0))
-        owners = roles.sum(axis=0)
-        owners = shares(np.column_stack([owners[:, :-RANK], owners[:, -RANK:] @ norms(activity.T)]))
-        return Scene(
-            dictionary,
-            weights,
-            owners,
-            fit_envelopes(front + back, observed),
-            spoken,
-            evidence,
-            self.contrast,
-        )
-
-    def _is_sketchy(self) -> bool:
-        """Whether the voice has so few bases that free ones would take it, but for the generic one."""
-        return bool(np.ptp(self.dictionary.spans[self.voices.argmax()]) < FEW_BASES)
-
-    def _roles(self, free: Real) -> Real:
-        """(2, stems, sounds): how much of each sound is each stem's, as a voice and as a background.
-
-        The sounds are the dictionary's sources, the floor, and the free bases.
+        adapt: whether the trained sources may change too, and not only the catch-all.
         """
-        trained, known = len(self.voices), len(self.dictionary.spans)
-        roles = np.zeros((2, trained + self.catch_all, known + 1 + RANK), np.float32)
-        (front, back), own = roles, np.arange(trained)
-        front[own, own], back[own, own] = self.voices, 1 - self.voices
-        if known > trained:
-            front[-1, trained] = self.stranger
-            front[self.voices.argmax(), trained] += 1 - self.stranger
-        noisiest = int(self.voices.argmin())
-        back[noisiest, known:] = 1 - self.voices[noisiest]
-        if self.catch_all:
-            back[noisiest, -RANK:] *= self._likeness(free, noisiest)
-            # What no trained noise takes is a background to a trained voice, and else what was to be cleaned.
-            back[-1, known:] = 1 - back[noisiest, known:]
-            front[-1, -RANK:] = (1 - self.voices.max()) * back[-1, -RANK:]
-            back[-1, -RANK:] -= front[-1, -RANK:]
-        return roles
+        grid = self.solver.dictionary.grid
+        observed = np.concatenate([grid.detail.pool(np.abs(spectrum)) for spectrum in spectra])
+        # Frames that share no samples are enough to learn from, and silent ones teach nothing.
+        if not len(kept := np.flatnonzero(observed.any(axis=1))[:: grid.overlap]):
+            return self
+        floor, threads = track_floor(observed, grid)[kept], self.solver.threads
+        return replace(
+            self, decomposer=self.decomposer.adapted(observed[kept], floor, scale, threads, adapt=adapt)
+        )
 
-    def _likeness(self, spectra: Real, source: int) -> Real:
-        """How surely each of these is a sound of that source, which its training audio did not have."""
-        bands, rows = self.dictionary.grid.coarse, self.dictionary.rows()[source]
-        known, found = self.dictionary.coarse[rows][::3] / bands.roots, bands.pool(spectra) / bands.roots
-        known /= norms(known)[:, None]
-        nearest = np.quantile(found @ known.T, 0.88, axis=1)  # the very nearest may be a thump in the sample
-        # The more its own sounds are alike, the nearer to one of them a new one must be.
-        typical = max(float(np.median(known @ known.mean(axis=0))), 0.6)
-        return ramp(nearest / norms(found) / typical + LENIENCE * self.speech, UNLIKE, LIKE)
+    def fit(self, spectrum: Complex, scale: float) -> Fit:
+        """scale: what the recording's samples were divided by, so that levels compare with the whole's."""
+        solver, grid = self.solver, self.solver.dictionary.grid
+        spectrum, budget, threads = spectrum[:, : grid.bins], solver.budget, solver.threads
+        observed = grid.detail.pool(np.abs(spectrum))
+        scene = self.decomposer.decompose(observed, scale, budget, threads)
+        dictionary, weights, models = scene.dictionary, scene.weights, scene.models
+        if solver.model == "kameoka":
+            fit = fit_free_phase(dictionary, weights, spectrum, budget, solver.sparsity, threads)
+            return fit.merged(scene.ownership)
+        voices = [
+            j for j, voice in enumerate(self.decomposer.voices) if voice > 0 and dictionary.links[j].size
+        ]
+        if solver.model == "cmf" and voices:
+            phase = LearnedPhase(dictionary, spectrum, weights, models, budget, threads, voices)
+            if not phase.hopeless:
+                return self._with_phase(scene, phase, observed)
+        return Fit(grid, weights, scene.powers(models))
 
-
-def _generic_penalty(spectra: Real) -> Real:
-    return np.asarray(GENERIC_PENALTY + HISS_PENALTY * np.maximum(spectra.sum(axis=1) - 8, 0))
+    def _with_phase(self, scene: Scene, phase: LearnedPhase, observed: Real) -> Fit:
+        """The waveforms first correct the voices' models, and then refine the masked split."""
+        weights, models, budget, threads = scene.weights, scene.models, phase.budget, phase.threads
+        for rounds in budget.rounds[:-1]:
+            phase.improve(rounds)
+            magnitudes = phase.magnitudes(models, observed)
+            for j in phase.sources:
+                own = refit_weights(scene.dictionary.only([j]), magnitudes[[j]], budget, threads)
+                columns = weights.columns()[j]
+                weights.chosen[:, columns], weights.values[:, columns] = own.chosen, own.values
+                models[j] = smooth(combine(own, scene.dictionary.spectra, threads)[0])
+                models[j] *= (magnitudes[j].sum(axis=1) / (models[j].sum(axis=1) + TINY))[:, None]
+            phase.adopt(weights, fit_envelopes(models, observed))
+        powers, grid = scene.powers(models), scene.dictionary.grid
+        phase.adopt(weights, np.sqrt(powers))
+        model = phase.improve(budget.rounds[-1])
+        # The voices keep their claims on the residual against each other; the mask sets the background's.
+        unsure = np.ones_like(phase.incoherence)
+        unsure[phase.sources] = UNEXPLAINED + (1 - UNEXPLAINED) * phase.incoherence[phase.sources]
+        claims = shares(unsure * shares(powers[:, :, : grid.low]))
+        claims[phase.sources] = claims[phase.sources].sum(axis=0) * shares(model.claims[phase.sources])
+        return Fit(grid, weights, powers, replace(model, claims=claims))

@@ -1,15 +1,16 @@
-"""Features of whether a noise's model holds noise or voice. `weighing.py` says what each is, and weighs it."""
+"""The mask estimator's features, in nepers where they are levels. `mask.py` says what each one is."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from cmfsep.core.dictionary import Grid
-from cmfsep.core.magnitude.models import smooth_in_time, triangles
-from cmfsep.dsp.arrays import Real, norms, shares
-from cmfsep.dsp.levels import SILENT, blur, usual_level
+from cmfsep.arrays import Real, norms, shares
+from cmfsep.core.magnitude.models import triangles
+from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.levels import SILENT, usual_level
 from cmfsep.dsp.noise_floor import SILENCE, above_floor, block_levels, steadiness
 from cmfsep.dsp.pitch import voicing
+from cmfsep.dsp.smoothing import blur, smooth
 from cmfsep.enhancement.noise_bases import NoiseBases
 from cmfsep.enhancement.reverberation import reverberation
 
@@ -77,7 +78,7 @@ class _Context:
         votes = shares(self.votes * np.square(np.minimum(norms(self.events / roots), 2 * self.level)))
         return {
             "cell": np.log(observed / self.floor + SILENCE),
-            "patch": np.log(blur(smooth_in_time(np.square(observed / self.floor)).T, 1).T + 1e-6) / 2,
+            "patch": np.log(blur(smooth(np.square(observed / self.floor)).T, 1).T + 1e-6) / 2,
             "clear": _ratio(self.voice, self.floor),
             "misfit": _ratio(observed, self.voice + self.noise),
             "sudden": (heard - blur(heard, 0.1 / hop)).clip(-SURE, SURE) @ broad.T,
@@ -88,7 +89,7 @@ class _Context:
         }
 
     def of_pauses(self) -> Features:
-        """A real noise goes on between words."""
+        """The noise's level against that in speech pauses. Speech that was taken for noise stops in them."""
         lingering = reverberation(self.speech[:, None], self.hop)[:, 0] / (PAUSE * self.level)
         pausing = 1 / (1 + np.square(np.minimum(lingering, 30))) ** 2
         wide, left = self.noise @ self.broad, self._usual(self.observed, pausing)
@@ -112,7 +113,7 @@ class _Context:
         }
 
     def of_floor(self) -> Features:
-        """Speech with no pause, or in a room, lifts the floor. Such a floor is unsteady, and voice-shaped."""
+        """Speech with no pause, or its echo, lifts the floor. It then varies, and has a voice's shape."""
         roots, broad = self.roots, self.broad
         levels, counts = block_levels(self.observed, self.evidence.grid)
         floor = self.floor[counts.cumsum() - counts]

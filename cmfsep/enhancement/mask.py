@@ -1,6 +1,7 @@
-"""How much of each cell is voice. Evidence adds up as log-odds, and where it is weak the voice keeps it.
+"""The mask estimator: three logistic models, p = σ(Σ weight · feature), in each time-frequency cell.
 
-`features.py` measures the features, with levels in nepers. docs/method-noise.md says how the weights were fitted.
+Two say how much of the noise floor and of the nonstationary noise is really noise; the rest returns to the
+voice. The third gives the voice's share of the cell. fitting/denoiser.py fits their weights.
 """
 
 import json
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cmfsep.dsp.arrays import Real, norms
+from cmfsep.arrays import Real, norms
 from cmfsep.enhancement.features import Evidence, Features
 
 # That the floor is noise, and not the low points of a voice that never stops.

@@ -1,21 +1,24 @@
-"""Sounds that nobody trained: a few free bases, learned from the frames that the other bases explain badly.
+"""Nonstationary noise bases: free NMF bases, learned from the frames that the known ones explain badly.
 
-Any noise's basis can take a part of the voice. So it pays a surcharge, unless it is heard apart from it.
+Any noise's basis can also explain a part of the voice. So its sparsity penalty has a surcharge, which falls
+with the share of its energy that lies in frames where the voice is weaker.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from cmfsep.core.dictionary import Dictionary, Grid
+from cmfsep.arrays import TINY, Real, norms, shares
+from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import Budget
 from cmfsep.core.magnitude import nmf
 from cmfsep.core.magnitude.models import hellinger, loudness_penalty
 from cmfsep.core.magnitude.weights import Weights, combine, refine, shortlist
-from cmfsep.dsp.arrays import TINY, Real, norms, shares
-from cmfsep.dsp.levels import blur, ramp, tamed, usual_level
+from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.levels import bang_gains, ramp, usual_level
 from cmfsep.dsp.noise_floor import above_floor, floor_bases
 from cmfsep.dsp.pitch import voicing
+from cmfsep.dsp.smoothing import blur
 from cmfsep.enhancement.reverberation import reverberation
 from cmfsep.system.threads import Threads
 
@@ -71,7 +74,7 @@ def learn_noise_bases(
     refine(dictionary, weights, features, loudness_penalty(dictionary, weights), 4, threads)
     error = hellinger(observed, combine(weights, dictionary.spectra, threads).sum(axis=0)) + 1e-6
     usual = np.quantile(error[above.any(axis=1)] if above.any() else error, 0.3)
-    calm = tamed(norms(above / roots))[:, None]  # or one bang would vouch for every basis that it used
+    calm = bang_gains(norms(above / roots))[:, None]  # or one bang would waive its bases' surcharge
     strange = ((error / usual - 1).clip(0.05, 1) * (1.02 - voiced))[:, None] * calm**2
 
     free, _ = nmf.factorise(strange * above / roots, RANK, steps=START_STEPS, sparsity=1.5)
@@ -124,7 +127,7 @@ def _registers(magnitudes: Real, grid: Grid) -> Real:
 def _apart(speech: Real, noise: Real, grid: Grid) -> Real:
     """(frames, 2): how surely a low sound and a high one are no part of the speech.
 
-    It must lead. A high one must do so during a vowel or far from any, for beside one it may be a fricative.
+    That is 1 / (1 + (speech / noise)^1.5) in energy. Just beside a vowel, a high one may be a fricative.
     """
     hop, own, other = STRIDE * grid.hop, _registers(speech, grid), _registers(noise, grid)
     own[:, 0], other[:, 0] = own.sum(axis=1), other.sum(axis=1)

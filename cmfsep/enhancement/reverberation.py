@@ -1,8 +1,8 @@
-"""What a room does to a voice: a sound that lingers is no new one."""
+"""Late reverberation, as an upper bound: R[t] = max(V[t], R[t − 1] · exp(−hop / τ))."""
 
 import numpy as np
 
-from cmfsep.dsp.arrays import TINY, Real
+from cmfsep.arrays import TINY, Real
 
 ECHO_SECONDS = 0.15  # in which an echo falls by a neper
 

@@ -1,28 +1,28 @@
-"""One spectrum, fitted with voices and a background, before the evidence is weighed."""
+"""One spectrum decomposed into speech and noise, before the mask is estimated."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from cmfsep.arrays import Real, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.magnitude.weights import Weights
-from cmfsep.dsp.arrays import Real, shares
 from cmfsep.enhancement.features import Evidence
 from cmfsep.enhancement.mask import estimate_mask
 
 
 @dataclass(frozen=True)
 class Scene:
-    """The dictionary's sources are the denoiser's, then the floor, then the free bases.
+    """The dictionary's sources are the decomposer's, then the floor, then the free bases.
 
-    owners: (stems, those sources), roughly whose each is.
+    ownership: (stems, those sources), roughly whose each is.
     models: (stems, frames, bands). spoken: the same shape, the part of each that is a voice's.
-    contrast: how surely there is both a voice and a background, and so how much the weighing counts.
+    contrast: how surely there is both a voice and a background, and so how much the mask counts.
     """
 
     dictionary: Dictionary
     weights: Weights
-    owners: Real
+    ownership: Real
     models: Real
     spoken: Real
     evidence: Evidence

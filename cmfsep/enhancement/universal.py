@@ -1,4 +1,4 @@
-"""A voice in general, from textbook acoustics and no audio: harmonics under formants."""
+"""A universal speech dictionary, from the source-filter model and no audio: harmonics under formants."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,30 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.core.dictionary import Grid, Source, from_factors
-from cmfsep.dsp.arrays import Real
+from cmfsep.arrays import Real
+from cmfsep.core.dictionary import Source, from_factors
+from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.pitch import combs, pitches
 
 Floats = NDArray[Any]
 
-LOWEST_PITCH, HIGHEST_PITCH = 70, 360  # Hz
-PITCH_STEP = 0.015
+HIGHEST_PITCH = 360  # Hz
 WAVERS = (0.006, 0.015, 0.036)  # how far the pitch moves within a frame, which blurs the upper harmonics
 # Each formant's usual frequency, its spread in nepers, its half width in Hz, and its height in nepers.
 FORMANTS = ((450, 0.3, 150, 1.9), (1450, 0.28, 200, 1.7), (2650, 0.1, 300, 1.4), (3700, 0.1, 300, 1.4))
 VOWELS, VOWELS_A_PITCH, HISSES = 163, 20, 48
 HISS_LOUDNESS = -1.5  # in nepers, against a vowel
-
-
-def pitches(highest: float) -> Real:
-    return np.asarray(np.exp(np.arange(np.log(LOWEST_PITCH), np.log(highest), PITCH_STEP)), np.float32)
-
-
-def combs(pitch: Real, hz: Real, spacing: float, waver: float) -> Real:
-    """(pitches, bins): a peak at each harmonic, as wide as the window and the wavering make it."""
-    nearest = np.maximum(np.rint(hz / pitch[:, None]), 1) * pitch[:, None]
-    width = np.hypot(0.85 * spacing, waver * hz)
-    peaks = np.exp(np.maximum(-0.5 * ((hz - nearest) / width) ** 2, -30))
-    return np.asarray(peaks * np.sqrt(0.85 * spacing / width))
 
 
 def universal_dictionary(grid: Grid) -> Source:

@@ -1,10 +1,10 @@
-"""Evidence that a trained source is a voice, and that one or two people speak in a recording."""
+"""Whether a trained source is a voice, how loud a recording's talker is, and whether there is a second."""
 
 import numpy as np
 
-from cmfsep.core.dictionary import Grid
-from cmfsep.dsp.arrays import TINY, Real, norms, shares
-from cmfsep.dsp.levels import BANG, LOUD, SILENT, ramp, tamed, usual_level
+from cmfsep.arrays import Real, norms, shares
+from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.levels import SILENT, bang_gains, ramp, usual_level
 from cmfsep.dsp.noise_floor import above_floor
 from cmfsep.dsp.pitch import PITCHES, SPEAKING_HZ, clarity, importance, matches, second_pitch, voicing
 from cmfsep.enhancement.mask import WEIGHTS, log_odds
@@ -13,10 +13,10 @@ from cmfsep.enhancement.reverberation import reverberation
 MOST_BASES = 600  # of a source, that are judged
 FORMANT_BANDS = np.array([400, 800, 1200, 1700, 2300, 3000], np.float32)  # Hz
 UNVOICED = 0.01  # of a voiced frame's vote
-# Log-odds of a second talker, fitted as docs/method-noise.md says.
+# The features of a logistic model of a second talker.
 SECOND = (
     "prior",
-    "fresh",  # the generic voice's energy that is not the trained one's or its echo
+    "fresh",  # the universal voice's energy that is not the trained one's or its echo
     "dual",  # frames with two pitches
     "high",  # frames above a speaking pitch: a raised voice or a cry, which training did not have
     "steady",  # the floor's share of the level; a steady noise has chance harmonics
@@ -55,21 +55,17 @@ def talker_level(observed: Real, floor: Real, grid: Grid) -> float:
     Other frames have a small vote, for a recording in which nobody speaks.
     """
     levels = norms(np.maximum(observed - floor, 0) / grid.detail.roots)
-    votes = shares(
-        voicing(above_floor(observed, floor), grid) + UNVOICED * (levels > SILENT * usual_level(levels))
-    )
-    order = levels.argsort()
-    loud = levels[order[np.searchsorted(votes[order].cumsum(), LOUD)]]
-    return float(np.sqrt(votes @ np.square(np.minimum(levels, BANG * loud))) + TINY)
+    votes = voicing(above_floor(observed, floor), grid) + UNVOICED * (levels >= SILENT * usual_level(levels))
+    return float(usual_level(levels, votes))
 
 
 def second_talker(
     known: Real, generic: Real, observed: Real, floor: Real, grid: Grid, talkers: float = 1
 ) -> float:
-    """How surely the models of a trained voice and of the generic one are of two talkers.
+    """How surely the models of a trained voice and of the universal one are of two talkers.
 
     All are (frames, bands), of frames that share no samples. talkers: how many the first model is of.
-    Splitting one voice in two costs far more than leaving two together, so even odds count for nothing.
+    Splitting one voice costs far more than leaving two together, so this is zero up to log-odds of 0.5.
     """
     features = _second_features(known, generic, observed, floor, grid)
     features["dual"] -= 2 * np.log(max(talkers, 1))  # several have two pitches without any stranger
@@ -79,7 +75,7 @@ def second_talker(
 def _second_features(known: Real, generic: Real, observed: Real, floor: Real, grid: Grid) -> dict[str, float]:
     roots, above = grid.detail.roots, above_floor(observed, floor)
     match, bands = matches(above, grid), slice(round(60 / grid.spacing), grid.low)
-    calm = tamed(norms(observed[:, bands]))[:, None]
+    calm = bang_gains(norms(observed[:, bands]))[:, None]
     known, generic, above = (calm * each[:, bands] for each in (known, generic, above))
     # A frame votes by its pitch, which a door lacks, and by its spread over the bands, which a beep does.
     pitched = clarity(match[:, PITCHES < SPEAKING_HZ].max(axis=1)) + UNVOICED

@@ -6,10 +6,9 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.audio.recording import check_path
 from cmfsep.factorization.augmented import FactorModel, Factors
 from cmfsep.factorization.real_form import real_bases, stack
-from cmfsep.system.paths import StrPath
+from cmfsep.system.paths import StrPath, check_path
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

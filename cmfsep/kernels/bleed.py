@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cmfsep.dsp.arrays import Complex, Real
+from cmfsep.arrays import Complex, Real
 from cmfsep.kernels.library import call, complexes, reals
 
 MAX_TAPS = 16
@@ -32,8 +32,8 @@ def follow_bleed(
     starts = np.arange(0, frames, block)
     reached = np.convolve(voice.any(axis=1), np.ones(taps))[lead : lead + frames]
     heard = np.add.reduceat(reached, starts).astype(np.float32)
-    bleed, doubt = np.zeros((frames, bins), np.complex64), np.zeros((frames, bins), np.float32)
+    bleed, variance = np.zeros((frames, bins), np.complex64), np.zeros((frames, bins), np.float32)
     cells = complexes(voice, frames, bins), complexes(target, frames, bins), reals(weights, frames, bins)
     memory = block, heard, reals(keep, len(starts)), float(always)
-    call("follow_bleed", frames, bins, *cells, *memory, taps, lead, reals(ridge, taps), bleed, doubt)
-    return bleed, doubt
+    call("follow_bleed", frames, bins, *cells, *memory, taps, lead, reals(ridge, taps), bleed, variance)
+    return bleed, variance

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cmfsep.dsp.arrays import Real
+from cmfsep.arrays import Real
 from cmfsep.kernels.library import call, reals
 
 

@@ -5,7 +5,7 @@ A spectrum is (2, bins): its real parts, then its imaginary parts. atoms is (row
 
 import numpy as np
 
-from cmfsep.dsp.arrays import Indices, Real
+from cmfsep.arrays import Indices, Real
 from cmfsep.kernels.library import LANES, call_by_frame, indices, reals
 from cmfsep.system.threads import Threads
 

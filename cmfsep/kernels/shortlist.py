@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cmfsep.dsp.arrays import Indices, Real
+from cmfsep.arrays import Indices, Real
 from cmfsep.kernels.library import call_by_frame, indices, reals
 from cmfsep.system.threads import Threads
 

@@ -10,7 +10,7 @@ from cmfsep.audio.recording import Block, Recording, block_length
 from cmfsep.errors import CmfsepError
 from cmfsep.mixing.cutting import cut
 from cmfsep.mixing.mixer import Blocks, Mixer
-from cmfsep.mixing.streams import Tape, common_channels, length_at
+from cmfsep.mixing.streams import common_channels, length_at, read_at
 from cmfsep.mixing.timing import Placed, arrange
 from cmfsep.turns import Turn
 
@@ -73,11 +73,11 @@ class _Track:
     def blocks(self) -> Iterator[Block]:
         turns, position, step = iter(self._turns), 0, block_length(self.channels)
         for clip in self._clips:
-            tape, left = Tape(clip, self.rate), length_at(clip, self.rate)
+            tape, left = read_at(clip, self.rate), length_at(clip, self.rate)
             while left:
                 _, piece, first = next(turns)
                 for start in range(position, first, step):
                     yield np.zeros((min(step, first - start), self.channels), np.float32)
-                for block in tape.play(piece.length, step):
+                for block in tape.blocks(piece.length, step):
                     yield np.broadcast_to(block, (len(block), self.channels))
                 position, left = first + piece.length, left - piece.length

@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmfsep.audio.recording import Recording
+from cmfsep.dsp.levels import loud_level
+from cmfsep.dsp.noise_floor import pauses
 from cmfsep.errors import CmfsepError
-from cmfsep.mixing.streams import Tape, length_at
+from cmfsep.mixing.streams import length_at, read_at
 
 FRAME = 0.01  # seconds
-QUIET_DB = 35  # a frame this far under the loud ones is not speech
-NOISY_DB = 15  # in a noisy clip, nor is one that is this far under them and near the noise
+QUIET_DB = 34  # a frame this far under the loud ones is not speech
+NOISY_DB = 14  # in a noisy clip, nor is one that is this far under them and near the noise
 PAUSE = 0.12  # seconds; a shorter silence may be the closure of a consonant
 LONG_PAUSE = 1.0  # always ends a turn
 TURN_SECONDS = (1.0, 6.0)  # the range that lengths are drawn from; the nearest pause then decides
@@ -33,7 +35,7 @@ def cut(clip: Recording, rate: int, random: np.random.Generator) -> list[Piece]:
     energy = np.concatenate(
         [
             np.add.reduceat(np.square(block, dtype=np.float64).sum(axis=1), np.arange(0, len(block), hop))
-            for block in Tape(clip, rate).play(length, 100 * hop)
+            for block in read_at(clip, rate).blocks(length, 100 * hop)
         ]
     )
     if not energy.any():
@@ -52,9 +54,8 @@ def cut(clip: Recording, rate: int, random: np.random.Generator) -> list[Piece]:
 
 
 def _threshold(energy: NDArray[np.float64]) -> float:
-    audible = energy[energy > 1e-7 * energy.max()]
-    noise, loud = np.percentile(energy, 5), np.percentile(audible, 95)
-    return float(np.clip(4 * noise, loud * 10 ** (-QUIET_DB / 10), loud * 10 ** (-NOISY_DB / 10)))
+    noise, loud = energy[pauses(energy)].max(initial=0), loud_level(energy[energy > 1e-7 * energy.max()])
+    return float(np.clip(3 * noise, loud * 10 ** (-QUIET_DB / 10), loud * 10 ** (-NOISY_DB / 10)))
 
 
 def _turns(

@@ -10,7 +10,7 @@ from cmfsep.arguments import check_choice, check_number
 from cmfsep.audio.recording import Recording, block_length
 from cmfsep.errors import CmfsepError
 from cmfsep.mixing.rooms import InRoom
-from cmfsep.mixing.streams import Tape, common_channels, length_at
+from cmfsep.mixing.streams import common_channels, length_at, read_at
 from cmfsep.progress import Progress, no_progress
 
 Length = Literal["target", "shortest", "longest"]
@@ -92,7 +92,7 @@ class Mixer:
     def _aligned(self, passes_done: int, progress: Progress) -> Blocks:
         """One of three passes over all inputs side by side."""
         step = max(1024, block_length(self.channels) // len(self._inputs))
-        tapes = [Tape(recording, self.rate) for recording in self._inputs]
+        tapes = [read_at(recording, self.rate) for recording in self._inputs]
         for start in range(0, self.length, step):
             block = np.empty((len(tapes), min(step, self.length - start), self.channels))
             for row, tape in zip(block, tapes, strict=True):

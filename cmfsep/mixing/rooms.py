@@ -6,7 +6,7 @@ import numpy as np
 
 from cmfsep.audio.recording import MAX_AMPLITUDE, Block, Recording, block_length
 from cmfsep.errors import CmfsepError
-from cmfsep.mixing.streams import Tape, common_channels, length_at
+from cmfsep.mixing.streams import common_channels, length_at, read_at
 
 MAX_RESPONSE = 1 << 22  # samples in all channels: 44 s of stereo at 48 kHz
 
@@ -28,7 +28,7 @@ class InRoom:
         self.length = length_at(source, rate) + taps - 1
         self._source = source
         # Resampling keeps the height of a response, but its gain is the sum of its samples.
-        self._response = Tape(response, rate).take(taps) * np.float64(response.rate / rate)
+        self._response = read_at(response, rate).take(taps) * np.float64(response.rate / rate)
         if not self._response.any():
             raise CmfsepError(f"{response.name}: is silent; expected a room's impulse response")
         self.delay = int(np.abs(self._response).max(axis=1).argmax())
@@ -39,7 +39,7 @@ class InRoom:
         size = 1 << max(2 * taps, block_length(self.channels) // 8).bit_length()
         step, gains = size - taps + 1, np.fft.rfft(self._response, size, axis=0)
         tail = np.zeros((taps - 1, self.channels))
-        for dry in Tape(self._source, self.rate).play(self.length, step):
+        for dry in read_at(self._source, self.rate).blocks(self.length, step):
             wet = np.fft.irfft(np.fft.rfft(dry.astype(np.float64), size, axis=0) * gains, size, axis=0)
             wet[: taps - 1] += tail
             if np.abs(wet).max() > MAX_AMPLITUDE:

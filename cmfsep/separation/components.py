@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from cmfsep.core.dictionary import Grid, Source, audible, from_factors
+from cmfsep.arrays import Complex, norms, power
+from cmfsep.core.dictionary import Source, from_factors
 from cmfsep.core.magnitude import nmf
 from cmfsep.core.phase import kameoka
-from cmfsep.dsp.arrays import Complex, norms, power
+from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.levels import audible
 from cmfsep.progress import no_progress
 from cmfsep.settings import Settings
 

@@ -1,4 +1,4 @@
-"""Lay trained bases out on a mixture's frequency grid. The mixture itself is never resampled."""
+"""Enrolment: lay trained bases out on a mixture's frequency grid. The mixture itself is never resampled."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -6,15 +6,17 @@ from functools import partial
 import numpy as np
 import soxr
 
+from cmfsep.arrays import Complex, Real
 from cmfsep.bases.stored import EXAMPLE_RATE, MAX_RATE, Bases
-from cmfsep.core.dictionary import Grid, Source, copy_frames, from_factors
+from cmfsep.core.dictionary import Source, copy_frames, equalise, from_factors
 from cmfsep.core.effort import Budget
-from cmfsep.dsp.arrays import TINY, Complex, Real
+from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.stft import TAPER, Stft
 from cmfsep.enhancement.voices import speech_likeness
 from cmfsep.system.threads import Threads
 
 WIDEST_SHIFT = 0.12  # of pitch; beyond it the formants move enough to make another voice
+LISTEN_SECONDS = 60  # of a sample, from which its kind is judged
 FAINT = np.float32(1e-4)  # of a basis's norm: a band this weak tells nothing of a filter
 
 
@@ -24,29 +26,39 @@ def common_grid(bases: Sequence[Bases], stft: Stft, rate: int) -> Grid:
     return Grid(stft.size * top // (2 * rate) + 1, rate / stft.size, stft.overlap)
 
 
-def prepare(
-    bases: Sequence[Bases], grid: Grid, budget: Budget, threads: Threads, *, talkers: bool = False
-) -> list[list[Source]]:
-    """Each source as the parts that a Dictionary stacks. talkers: whether all are known to be voices."""
-    tasks = [_tasks(source, grid, budget) for source in bases]
-    parts = iter(threads.map(lambda task: task(), [task for source in tasks for task in source]))
-    sources = [[next(parts) for _ in source] for source in tasks]
-    for pitches in sources:
-        # Shifting a voice's pitch also shifts its formants, its microphone and its room. Put those back.
-        # Not for an instrument, though: the peaks of its mean spectrum are its notes.
-        plain = pitches[len(pitches) // 2]
-        if talkers or speech_likeness(plain.spectra, plain.loudness, grid) > 0.5:
-            match_spectrum([part for part in pitches if part is not plain], plain, grid)
-    return sources
+def from_audio(audio: Real, rate: int, window: float) -> Bases | None:
+    """Copy-to-train on a part of the mixture, if there is enough of it."""
+    if len(audio) < rate / 2 or not audio.any():
+        return None
+    audio = audio / np.abs(audio).max()
+    return Bases(method="copy", model="cmf", rate=rate, window=window, seconds=len(audio) / rate, audio=audio)
+
+
+def voice_likeness(bases: Bases) -> float:
+    """How surely a source is one voice, from zero to one."""
+    grid = common_grid([bases], bases.stft, bases.rate)
+    if bases.method == "factorize":
+        source = from_factors(_regrid(bases, grid), grid)
+    else:
+        source = copy_frames(bases.audio[: LISTEN_SECONDS * bases.rate], bases.stft, grid, 3, 0)
+    return speech_likeness(source.spectra, source.loudness, grid)
+
+
+def prepare(bases: Bases, grid: Grid, budget: Budget, threads: Threads, *, voice: bool) -> list[Source]:
+    """A source as the parts that a Dictionary stacks, with its own pitch in the middle."""
+    pitches = threads.map(lambda task: task(), _tasks(bases, grid, budget))
+    # Shifting a voice's pitch also shifts its formants, its microphone and its room. Put those back.
+    # Not for an instrument, though: the peaks of its mean spectrum are its notes.
+    plain = pitches[len(pitches) // 2]
+    match_spectrum([part for part in pitches if voice and part is not plain], plain, grid)
+    return pitches
 
 
 def match_spectrum(parts: Sequence[Source], like: Source, grid: Grid) -> None:
     """Filter each part, in place, so that its mean spectrum is that of another."""
-    wanted, norm = like.spectra.mean(axis=0), grid.detail.roots**-2
     for part in parts:
-        gain = (wanted + FAINT) / (part.spectra.mean(axis=0) + FAINT)
-        part.spectra[:] *= gain
-        part.spectra[:] /= np.sqrt(np.einsum("bf,bf,f->b", part.spectra, part.spectra, norm))[:, None] + TINY
+        gain = (like.spectra.mean(axis=0) + FAINT) / (part.spectra.mean(axis=0) + FAINT)
+        equalise(part.spectra, gain, grid)
         part.atoms[:] *= gain[: grid.low]
 
 

@@ -1,25 +1,30 @@
-"""Split a spectrum by turns: a lone talker gets all of it, and the solver works only on overlaps."""
+"""Gating by activity: S_j = P(j alone) X + P(overlap) Ŝ_j, with Ŝ_j the solver's part for talker j.
+
+Where one person speaks the mixture is the answer, so the solver works only on overlaps.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
 
-from cmfsep.diarization.frames import runs, widen
-from cmfsep.dsp.arrays import Complex, Real, shares
+from cmfsep.arrays import Complex, Real, shares
+from cmfsep.dsp.smoothing import dilate, runs
 
 CONTESTED = 0.03  # the chance of an overlap from which the solver is worth its time
-CONTEXT = 3  # frames on either side that it is given too
 
 # A spectrum, (frames, bins), and which talkers it holds -> their parts of it
 Split = Callable[[Complex, list[int]], Complex]
 
 
-def split_by_turns(spectrum: Complex, sole: Real, shared: Real, split: Split) -> Complex:
-    """(frames, bins) -> (talkers, frames, bins): each talker's expected part, given Activity.at's chances."""
+def split_by_turns(spectrum: Complex, sole: Real, shared: Real, context: int, split: Split) -> Complex:
+    """(frames, bins) -> (talkers, frames, bins): each talker's expected part, given `Activity.at`.
+
+    context: frames on either side of an overlap that the solver is given too. They must fill a window.
+    """
     overlap = shared.sum(axis=0) / 2
     groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
-    for start, stop in runs(widen(overlap > CONTESTED, CONTEXT)):
+    for start, stop in runs(dilate(overlap > CONTESTED, context)):
         peaks = shared[:, start:stop].max(axis=1)
         groups[tuple(np.flatnonzero(peaks >= 0.2 * np.sort(peaks)[-2]).tolist())] += range(start, stop)
     parts: Complex = shares(sole + 1e-6 * shared)[:, :, None] * spectrum

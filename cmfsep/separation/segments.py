@@ -5,8 +5,8 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from cmfsep.arrays import Real
 from cmfsep.audio.recording import Block, Recording, windows
-from cmfsep.dsp.arrays import Real
 from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads, serial_blas
 

@@ -1,6 +1,7 @@
 """Separate a mixture of any length: survey all of it, then fit and render it a segment at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
@@ -9,16 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cmfsep.arguments import check_callback, check_flag, check_type, check_whole
+from cmfsep.arrays import Real
 from cmfsep.audio.recording import ArrayRecording, Block, Excerpt, Recording, check_spectrum_rate
 from cmfsep.bases.stored import Bases
 from cmfsep.core.rendering import model_alone, share_out
-from cmfsep.dsp.arrays import Real
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress, part_of
+from cmfsep.separation.samples import Samples
 from cmfsep.separation.segments import AT_ONCE, stream_segments
-from cmfsep.separation.solvers import Solvers
-from cmfsep.separation.survey import Survey
-from cmfsep.separation.surveying import Surveyor
+from cmfsep.separation.survey import Survey, make_survey
 from cmfsep.separation.voice_activity import stem_activity
 from cmfsep.settings import Settings
 from cmfsep.spatial.images import separate_segment
@@ -51,15 +51,20 @@ class Separator:
             check_whole("threads", threads, 1, MAX_THREADS)
         self.threads = Threads(threads or count_cores())
         self._segment_threads = Threads(min(self.threads.count, AT_ONCE))
-        self._solvers = Solvers(self.bases, self.settings, self.threads)
+        self._samples = Samples(self.bases, self.settings.hop, self.threads)
+
+    def __reduce__(self) -> tuple[Callable[..., "Separator"], tuple[object, ...]]:
+        """For a process pool. The copy starts its own threads, and prepares the bases again."""
+        return partial(type(self), threads=self.threads.count), (self.bases, self.settings)
 
     def separate(
         self, mixture: ArrayLike, rate: int, progress: Progress = no_progress, *, labels: Sequence[Turn] = ()
     ) -> dict[str, Real]:
-        """Return each source's stem by name, in the mixture's shape."""
+        """Return each source's stem by name, in the mixture's shape. Doubts go to the "cmfsep" logger."""
         check_callback("progress", progress)
         recording = ArrayRecording(mixture, rate, "the mixture")
         survey = self.survey(recording, part_of(progress, 0, SURVEY_SHARE), labels=labels, turns=False)
+        _tell(survey)
         blocks = self.stream(recording, part_of(progress, SURVEY_SHARE, 1), survey=survey)
         stems = np.concatenate(list(blocks), axis=1)
         return {name: stem.reshape(np.shape(mixture)) for name, stem in zip(survey.names, stems, strict=True)}
@@ -72,7 +77,7 @@ class Separator:
         labels: Sequence[Turn] = (),
         turns: bool = True,
     ) -> Survey:
-        """Hear all of the mixture, and find who speaks when. Labels are evidence of that, not the truth.
+        """Analyse all of the mixture, and find who speaks when. Labels are evidence of that, not the truth.
 
         turns: whether the survey must list them. If this is no conversation, that takes a separation.
         """
@@ -82,12 +87,12 @@ class Separator:
         labels = checked_labels(labels, mixture.length / mixture.rate)
         middle = 0.8 if turns else 1
         with serial_blas():
-            surveyor = Surveyor(mixture, labels, self._solvers, part_of(progress, 0, middle))
-            survey = surveyor.survey()
-        if survey.talkers or not turns:
+            survey = make_survey(mixture, labels, self._samples, self.settings, part_of(progress, 0, middle))
+        if not turns or any(engine.activity for engine in survey.engines):
             return survey
         stems = self.stream(mixture, part_of(progress, middle, 1), survey=survey)
-        return replace(survey, turns=stem_activity(stems, mixture, surveyor.people or survey.names))
+        named = [name for name in survey.names if name != self.settings.other_name or name in self.bases]
+        return replace(survey, turns=stem_activity(stems, mixture, named))
 
     def stream(
         self,
@@ -109,6 +114,7 @@ class Separator:
         if survey is None:
             survey = self.survey(mixture, part_of(progress, 0, SURVEY_SHARE), turns=False)
             progress = part_of(progress, SURVEY_SHARE, 1)
+            _tell(survey)
         check_type("survey", survey, Survey, "what Separator.survey returned")
         stft, whole = survey.stft, self.settings.resynthesis == "mixture"
 
@@ -144,6 +150,11 @@ def separate(
     if unknown := settings.keys() - known:
         raise CmfsepError(f"there is no setting {min(unknown)!r}; expected one of {', '.join(known)}")
     return Separator(bases, Settings(**settings)).separate(mixture, rate, progress, labels=labels)
+
+
+def _tell(survey: Survey) -> None:
+    for note in survey.notes:
+        logging.getLogger("cmfsep").warning("%s", note)
 
 
 def _check_recording(mixture: Recording) -> None:

@@ -1,14 +1,14 @@
-"""Turns by the stems' levels, for a recording that was not separated as a conversation."""
+"""Voice activity by the stems' levels, for a recording that was not diarized."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from cmfsep.arrays import Real
 from cmfsep.audio.recording import Recording
 from cmfsep.diarization.activity import spans
 from cmfsep.diarization.frames import FRAME_RATE
 from cmfsep.diarization.stationarity import sounding
-from cmfsep.dsp.arrays import Real
 from cmfsep.turns import Turn, within
 
 

@@ -1,1 +1,1 @@
-"""Where each source is: what several microphones tell that one cannot."""
+"""Multichannel separation: spatial covariances, and the filters that follow from them."""

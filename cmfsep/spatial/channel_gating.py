@@ -1,11 +1,11 @@
-"""Sources that are not in every channel, as the two ends of a call are not.
+"""Channel gating, for sources that are not in every channel, as the two ends of a call are not.
 
 What a filter gives a source of such a channel is the others' leak, which may still dwarf a quiet source.
 """
 
 import numpy as np
 
-from cmfsep.dsp.arrays import TINY, Flags, Real, power
+from cmfsep.arrays import TINY, Flags, Real, power
 from cmfsep.dsp.downmix import FAINTEST
 from cmfsep.dsp.stft import Stft
 
@@ -32,7 +32,7 @@ def active_channels(powers: Real, alone: Flags) -> Flags:
 
 
 def gate_channels(stems: Real, within: Flags | None, rate: int) -> Flags:
-    """Leave a source only a panned copy of itself in the channels that it is not in, in spatialise.
+    """Leave a source only a panned copy of itself in the channels that it is not in, in place.
 
     stems: (sources, channels, samples). within: (sources, channels), what the whole recording says of that.
     Returns the same for this segment.
@@ -57,7 +57,7 @@ def gate_channels(stems: Real, within: Flags | None, rate: int) -> Flags:
 
 
 def _borne_out(stems: Real, energies: Real, held: Real, rate: int) -> Real:
-    """`held`, less what cannot be so: a channel that has a source does not fall quiet wherever it is loud."""
+    """`held`, bounded: a source's gain in a channel is at most their ratio of powers in any cell."""
     stft, result = Stft.lasting(WINDOW, rate, 2), held.copy()
     doubtful, homes = held < LOPSIDED * held.max(axis=1, keepdims=True), held.argmax(axis=1)
     cells = {j: power(stft.analyse(stems[j, homes[j]])) for j in np.flatnonzero(doubtful.any(axis=1))}

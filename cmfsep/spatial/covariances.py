@@ -1,14 +1,15 @@
-"""Learning where each source is in one segment, from a split of its downmix.
+"""Spatial covariances of the local Gaussian model, x ~ N(0, Σ_j v_j R_j), fitted to one segment.
 
-A source's position is its shape: the covariance of its sound across the channels, in each bin. It may change
-from one block of frames to the next. Arrays are laid out as in `core.kernels.position`.
+The fit starts from a split of the downmix. Unlike the usual model's, R_j may change from one block of frames
+to the next, since people move. Arrays are laid out as in `kernels.position`.
 """
 
 from typing import TypeVar
 
 import numpy as np
 
-from cmfsep.dsp.arrays import TINY, Complex, Real, power, shares
+from cmfsep.arrays import TINY, Complex, Real, power, shares
+from cmfsep.dsp.smoothing import smooth
 from cmfsep.kernels.position import improve, outer
 
 Cells = TypeVar("Cells", Real, Complex)
@@ -17,7 +18,7 @@ BLOCK = 8  # frames that share a shape
 MEMORY = 3.5  # blocks of sound over which a source is taken to keep still
 RESTLESS = 8  # times as fast as that is how it moves while silent
 ALWAYS = 0.02  # the weight of the rest of the segment
-NEIGHBOURS = 0.05  # and of either neighbouring bin
+NEIGHBOURS = 0.045  # and of either neighbouring bin
 LOADING = 3e-3  # of a source's sound may come from anywhere
 CROWDED = 0.02  # the weight of a frame that a source does not have to itself
 FAINT = 0.03  # of a bin's mean power; fainter cells count for less
@@ -55,7 +56,7 @@ def fit_covariances(spectra: Complex, heard: Real) -> tuple[Real, Real]:
 
 def presence_of(heard: Real) -> Real:
     """(sources, frames): each one's share of each frame."""
-    return shares(_with_neighbours(heard.sum(axis=2), 0.5))
+    return shares(smooth(heard.sum(axis=2), -1))
 
 
 def by_block(cells: Cells) -> Cells:
@@ -64,14 +65,6 @@ def by_block(cells: Cells) -> Cells:
     for offset in range(1, BLOCK):
         rest = cells[..., offset::BLOCK, :]
         sums[..., : rest.shape[-2], :] += rest
-    return sums
-
-
-def _with_neighbours(values: Real, weight: float) -> Real:
-    """Along the last axis."""
-    scaled, sums = np.float32(weight) * values, values.copy()
-    sums[..., 1:] += scaled[..., :-1]
-    sums[..., :-1] += scaled[..., 1:]
     return sums
 
 
@@ -86,14 +79,14 @@ def memory_of(presence: Real) -> Real:
 def _smoothed(moments: Real, memory: Real) -> Real:
     """Each block's, with a mean of one on the diagonal."""
     blocks, sources, size, _ = moments.shape
-    covs = np.empty(moments.shape, np.float32)
+    spatial = np.empty(moments.shape, np.float32)
     for source in range(sources):
         np.matmul(
-            memory[source], moments[:, source].reshape(blocks, -1), out=covs[:, source].reshape(blocks, -1)
+            memory[source], moments[:, source].reshape(blocks, -1), out=spatial[:, source].reshape(blocks, -1)
         )
-    covs = _with_neighbours(covs, NEIGHBOURS)
-    diagonal = covs[:, :, :: round(size**0.5) + 1]
+    spatial = smooth(spatial, -1, NEIGHBOURS)
+    diagonal = spatial[:, :, :: round(size**0.5) + 1]
     diagonal += TINY
-    covs *= 1 / diagonal.mean(axis=2, keepdims=True)
+    spatial *= 1 / diagonal.mean(axis=2, keepdims=True)
     diagonal += LOADING
-    return covs
+    return spatial

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cmfsep.dsp.arrays import TINY, Complex
+from cmfsep.arrays import TINY, Complex
 
 WHITENING = 1e-3  # of a bin's power; a fainter direction is not raised to the level of the others
 

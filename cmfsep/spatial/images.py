@@ -1,13 +1,13 @@
-"""From one segment's samples to its stems: one downmix is split, and position does the rest."""
+"""From one segment's samples to its sources' spatial images: a downmix is split, and then spatialised."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from cmfsep.dsp.arrays import TINY, Complex, Flags, Real, shares
-from cmfsep.dsp.downmix import Channels
+from cmfsep.arrays import TINY, Complex, Flags, Real, shares
 from cmfsep.dsp.stft import Stft
 from cmfsep.spatial.channel_gating import gate_channels
+from cmfsep.spatial.channels import Channels
 from cmfsep.spatial.wiener import spatialise
 
 # One channel's spectrum, and what its samples were divided by -> (sources, frames, bins)

@@ -1,4 +1,4 @@
-"""Whether the sources in a segment really are in different places.
+"""Spatial separability: whether the sources in a segment really are in different places.
 
 The sides are what the downmix does not predict of the whitened channels. Sources are apart as far as the
 sides are explained by one filter for a source and another for the rest. Noise that reaches only a side
@@ -7,7 +7,7 @@ explains nothing, so it is not taken for a position.
 
 import numpy as np
 
-from cmfsep.dsp.arrays import TINY, Complex, Real, power, shares
+from cmfsep.arrays import TINY, Complex, Real, power, shares
 from cmfsep.spatial.covariances import BLOCK, FAINT, by_block, memory_of, presence_of
 
 STRIDE = 4  # bins between two that share no sound
@@ -36,7 +36,7 @@ def separability(sides: Complex, parts: Complex, heard: Real) -> Real:
         )
         contest = level * (rest / total)
         stakes = contest / total * total.mean(axis=0)
-        # Filters differ by chance even in one spatialise, so only what two estimates agree on counts: those of
+        # Filters differ by chance even in one place, so only what two estimates agree on counts: those of
         # even and odd blocks, or for a sound too short for that, those of nearby bins.
         agreed = ((a * b.conj()).real.sum(axis=0) for a, b in ((even, odd), (both, np.roll(both, STRIDE, 2))))
         whole, *found = (

@@ -1,4 +1,8 @@
-"""From the stems of a downmix to stems in every channel."""
+"""The multichannel Wiener filter: from the stems of a downmix to their images in every channel.
+
+The image of source j is v_j R_j (Σ_k v_k R_k)⁻¹ x, with powers v and spatial covariances R (Duong, Vincent
+and Gribonval, 2010). It is blended with the downmix's own split as far as the sources are not separable.
+"""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -6,10 +10,10 @@ from types import EllipsisType
 
 import numpy as np
 
-from cmfsep.dsp.arrays import TINY, Complex, Real, power, shares
-from cmfsep.dsp.downmix import Channels
+from cmfsep.arrays import TINY, Complex, Real, power, shares
 from cmfsep.dsp.stft import Stft
 from cmfsep.kernels.position import MAX_CHANNELS, wiener
+from cmfsep.spatial.channels import Channels
 from cmfsep.spatial.covariances import BLOCK, fit_covariances
 from cmfsep.spatial.filters import covariances, filtered, whitening
 from cmfsep.spatial.separability import separability
@@ -25,7 +29,7 @@ CANCELLING = 0.1  # of its sources' power; a downmix that has less in a cell say
 def spatialise(stems: Real, downmix: Real, channels: Channels, rate: int, *, whole: bool) -> Iterator[Real]:
     """Yield each channel's stems, (sources, samples), given those of the mix with the weights `downmix`.
 
-    whole: whether those sum to the mix. If not they are models, and all get its spatialise in the image.
+    whole: whether those sum to the mix. If not they are models, and all get its place in the image.
     """
     spread = channels.covariance @ downmix
     panning = (spread / (spread @ downmix + TINY)).astype(np.float32)
@@ -40,7 +44,7 @@ def spatialise(stems: Real, downmix: Real, channels: Channels, rate: int, *, who
     components = channels.mixed(np.eye(len(axes), dtype=np.float32) if len(panning) == len(axes) else axes)
     spectra, ratios = (np.stack([stft.analyse(x) for x in rows]) for rows in (components, stems[sounding]))
     del components
-    # A band at a time and in spatialise, to bound the memory: spectra are whitened, and parts become ratios.
+    # A band at a time and in place, to bound the memory: spectra are whitened, and parts become ratios.
     bands: list[tuple[tuple[EllipsisType, slice], Complex, Complex]] = []
     total = sum(float(power(spectrum).sum()) for spectrum in spectra)
     count = max(round(rate / 2 / BAND), 1)
@@ -67,7 +71,7 @@ def spatialise(stems: Real, downmix: Real, channels: Channels, rate: int, *, who
 
 
 def _ratios(parts: Complex) -> Complex:
-    """Each source's complex share of the downmix. Sources in one spatialise have the same of every channel."""
+    """Each source's complex share of the downmix. Sources in one place have the same of every channel."""
     ratios: Complex = parts * parts.sum(axis=0).conj() + CANCELLING * power(parts) + TINY
     ratios *= 1 / ratios.real.sum(axis=0)
     return ratios
@@ -76,8 +80,8 @@ def _ratios(parts: Complex) -> Complex:
 def _images(whitened: Complex, parts: Complex, ratios: Complex) -> Complex:
     """Each source's part of each component, from its part of the downmix."""
     heard, mixed = power(parts), parts.sum(axis=0, keepdims=True)
-    covs, powers = fit_covariances(whitened, heard)
-    images = wiener(whitened, covs, powers, BLOCK)
+    spatial, powers = fit_covariances(whitened, heard)
+    images = wiener(whitened, spatial, powers, BLOCK)
     # Where position tells little, the downmix's own split is better: it knows the sources' waveforms.
     steering = (covariances(whitened, mixed)[:, :, 0] / (power(mixed[0]).mean(axis=0)[:, None] + TINY)).T[
         :, None

@@ -3,8 +3,9 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from threadpoolctl import OpenBLASController, ThreadpoolController, register
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_abandoned: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", default=())
 
 
 class Threads:
@@ -22,11 +24,33 @@ class Threads:
         self._pool, self._process = ThreadPoolExecutor(count), os.getpid()
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        stop_if_abandoned()
         if self.count == 1 or len(items) < 2:
             return list(map(function, items))
         if self._process != os.getpid():  # a fork copies the pool, but not the threads that it counts on
             self._pool, self._process = ThreadPoolExecutor(self.count), os.getpid()
-        return list(self._pool.map(function, items))
+        abandoned, outer = threading.Event(), _abandoned.get()
+
+        def run(item: Item) -> Result:
+            _abandoned.set((*outer, abandoned))
+            stop_if_abandoned()
+            return function(item)
+
+        futures: list[Future[Result]] = []
+        try:
+            futures.extend(self._pool.submit(run, item) for item in items)
+            return [future.result() for future in futures]
+        except BaseException:
+            # Work that outlived its caller would get BLAS's threads back, and spin on a busy machine.
+            abandoned.set()
+            wait(futures)
+            raise
+
+
+def stop_if_abandoned() -> None:
+    """For long pieces of work to call now and then, so that Ctrl-C or another's failure ends them too."""
+    if any(event.is_set() for event in _abandoned.get()):
+        raise CancelledError
 
 
 class _Holders:

@@ -9,13 +9,13 @@ import soxr
 from numpy.typing import ArrayLike
 
 from cmfsep.arguments import check_callback, check_choice, check_number, check_whole
+from cmfsep.arrays import Indices, Real, largest, norms, power
 from cmfsep.audio.recording import ArrayRecording, Recording
 from cmfsep.bases.limits import MAX_RANK, MAX_WINDOW, MIN_WINDOW, RANK, WINDOW, Method
 from cmfsep.bases.stored import EXAMPLE_RATE, Bases
-from cmfsep.core.dictionary import audible
 from cmfsep.core.magnitude import nmf
 from cmfsep.core.phase import kameoka
-from cmfsep.dsp.arrays import Indices, Real, largest, norms, power
+from cmfsep.dsp.levels import audible
 from cmfsep.dsp.stft import Stft
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress, part_of

@@ -13,18 +13,17 @@ from itertools import groupby
 import numpy as np
 import soxr
 
-from cmfsep.audio.recording import Block, Recording, check_spectrum_rate, windows
+from cmfsep.arrays import Real, norms, power
+from cmfsep.audio.recording import Recording, check_spectrum_rate, even_blocks
 from cmfsep.bases.limits import MAX_SECONDS, WINDOW
 from cmfsep.bases.stored import MAX_RATE
-from cmfsep.core.dictionary import audible
-from cmfsep.dsp.arrays import Real, norms, power
-from cmfsep.dsp.downmix import principal_axes
+from cmfsep.dsp.levels import audible
+from cmfsep.dsp.statistics import Downmix, measure
 from cmfsep.dsp.stft import Stft
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, part_of
 
 FADE_SECONDS = 0.002  # where pieces that did not follow each other are joined
-MAX_VALUES = 1 << 20  # samples times channels that are worked on at once
 TIMBRE_HZ = np.geomspace(80, 8000, 49)  # edges of the bands in which pieces are compared
 
 
@@ -68,38 +67,17 @@ def select(recordings: Iterable[Recording], progress: Progress) -> Selection:
 def _audible_pieces(recording: Recording, progress: Progress) -> Iterator[tuple[int, Real]]:
     """Each second that is not a pause, as mono at a standard level, so that files need not match."""
     check_spectrum_rate(recording)
-    covariance, total, variances = np.zeros((recording.channels,) * 2), np.zeros(recording.channels), []
-    for blocks in _seconds(recording, part_of(progress, 0, 0.5)):
-        spread, count = 0.0, 0
-        for block in blocks:
-            centred = block - (mean := block.mean(axis=0, dtype=np.float64))
-            covariance += (products := centred.T @ centred)
-            total += mean * len(block)
-            spread, count = spread + products.trace(), count + len(block)
-        variances.append(spread / count)
-    if not covariance.any():
+    statistics = measure(recording, part_of(progress, 0, 0.5), inclusive=False)
+    if not statistics.energy.any():
         raise CmfsepError(f"{recording.name}: is silent; expected sound to learn from")
-    energy, offset = np.array(variances), total / recording.length
-    wanted = audible(energy / energy.max())
-    downmix = principal_axes(covariance)[0][0] / np.sqrt(energy[wanted].mean())
-    for second, blocks in enumerate(_seconds(recording, part_of(progress, 0.5, 1))):
+    lengths = np.diff(np.arange(0, recording.length, recording.rate), append=recording.length)
+    powers = statistics.energy / lengths
+    wanted = audible(powers)
+    gain = np.float32(powers[wanted].mean() ** -0.5)
+    for second, block in enumerate(even_blocks(Downmix(recording, statistics), recording.rate)):
         if wanted[second]:
-            samples = np.concatenate([np.dot(block - offset, downmix) for block in blocks], dtype=np.float32)
-            yield second, _resample(samples, recording.rate, min(recording.rate, MAX_RATE))
-
-
-def _seconds(recording: Recording, progress: Progress) -> Iterator[Iterator[Block]]:
-    """Each second as a few blocks, since with many channels at a high rate it would take hundreds of MB."""
-    rate, step = recording.rate, MAX_VALUES // recording.channels
-    spans = [
-        (start, min(start + step, first + rate))
-        for first in range(0, recording.length, rate)
-        for start in range(first, min(first + rate, recording.length), step)
-    ]
-    blocks = zip(spans, windows(recording, spans), strict=True)
-    for second, group in groupby(blocks, lambda item: item[0][0] // rate):
-        yield (block for _, block in group)
-        progress(min((second + 1) * rate / recording.length, 1))
+            yield second, _resample(gain * block[:, 0], recording.rate, min(recording.rate, MAX_RATE))
+        progress(0.5 + (second + 1) / len(wanted) / 2)
 
 
 def _resample(samples: Real, rate: int, new_rate: int) -> Real:

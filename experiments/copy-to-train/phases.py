@@ -13,6 +13,7 @@ import numpy as np
 import soxr
 
 import cmfsep
+from cmfsep.arrays import Complex, Real, power, shares
 from cmfsep.audio import read_audio
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import BUDGETS
@@ -20,7 +21,6 @@ from cmfsep.core.magnitude.models import fit_weights
 from cmfsep.core.magnitude.weights import Weights, combine
 from cmfsep.core.phase import free, kameoka
 from cmfsep.core.solver import PENALTY
-from cmfsep.dsp.arrays import Complex, Real, power, shares
 from cmfsep.dsp.stft import Stft
 from cmfsep.separation.enrolment import common_grid, prepare
 from cmfsep.system.threads import Threads
@@ -37,7 +37,7 @@ class Mixture:
     def __init__(self, folders: list[str]) -> None:
         bases = [cmfsep.train(read(f"{folder}/train.flac"), RATE) for folder in folders]
         self.grid = common_grid(bases, STFT, RATE)
-        self.sources = prepare(bases, self.grid, BUDGET, THREADS)
+        self.sources = [prepare(each, self.grid, BUDGET, THREADS, voice=True) for each in bases]
         self.references = np.array(cmfsep.mix(*(read(f"{one}/test-1.flac")[PART] for one in folders))[1])
         self.truth = STFT.analyse(self.references)
         self.spectrum = self.truth.sum(axis=0)

@@ -490,3 +490,15 @@ def test_a_bad_path_is_refused(path):
 def test_a_bad_stream_is_refused(stream, files, save):
     with pytest.raises(CmfsepError, match="stream"):
         read_audio(save(files["wav"]), stream=stream)
+
+
+@pytest.mark.parametrize("samples", [1000, 5_000_000], ids=["kept in memory", "read again"])
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_file_that_is_saved_again_at_the_same_length_is_refused(write_audio, samples, in_place):
+    path, new = (write_audio(f"{n}.wav", np.full(samples, n / 4), subtype="PCM_U8") for n in (1, 2))
+    for each, seconds in ((path, 1), (new, 2)):
+        os.utime(each, (seconds, seconds))
+    with open_audio(path) as recording:
+        path.write_bytes(new.read_bytes()) if in_place else new.replace(path)
+        with pytest.raises(CmfsepError, match="changed while it was being read"):
+            list(recording.blocks())

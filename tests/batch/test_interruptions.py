@@ -38,10 +38,7 @@ def wait_for_work(out, jobs):
     ids=["ctrl-c", "term"],
 )
 def test_a_stopped_run_cleans_up(send, number, message, jobs, slow, out):
-    def hear_ctrl_c():  # a shell starts background commands, which this test may be, deaf to it
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    with started(*slow, "--jobs", jobs, preexec_fn=hear_ctrl_c) as process:
+    with started(*slow, "--jobs", jobs) as process:
         wait_for_work(out, jobs)
         send(process.pid, number)
         assert process.communicate() == ("", message)
@@ -102,3 +99,10 @@ def test_a_full_disk_fails_cleanly(format, missing, cli, write_audio, two_voices
     assert (result.returncode, result.stdout) == (1, "")
     assert result.stderr.startswith(f"cmfsep: {out}/a/") and result.stderr.count("\n") == 1
     assert contents(out) == OLD
+
+
+@pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full", ">&- 2>&-"])
+def test_a_standard_error_that_cannot_be_written_loses_nothing(redirection, write_audio, out):
+    command = [*CMFSEP, "separate", write_audio("a.wav", np.zeros(800)), "--talkers", "2", "-o", out]
+    assert subprocess.run(["sh", "-c", f'"$@" {redirection}', "sh", *command]).returncode == 0
+    assert (out / "a" / "talker-2.wav").exists()

@@ -16,6 +16,7 @@ from cmfsep.audio.leftovers import is_left_over
 from cmfsep.audio.metadata import Metadata
 from cmfsep.audio.recording import Excerpt
 from cmfsep.batch import worker
+from cmfsep.separation.plan import Plan
 from cmfsep.settings import stem_names
 
 MARKS = "0.000000\t0.400000\tben\n0.500000\t1.000000\tanna\n"
@@ -41,7 +42,9 @@ def surveys(monkeypatch):
             calls.append((self.settings, labels))
             names = stem_names(list(self.bases), self.settings, [name for *_, name in labels])
             turns = labels or [Turn(0.1, 0.3004, names[0]), Turn(0.25, 0.9, names[1])]
-            return SimpleNamespace(names=names, turns=turns, notes=["a.wav: heard a dog"])
+            return SimpleNamespace(
+                names=names, turns=turns, notes=["a.wav: heard a dog"], plan=Plan(names, (), 0)
+            )
 
         def stream(self, mixture, progress, *, survey, start, end):
             for block in Excerpt(mixture, start, end).blocks():

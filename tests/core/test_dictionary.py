@@ -1,7 +1,8 @@
 import numpy as np
 from signals import RATE, noise
 
-from cmfsep.core.dictionary import Grid, copy_frames
+from cmfsep.core.dictionary import copy_frames
+from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.stft import Stft
 
 

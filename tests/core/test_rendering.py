@@ -1,8 +1,8 @@
 import numpy as np
 
-from cmfsep.core.dictionary import Grid
 from cmfsep.core.fit import Fit, PhaseModel
 from cmfsep.core.rendering import model_alone, share_out
+from cmfsep.dsp.bands import Grid
 
 GRID = Grid(bins=32, spacing=100)
 SPECTRUM = np.full((2, 40), 10j, np.complex64)

@@ -8,15 +8,15 @@ def plainly(voice, target, weights, block, keep, always, ridge, lead):
     (frames, bins), taps = voice.shape, len(ridge)
     padded = np.pad(voice, ((taps - 1 - lead, lead), (0, 0))).astype(complex)
     ages = np.cumsum(-np.log(keep))[np.arange(frames) // block]
-    bleed, doubt = np.zeros(voice.shape, complex), np.zeros(voice.shape)
+    bleed, variance = np.zeros(voice.shape, complex), np.zeros(voice.shape)
     for f in range(bins):
         rows = np.array([padded[t : t + taps, f] for t in range(frames)])
         for t in range(frames):
             weighted = rows.conj().T * weights[:, f] * (np.exp(-np.abs(ages - ages[t])) + always)
             inverse = np.linalg.inv(weighted @ rows + np.diag(ridge))
             bleed[t, f] = rows[t] @ inverse @ weighted @ target[:, f]
-            doubt[t, f] = (rows[t] @ inverse @ rows[t].conj()).real
-    return bleed, doubt
+            variance[t, f] = (rows[t] @ inverse @ rows[t].conj()).real
+    return bleed, variance
 
 
 @pytest.mark.parametrize(("frames", "bins", "taps", "lead"), [(45, 19, 5, 1), (3, 2, 9, 2), (16, 16, 1, 0)])

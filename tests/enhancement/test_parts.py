@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from signals import RATE, machine, noise, through
 
-from cmfsep.core.dictionary import Dictionary, Grid, copy_frames
-from cmfsep.dsp.levels import blur, usual_level
+from cmfsep.core.dictionary import Dictionary, copy_frames
+from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.levels import usual_level
 from cmfsep.dsp.noise_floor import track_floor
+from cmfsep.dsp.smoothing import blur
 from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement.channel import learn_channels
 from cmfsep.enhancement.voices import second_talker, speech_likeness, talker_level

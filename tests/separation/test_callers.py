@@ -15,7 +15,7 @@ import cmfsep
 from cmfsep import CmfsepError, Separator, Settings
 from cmfsep.audio.recording import ArrayRecording
 from cmfsep.diarization import pipeline
-from cmfsep.separation import surveying
+from cmfsep.separation import analysis
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")
@@ -129,7 +129,7 @@ def test_stems_are_finite_and_sum_to_any_finite_mixture(
         "no-train": {"components": 2},
     }[hint]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(surveying, "SHORTEST", 1)
+        patch.setattr(analysis, "BRIEF", 1)
         patch.setitem(pipeline.STEPS, "fast", 3)
         stems = cmfsep.separate(mixture, rate, model=model, effort="fast", steps=3, **options)
     assert all(np.isfinite(stem).all() for stem in stems.values())
@@ -139,6 +139,6 @@ def test_stems_are_finite_and_sum_to_any_finite_mixture(
 def test_a_separator_frees_its_bases_without_waiting_for_the_collector(brief_voices, two_voices):
     separator = Separator(brief_voices, Settings(effort="fast"))
     survey = separator.survey(ArrayRecording(two_voices, RATE, "both"))
-    bases = weakref.ref(survey.throughout.solver.dictionary.spectra)
+    bases = weakref.ref(survey.engines[0].model.dictionary.spectra)
     del separator, survey
     assert bases() is None

@@ -195,7 +195,7 @@ def test_a_talker_with_bases_who_never_speaks_gets_nothing(clips, samples):
 
 def test_sources_that_never_pause_are_not_cut_into_turns(clips, samples):
     _, survey = separate(sum(clip[: 25 * RATE] for clip in clips.values()), samples)
-    assert survey.talkers is None
+    assert [stage.engine for stage in survey.plan.stages] == ["factorisation"]
     assert {turn.name for turn in survey.turns} == {"allison", "carlo"}
 
 
@@ -207,7 +207,7 @@ def test_a_background_comes_off_the_talkers(talk, samples, trained):
         talk.mixture + hiss, **({"bases": bases} if trained else {"talkers": 2, "other": True})
     )
     stems = named(stems, "allison", "carlo", "hiss")
-    assert len(survey.talkers.stems) == 2
+    assert len(survey.plan.stages[-1].parts) == 2
     assert si_sdr(stems.pop("hiss"), hiss) > 2
     assert min(si_sdr(stem, talk.references[name]) for name, stem in stems.items()) > 8
 

@@ -5,17 +5,22 @@ from scipy.signal import lfilter
 from signals import RATE, noise
 
 import cmfsep
-from cmfsep.core.dictionary import Grid
 from cmfsep.core.effort import BUDGETS
-from cmfsep.separation.enrolment import prepare
+from cmfsep.dsp.bands import Grid
+from cmfsep.separation.enrolment import prepare, voice_likeness
 from cmfsep.system.threads import Threads
 
 GRID = Grid(513, 15.625)
 
 
+def enrolled(audio):
+    bases = cmfsep.train(audio, RATE)
+    return prepare(bases, GRID, BUDGETS["fast"], Threads(), voice=voice_likeness(bases) > 0.5)
+
+
 def test_copies_at_other_pitches_keep_the_rooms_colour(speech):
     echoing = lfilter(np.r_[1, np.zeros(99), 0.8], 1, speech("carlo", "train")[: 10 * RATE])
-    (copies,) = prepare([cmfsep.train(echoing, RATE)], GRID, BUDGETS["fast"], Threads())
+    copies = enrolled(echoing)
     colours = np.log([copy.spectra.mean(axis=0)[10:250] for copy in copies])
     assert len(copies) > 2
     assert np.abs(colours - colours[len(copies) // 2]).max() < 0.4 < colours[0].std()
@@ -23,11 +28,11 @@ def test_copies_at_other_pitches_keep_the_rooms_colour(speech):
 
 def test_copies_of_a_note_are_other_notes():
     note = np.sin(2 * np.pi * 1000 * np.arange(5 * RATE) / RATE) + 0.01 * noise(5 * RATE)
-    (copies,) = prepare([cmfsep.train(note, RATE)], GRID, BUDGETS["fast"], Threads())
+    copies = enrolled(note)
     assert len({copy.spectra.mean(axis=0).argmax() for copy in copies}) == len(copies) > 2
 
 
 def test_literal_copies_are_every_frame_at_one_pitch():
     bases = cmfsep.train(noise(2 * RATE), RATE)
-    ((only,),) = prepare([bases], GRID, replace(BUDGETS["fast"], literal=True), Threads())
+    (only,) = prepare(bases, GRID, replace(BUDGETS["fast"], literal=True), Threads(), voice=True)
     assert len(only.spectra) >= 2 * RATE // 256

@@ -1,6 +1,6 @@
 import numpy as np
 
-from cmfsep.separation.gating import CONTEXT, split_by_turns
+from cmfsep.separation.gating import split_by_turns
 
 
 def test_the_solver_is_given_only_the_overlap_and_its_talkers():
@@ -13,8 +13,8 @@ def test_the_solver_is_given_only_the_overlap_and_its_talkers():
         asked.append((len(frames), among))
         return np.stack([0.75 * frames, 0.25 * frames])
 
-    parts = split_by_turns(spectrum, sole, shared, split)
-    assert asked == [(10 + 2 * CONTEXT, [0, 2])]
+    parts = split_by_turns(spectrum, sole, shared, 3, split)
+    assert asked == [(10 + 2 * 3, [0, 2])]
     expected = [[1, 0, 0], [0.75, 0, 0.25], [0.375, 0, 0.625], [0, 1, 0]]
     np.testing.assert_allclose((parts / spectrum)[:, [19, 25, 29, 30], 0].T, expected, atol=1e-5)
 
@@ -22,5 +22,5 @@ def test_the_solver_is_given_only_the_overlap_and_its_talkers():
 def test_a_talker_who_has_left_a_long_overlap_gets_none_of_it():
     spectrum, shared = np.ones((20, 4), np.complex64), np.zeros((3, 20), np.float32)
     shared[0] = shared[1, :10] = shared[2, 10:] = 1
-    parts = split_by_turns(spectrum, 0 * shared, shared, lambda frames, among: np.stack([frames / 3] * 3))
+    parts = split_by_turns(spectrum, 0 * shared, shared, 3, lambda frames, among: np.stack([frames / 3] * 3))
     np.testing.assert_allclose(parts[:, :, 0], shared / 2, atol=1e-5)

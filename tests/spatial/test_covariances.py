@@ -17,11 +17,11 @@ def test_the_kernels_follow_the_equations(channels, sources, bins):
     random, frames = np.random.default_rng(0), 7
     spectra = random.standard_normal((channels, frames, 2 * bins), np.float32).view(np.complex64)
     roots = random.standard_normal((3, sources, bins, channels, 4 * channels)).view(complex)
-    covs = roots @ roots.conj().swapaxes(-1, -2)
+    spatial = roots @ roots.conj().swapaxes(-1, -2)
     powers, priors = random.uniform(0.1, 2, (2, sources, frames, bins)).astype(np.float32)
     by_frame, by_cell = (random.random(shape, np.float32) for shape in ((sources, frames), (frames, bins)))
 
-    own = powers[..., None, None] * covs[np.arange(frames) // BLOCK].swapaxes(0, 1)
+    own = powers[..., None, None] * spatial[np.arange(frames) // BLOCK].swapaxes(0, 1)
     inverse, x = np.linalg.inv(own.sum(axis=0)), spectra.transpose(1, 2, 0)[..., None]
     images = own @ inverse @ x
     wanted = ((inverse @ x).conj() * images).sum(axis=(3, 4)).real
@@ -30,7 +30,7 @@ def test_the_kernels_follow_the_equations(channels, sources, bins):
     second *= (powers / powers.sum(axis=0) ** 2 * by_frame[:, :, None] * by_cell)[..., None, None]
     moments = np.add.reduceat(second, np.arange(0, frames, BLOCK), axis=1).swapaxes(0, 1)
 
-    model = spectra, planes(covs), powers, BLOCK
+    model = spectra, planes(spatial), powers, BLOCK
     np.testing.assert_allclose(wiener(*model), images[..., 0].transpose(0, 3, 1, 2), atol=1e-4)
     found = improve(*model, priors=priors, trust=0.2, frame_weights=by_frame, cell_weights=by_cell)
     np.testing.assert_allclose(found, planes(moments), atol=1e-4)

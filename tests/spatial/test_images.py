@@ -5,8 +5,8 @@ import pytest
 from seating import around_a_table, level, spoken
 from signals import RATE, noise, si_sdr
 
+from cmfsep.arrays import power, shares
 from cmfsep.audio.recording import ArrayRecording
-from cmfsep.dsp.arrays import power, shares
 from cmfsep.dsp.statistics import measure
 from cmfsep.dsp.stft import Stft
 from cmfsep.progress import no_progress

@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from cmfsep.arrays import TINY, Real, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import Budget
 from cmfsep.core.magnitude.weights import Weights, combine, refine, shortlist
-from cmfsep.dsp.arrays import TINY, Real, shares
 from cmfsep.dsp.levels import usual_level
+from cmfsep.dsp.smoothing import smooth
 from cmfsep.system.threads import Threads
 
 STAGES = 3  # of a fit; between them the sources' levels are measured again
 LOUDNESS_PENALTY = 0.6  # for each squared neper too loud
-SMOOTHING = 0.25  # of a frame's model that goes to each neighbour
 ENVELOPE_BANDS = 20  # between the knots of the smooth gain
 ENVELOPE_STEPS = 3
 
@@ -61,16 +61,6 @@ def loudness_penalty(dictionary: Dictionary, weights: Weights) -> Real:
     return np.asarray(LOUDNESS_PENALTY * excess * excess)
 
 
-def smooth_in_time(values: Real) -> Real:
-    """(..., frames, bands), each frame blended with its two neighbours."""
-    flow = np.diff(values, axis=-2)
-    flow *= np.float32(SMOOTHING)
-    result = values.copy()
-    result[..., :-1, :] += flow
-    result[..., 1:, :] -= flow
-    return result
-
-
 def triangles(bands: int) -> Real:
     """(bands, knots): sums bands into a few broad ones, and, transposed, interpolates between those."""
     places = np.arange(bands, dtype=np.float32) / ENVELOPE_BANDS
@@ -79,24 +69,24 @@ def triangles(bands: int) -> Real:
 
 def source_models(dictionary: Dictionary, weights: Weights, observed: Real, threads: Threads) -> Real:
     """(sources, frames, detail bands)."""
-    return fit_envelopes(smooth_in_time(combine(weights, dictionary.spectra, threads)), observed)
+    return fit_envelopes(smooth(combine(weights, dictionary.spectra, threads)), observed)
 
 
 def fit_envelopes(models: Real, observed: Real) -> Real:
-    """Give each model, in place, a smooth gain that brings their sum nearer the observed.
+    """Give each model, in place, a smooth gain that brings their sum nearer the mixture.
 
     The gain stands for a vowel that the training audio did not have.
     """
     knots = triangles(observed.shape[1])
     for _ in range(ENVELOPE_STEPS):
         wanted = (models * (observed / (models.sum(axis=0) + TINY))) @ knots
-        gain = smooth_in_time(wanted) / (smooth_in_time(models @ knots) + TINY)
+        gain = smooth(wanted) / (smooth(models @ knots) + TINY)
         models *= gain @ knots.T
     return models
 
 
 def hellinger(observed: Real, model: Real) -> Real:
-    """(frames, bands) twice -> how far each frame's shapes are apart, from zero to two."""
+    """(frames, bands) twice -> twice the squared Hellinger distance in each frame, from 0 to 2."""
     return np.asarray(
         np.square(np.sqrt(shares(observed, axis=1)) - np.sqrt(shares(model, axis=1))).sum(axis=1)
     )

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cmfsep.dsp.arrays import TINY, Real, norms
+from cmfsep.arrays import TINY, Real, norms
 
 FLOOR = np.float32(1e-12)  # keeps the factors out of the slow denormal range
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cmfsep.arrays import TINY, Indices, Real, norms, shares, slices
 from cmfsep.core.dictionary import Dictionary
-from cmfsep.dsp.arrays import TINY, Indices, Real, norms, shares, slices
 from cmfsep.kernels import shortlist as shortlist_kernel
 from cmfsep.kernels import weights as weights_kernel
 from cmfsep.system.threads import Threads

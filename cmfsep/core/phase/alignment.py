@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cmfsep.arrays import Complex, Indices, Real, largest, planes, shares
 from cmfsep.core.dictionary import Dictionary
-from cmfsep.dsp.arrays import Complex, Indices, Real, largest, planes, shares
 from cmfsep.kernels.library import LANES
 from cmfsep.kernels.phase import align
 from cmfsep.system.threads import Threads
@@ -23,11 +23,11 @@ class Coherence:
     """How a source's waveforms in this mixture relate to those in its training audio.
 
     rotation: the phase, as a unit number, that the recording chain adds at all frequencies; -1 if it inverts.
-    doubt: 0 where the waveforms clearly repeat, 1 where they match no better than chance.
+    incoherence: 0 where the waveforms clearly repeat, 1 where they match no better than chance.
     """
 
     rotation: complex
-    doubt: float
+    incoherence: float
 
 
 class Aligner:
@@ -56,5 +56,5 @@ class Aligner:
         for rotation in (1, 1j, -1, -1j):
             _, matches = self.align(target[loud] / rotation, emphasis[loud], rows)
             cosine += rotation * float(matches.max(axis=1) @ shares(level[loud])) / 2
-        doubt = np.interp(abs(cosine), [NO_CONTRAST, CLEAR_CONTRAST], [1, 0])
-        return Coherence(complex(np.exp(1j * np.angle(cosine))), float(doubt))
+        incoherence = np.interp(abs(cosine), [NO_CONTRAST, CLEAR_CONTRAST], [1, 0])
+        return Coherence(complex(np.exp(1j * np.angle(cosine))), float(incoherence))

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from cmfsep.arrays import Complex, largest, power, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import Budget
 from cmfsep.core.fit import Fit, PhaseModel
 from cmfsep.core.magnitude.weights import Weights
 from cmfsep.core.phase import kameoka
-from cmfsep.dsp.arrays import Complex, largest, power, shares
 from cmfsep.system.threads import Threads
 
 ACTIVE = 24  # bases of each source that a frame keeps phases for

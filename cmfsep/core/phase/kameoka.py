@@ -11,8 +11,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from cmfsep.arrays import TINY, Complex, Indices, Real, largest, norms
 from cmfsep.core.magnitude import nmf
-from cmfsep.dsp.arrays import TINY, Complex, Indices, Real, largest, norms
 
 EXPONENT = np.float32(1.2)  # p
 SPARSITY = 0.01  # λ, for frames of unit norm

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cmfsep.arrays import Complex, Indices, Real, largest, planes, power, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import Budget
 from cmfsep.core.fit import PhaseModel
 from cmfsep.core.magnitude.weights import Weights
 from cmfsep.core.phase.alignment import Aligner, Coherence
-from cmfsep.dsp.arrays import Complex, Indices, Real, largest, planes, power, shares
 from cmfsep.dsp.stft import Stft
 from cmfsep.kernels.phase import project
 from cmfsep.system.threads import Threads
@@ -31,9 +31,9 @@ SHARPNESS = 10.0  # how steeply an atom's variance rises with its match
 PRIOR = 2.0  # the atoms' total variance, as a multiple of their source's energy
 SOLVES, FOCUS = 2, 0.5  # the second solve moves this much of the variance to the atoms that the first used
 MAGNITUDE_SHARE = 0.2  # of a source's claim on the residual that comes from its magnitude model
-# A source whose waveforms do not repeat is noise to the atoms of the others, and claims more of the residual.
-DOUBT_NOISE, DOUBT_CLAIM = 5.0, 0.6
-HOPELESS = 0.8  # where every source's doubt is above this, the mixture's phase does better
+# By its incoherence, a source adds to the noise variance N of the fit, and claims more of the residual.
+INCOHERENT_NOISE, INCOHERENT_CLAIM = 5.0, 0.6
+HOPELESS = 0.8  # where every source's incoherence is above this, the mixture's phase does better
 FEEDBACK = 0.4  # the exponent with which the estimates correct the magnitude models
 SPARE_BINS = 8  # above the low band, so that its top ones do not fold back
 CLAIM_POWER = 0.6  # under one, since the residual is where the models are wrong
@@ -60,6 +60,7 @@ class LearnedPhase:
         threads: Threads,
         among: Collection[int] | None = None,
     ) -> None:
+        mixture = mixture[:, : dictionary.grid.low]
         self.dictionary, self.mixture, self.budget, self.threads = dictionary, mixture, budget, threads
         self.sources = [
             j for j, links in enumerate(dictionary.links) if links.size and (among is None or j in among)
@@ -67,37 +68,49 @@ class LearnedPhase:
         self.places = min(budget.atoms, 4 * max(MOST_ATOMS // (4 * len(self.sources)), 1))
         self.aligner = Aligner(dictionary, threads)
         self.stft = Stft.holding(mixture.shape[1] + SPARE_BINS, dictionary.grid.overlap)
-        self.estimates: Complex = shares(models**2) * mixture
+        self.adopt(weights, models)
+        self.estimates: Complex = shares(self.models**2) * mixture
         self.waveforms = np.zeros_like(self.estimates)
         self.continued: dict[int, list[Candidates]] = {}
-        self.adopt(weights, models)
 
         powers, level = self._powers()
-        coherences = [Coherence(rotation=1, doubt=1)] * len(models)
+        coherences = [Coherence(rotation=1, incoherence=1)] * len(models)
         for j, found in self.candidates.items():
             loudness = level[:, 0] * np.sqrt(powers[j].sum(axis=1))
             coherences[j] = self.aligner.coherence(
                 *self._target(j, powers, level), found.rows, found.prior, loudness
             )
         self.rotations = np.array([each.rotation for each in coherences], np.complex64)
-        self.doubts = np.array([each.doubt for each in coherences], np.float32)[:, None, None]
-        self.hopeless = bool(self.doubts.min() > HOPELESS)
+        self.incoherence = np.array([each.incoherence for each in coherences], np.float32)[:, None, None]
+        self.hopeless = bool(self.incoherence.min() > HOPELESS)
 
     def adopt(self, weights: Weights, models: Real) -> None:
         """Work from these weights and their magnitude models from now on."""
-        self.models = models + np.float32(1e-9)
+        self.models = models[:, :, : self.mixture.shape[1]] + np.float32(1e-9)
         self.candidates = {j: self._from_weights(j, weights) for j in self.sources}
 
-    def improve(self) -> PhaseModel:
-        """One round."""
+    def improve(self, rounds: int = 1) -> PhaseModel:
+        for _ in range(rounds - 1):
+            self._round()
+        return self._round()
+
+    def magnitudes(self, models: Real, observed: Real) -> Real:
+        """Each source's own, in all bands. In the low ones, cancelling the others has uncovered them."""
+        own = shares(models**2) * observed
+        own[:, :, : self.mixture.shape[1]] = np.abs(self.estimates)
+        return own
+
+    def _round(self) -> PhaseModel:
         powers, level = self._powers()
         chosen = [self._choose(j, powers, level) for j in self.sources]
         rows, delays, variances = (np.stack(arrays, axis=1) for arrays in zip(*chosen, strict=True))
-        noise = np.sqrt(powers.sum(axis=0)) + np.float32(DOUBT_NOISE) * (self.doubts * powers).sum(axis=0)
+        noise = np.sqrt(powers.sum(axis=0)) + np.float32(INCOHERENT_NOISE) * (self.incoherence * powers).sum(
+            axis=0
+        )
         gains, parts = self._project(self.mixture / level, noise, rows, delays, variances)
         # Frames were fitted one by one; making them agree with each other averages their errors away.
         self.waveforms[self.sources] = self.threads.map(self.stft.make_consistent, list(parts * level))
-        claims = (MAGNITUDE_SHARE + DOUBT_CLAIM * self.doubts) * powers
+        claims = (MAGNITUDE_SHARE + INCOHERENT_CLAIM * self.incoherence) * powers
         claims += (1 - MAGNITUDE_SHARE) * power(self.waveforms / level)
         model = PhaseModel(self.waveforms, shares(claims**CLAIM_POWER), self.sources)
         self.estimates = model.estimates(self.mixture)

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cmfsep.core.dictionary import Dictionary, Grid, from_factors
+from cmfsep.core.dictionary import Dictionary, from_factors
 from cmfsep.core.effort import BUDGETS
 from cmfsep.core.magnitude import models
 from cmfsep.core.magnitude.weights import Weights, combine
+from cmfsep.dsp.bands import Grid
 from cmfsep.system.threads import Threads
 
 GRID = Grid(bins=129, spacing=31.25)
@@ -48,7 +49,7 @@ def test_each_source_is_fitted_again_to_its_own_target():
 
 
 def test_smoothing_shares_a_frame_with_its_neighbours_and_loses_nothing():
-    smooth = models.smooth_in_time(np.float32([[4], [0], [0], [8], [0]]))
+    smooth = models.smooth(np.float32([[4], [0], [0], [8], [0]]))
     assert smooth[:, 0] == pytest.approx([3, 1, 2, 4, 2])
 
 

@@ -5,8 +5,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from cmfsep.core.dictionary import Dictionary, Grid, from_factors
+from cmfsep.core.dictionary import Dictionary, from_factors
 from cmfsep.core.magnitude import weights as solver
+from cmfsep.dsp.bands import Grid
 from cmfsep.system.threads import Threads
 
 GRID = Grid(bins=203, spacing=31.25)  # pooled at all three resolutions, and not in whole vectors

@@ -5,9 +5,10 @@ import pytest
 from signals import RATE, buzz, gain, noise
 
 import cmfsep
-from cmfsep.core.dictionary import Dictionary, Grid, copy_frames
+from cmfsep.arrays import planes
+from cmfsep.core.dictionary import Dictionary, copy_frames
 from cmfsep.core.phase import alignment
-from cmfsep.dsp.arrays import planes
+from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.stft import Stft
 from cmfsep.kernels.phase import project
 from cmfsep.system.threads import Threads
@@ -45,14 +46,14 @@ def test_the_probe_finds_the_turn_of_the_recording_chain(speech, turn):
         (atoms[50:350] * turn).astype(np.complex64), ones, rows, ones[:, :4], ones[:, 0]
     )
     assert abs(likeness.rotation - turn) < 0.15
-    assert likeness.doubt < 0.2
+    assert likeness.incoherence < 0.2
 
 
 def test_the_probe_doubts_noise():
     aligner, atoms = aligner_of(noise(16 * RATE))
     rows = np.random.default_rng(0).integers(500, 900, (300, 16), np.int32)
     ones = np.ones((300, GRID.low), np.float32)
-    assert aligner.coherence(atoms[50:350], ones, rows, ones[:, :16], ones[:, 0]).doubt > 0.9
+    assert aligner.coherence(atoms[50:350], ones, rows, ones[:, :16], ones[:, 0]).incoherence > 0.9
 
 
 @pytest.mark.parametrize("solves", [1, 2])
