@@ -1,8 +1,6 @@
 """The choices that a separation offers. Free of NumPy, so that the command line can list them quickly."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count, islice
 from typing import Literal
 
 from cmfsep.arguments import check_choice, check_flag, check_number, check_whole
@@ -13,6 +11,7 @@ Model = Literal["cmf", "nmf", "kameoka"]
 Effort = Literal["fast", "normal", "best"]
 Cost = Literal["kl", "euclidean"]
 Resynthesis = Literal["mixture", "model"]
+Talkers = int | Literal["auto"] | tuple[int, int]
 
 MAX_TALKERS = 16
 MAX_STEPS = 10_000
@@ -31,7 +30,8 @@ class Settings:
     other: add a catch-all source, learned from the mixture. A lone trained source always gets one.
     other_name: what the catch-all's stem is called.
     components: with no trained source, factorise the mixture itself into this many stems ("no-train").
-    talkers: how many people speak, those with bases or labels among them. The rest are found in the mixture.
+    talkers: how many people speak, those with bases or labels among them: a number, "auto", or (least, most).
+        The rest are found in the mixture. With no bases and no labels, the default is "auto".
     adapt: find who speaks when, and learn from the mixture itself. Without it the bases are used as they are.
 
     The rest are for experiments, and by default follow the model and the effort.
@@ -49,7 +49,7 @@ class Settings:
     other: bool = False
     other_name: str = OTHER
     components: int | None = None
-    talkers: int | None = None
+    talkers: Talkers | None = None
     adapt: bool = True
     sparsity: float | None = None
     steps: int | None = None
@@ -65,10 +65,17 @@ class Settings:
             check_flag(name, getattr(self, name))
         if not isinstance(self.other_name, str) or not self.other_name:
             raise CmfsepError(f"other_name is {self.other_name!r}; expected a name")
-        wholes = {"components": (2, MAX_SOURCES), "talkers": (1, MAX_TALKERS), "steps": (1, MAX_STEPS)}
+        wholes = {"components": (2, MAX_SOURCES), "steps": (1, MAX_STEPS)}
         for name, limits in wholes.items():
             if getattr(self, name) is not None:
                 check_whole(name, getattr(self, name), *limits)
+        if isinstance(self.talkers, tuple) and len(self.talkers) == 2:
+            check_whole("the least of talkers", self.talkers[0], 1, MAX_TALKERS)
+            check_whole("the most of talkers", self.talkers[1], self.talkers[0], MAX_TALKERS)
+        elif isinstance(self.talkers, str):
+            check_choice("talkers", self.talkers, Literal["auto"])
+        elif self.talkers is not None:
+            check_whole("talkers", self.talkers, 1, MAX_TALKERS)
         for name, most in {"sparsity": 1000, "hop": 1}.items():
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), 0, most)
@@ -76,33 +83,3 @@ class Settings:
     @property
     def euclidean(self) -> bool:
         return self.cost == "euclidean" or self.model == "kameoka"
-
-
-def stem_names(trained: Sequence[str], settings: Settings, labelled: Sequence[str] = ()) -> list[str]:
-    """The stems, in order, that separating gives with sources of these names. A label may name bases."""
-    known = list(dict.fromkeys([*trained, *labelled]))
-    if settings.components is not None:
-        if known or settings.other or settings.talkers:
-            raise CmfsepError(
-                "no-train learns everything from the mixture; give it no bases, labels, talkers or catch-all"
-            )
-        digits = len(str(settings.components))
-        return [f"component-{number:0{digits}}" for number in range(1, settings.components + 1)]
-    if not known and not settings.talkers:
-        raise CmfsepError("nothing was said of the sources; give a number of talkers, labels or bases")
-    if (labelled or settings.talkers) and not settings.adapt:
-        raise CmfsepError("labels and a number of talkers need adaptation, which is turned off")
-    most = MAX_TALKERS if labelled else MAX_SOURCES
-    if len(known) > (settings.talkers or most):
-        limit = f"the {settings.talkers} talkers that were counted" if settings.talkers else most
-        raise CmfsepError(f"{len(known)} sources have bases or labels; expected at most {limit}")
-    taken = {name.casefold() for name in known}
-    numbered = (name for number in count(1) if (name := f"talker-{number}") not in taken)
-    names = [*known, *islice(numbered, (settings.talkers or len(known)) - len(known))]
-    if len(names) > 1 and not settings.other:
-        return names
-    if settings.other_name.casefold() in (name.casefold() for name in names):
-        raise CmfsepError(
-            f"a source is named {settings.other_name!r}, which is the catch-all's name; rename one"
-        )
-    return [*names, settings.other_name]

@@ -1,7 +1,7 @@
 """The public audio that every shipped weight is fitted on, as 16 kHz mono. docs/fitting.md credits it.
 
 Most comes from Debian's packages, which are downloaded and unpacked but not installed. The rest is a folder
-with a file for each talker in talkers/ and for each noise in noises/.
+with a file for each talker in talkers/ and calibration/, and for each noise in noises/.
 """
 
 import io
@@ -92,10 +92,12 @@ def load(folder):
     return Corpus(*pickle.loads(kept.read_bytes()))
 
 
+def read_talkers(folder):
+    return {f"read/{path.stem}": _utterances(_decode(path)) for path in sorted(Path(folder).iterdir())}
+
+
 def _talkers(folder):
-    clips = defaultdict(list)
-    for path in sorted((folder / "talkers").iterdir()):
-        clips[f"read/{path.stem}"] = _utterances(_decode(path))
+    clips = defaultdict(list, read_talkers(folder / "talkers"))
     files = defaultdict(list)
     for package, pattern in SPEECH:
         for path, match in _files(package, pattern):
@@ -165,3 +167,11 @@ def _utterances(audio):
     sounding = np.flatnonzero(power > np.clip(6 * np.quantile(power, 0.05), 3e-4 * loud, 1e-2 * loud))
     runs = np.split(sounding, 1 + np.flatnonzero(np.diff(sounding) > 30))
     return [audio[max(run[0] - 3, 0) * hop : (run[-1] + 5) * hop] for run in runs if len(run) > 15]
+
+
+def split(talkers):
+    """Those that the speaker network learns, and some of Debian's that are kept to calibrate its scores."""
+    kept = [name for name in talkers if not name.startswith(("read/", "flight", "drascula"))][2::7]
+    return {name: talkers[name] for name in talkers if name not in kept}, {
+        name: talkers[name] for name in kept
+    }

@@ -6,7 +6,10 @@ import numpy as np
 import soxr
 from corpus import RATE
 from scipy import fft
+from scipy.ndimage import uniform_filter1d
 from scipy.signal import oaconvolve
+
+from cmfsep.dsp.stft import Stft
 
 
 def pick(items, random):
@@ -22,11 +25,11 @@ def faster(audio, speed):
     return audio if speed == 1 else soxr.resample(audio, RATE * speed, RATE, "LQ")
 
 
-def utter(clips, length, random, start=None):
+def utter(clips, length, random, start=None, pause=0.12):
     """So many samples of one talker: utterances in their order, with short pauses between them."""
     index, parts = random.integers(len(clips)) if start is None else start, []
     while sum(map(len, parts)) < length:
-        parts += [clips[index % len(clips)], np.zeros(int(random.exponential(0.12) * RATE), np.float32)]
+        parts += [clips[index % len(clips)], np.zeros(int(random.exponential(pause) * RATE), np.float32)]
         index += 1
     return np.concatenate(parts)[:length]
 
@@ -126,3 +129,69 @@ class Channel(NamedTuple):
 
     def __call__(self, audio):
         return through(audio, self.response)
+
+
+def in_register(audio, pitch):
+    """The same talker at another pitch: played faster, with the formants put back."""
+    stft = Stft(512, 2)
+    spectrum = stft.analyse(audio := faster(audio, pitch))
+    cepstra = fft.irfft(np.log(np.abs(spectrum) + 1e-3 * np.abs(spectrum).max() + 1e-20))
+    cepstra[:, 26:-25] = 0
+    envelope = fft.rfft(cepstra).real
+    wanted = envelope[:, np.minimum(np.rint(np.arange(stft.bins) * pitch).astype(int), stft.bins - 1)]
+    return stft.synthesise(spectrum * np.exp((wanted - envelope).clip(-3, 3)), len(audio))
+
+
+def coded(audio, random):
+    """What a cheap line may do: clip, quantise as mu-law, or mute the pauses."""
+    kind, peak = random.integers(12), np.abs(audio).max() + 1e-20
+    if kind == 0:
+        return np.tanh(audio / peak * random.uniform(1, 5))
+    if kind == 1:
+        steps = np.rint(127 * np.log1p(255 * random.uniform(0.05, 1) * np.abs(audio) / peak) / np.log(256))
+        return np.sign(audio) * np.expm1(steps / 127 * np.log(256))
+    if kind == 2:
+        level = uniform_filter1d(np.square(audio), RATE // 8)
+        return audio * (level > level.max() * 10 ** -random.uniform(2.5, 4))
+    return audio
+
+
+def median_pitch(clips):
+    """In Hz, by autocorrelation of the loud frames."""
+    frames = Stft(1024, 2).frames(np.concatenate(clips)[: 30 * RATE])
+    correlation = fft.irfft(np.abs(fft.rfft(frames * np.hanning(1024)))[:, :80], 1024)
+    loud = correlation[correlation[:, 0] > np.quantile(correlation[:, 0], 0.6)]
+    return RATE / (40 + np.median(loud[:, 40:230].argmax(axis=1)))
+
+
+def clatter(length, random):
+    """Ticks, crackle or crockery: impulses, regular or not, that ring at a few random frequencies."""
+    noise, rate = np.zeros(length, np.float32), np.exp(random.uniform(0, 3.5))
+    for _ in range(random.integers(1, 5)):
+        time = np.arange(int(RATE * np.exp(random.uniform(-5.5, -0.7)))) / RATE
+        hz, decay = np.exp(random.uniform(5, 8.9, (6, 1))), random.uniform(5, 15, (6, 1)) / time[-1]
+        ring = unit((np.sin(2 * np.pi * hz * time) * np.exp(-decay * time) * random.random((6, 1))).sum(0))
+        hiss = through(random.standard_normal(len(time)), equaliser(random, 10)) * np.exp(
+            -8 * time / time[-1]
+        )
+        count, hits = max(int(rate * length / RATE / 2), 1), np.zeros(length, np.float32)
+        if random.random() < 0.3:
+            hits[random.integers(length // count) :: length // count] = 1
+        else:
+            hits[random.integers(length, size=count)] = np.exp(random.normal(0, 0.9, count))
+        noise += unit(
+            through(hits, (random.random() * ring + random.random() * unit(hiss)).astype(np.float32))
+        )
+    return unit(noise)
+
+
+def machine(length, random):
+    """An engine, a saw or a rotor: harmonics of a pitch that drifts, and hiss that beats with it."""
+    knots = random.standard_normal(2 + int(length / RATE * random.uniform(0.2, 2))) * random.uniform(0, 0.25)
+    drift = np.interp(np.linspace(0, len(knots) - 1, length), range(len(knots)), knots)
+    cycle = np.cumsum(np.exp(random.uniform(2.3, 6) + drift)) / RATE % 1
+    pulses = np.exp(-cycle * random.uniform(2, 30)).astype(np.float32)
+    noise = unit(pulses - pulses.mean()) + random.uniform(0, 1.5) * unit(
+        pulses * random.standard_normal(length)
+    )
+    return unit(through(noise * np.exp(2 * drift).astype(np.float32), equaliser(random, 12)))

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from cmfsep.audio.formats import AudioFormat
 from cmfsep.audio.labels import Labels
 from cmfsep.batch.naming import Outputs
+from cmfsep.roster import Roster
 from cmfsep.settings import Settings
 
 
@@ -40,7 +41,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Job:
-    """One mixture, with what is known of it alone."""
+    """One mixture, with what is known of it alone. outputs: with as many talkers as there may be."""
 
     mixture: Path
     name: str
@@ -48,6 +49,7 @@ class Job:
     sources: Mapping[str, Source] = field(default_factory=dict)  # after the recipe's
     labels: Labels | None = None
     notes: tuple[str, ...] = ()  # from planning it
+    roster: Roster = field(default_factory=Roster)
 
     def absolute(self) -> "Job":
         """For a worker that has another current folder."""
@@ -68,3 +70,9 @@ class Outcome:
     error: str | None = None
     notes: tuple[str, ...] = ()  # what the user should be told, each starting with a file's name
     plan: Sequence[Mapping[str, Any]] = ()  # `Plan.report`
+    stems: Sequence[str] = ()  # that were written
+    talkers: int | None = None  # that were found, if they were to be counted
+
+    @property
+    def outputs(self) -> Outputs:
+        return self.job.outputs.only(self.stems)

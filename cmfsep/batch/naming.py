@@ -40,6 +40,9 @@ class Outputs:
     def paths(self) -> list[Path]:
         return [*self.stems.values(), *self.extras]
 
+    def only(self, stems: Sequence[str]) -> "Outputs":
+        return replace(self, stems={name: self.stems[name] for name in stems})
+
     def moved(self, move: Callable[[Path], Path]) -> "Outputs":
         places = {name: move(path) for name, path in vars(self).items() if isinstance(path, Path)}
         return replace(self, stems={name: move(path) for name, path in self.stems.items()}, **places)  # type: ignore[arg-type]

@@ -13,7 +13,7 @@ from cmfsep.batch.finding import Mixture
 from cmfsep.batch.jobs import Job, Recipe, Source
 from cmfsep.batch.naming import Naming
 from cmfsep.errors import CmfsepError
-from cmfsep.settings import stem_names
+from cmfsep.roster import make_roster
 from cmfsep.stems import REMIX
 from cmfsep.system.outputs import check_outputs
 from cmfsep.system.paths import name_key
@@ -43,9 +43,15 @@ def plan_jobs(recipe: Recipe, mixtures: Sequence[Mixture], naming: Naming, label
     return jobs
 
 
-def is_complete(job: Job) -> bool:
-    """Whether all of its outputs exist, and none is older than a later run's."""
-    return all(map(os.path.isfile, job.outputs.paths)) and not any(map(is_left_over, job.outputs.paths))
+def finished_stems(job: Job) -> list[str] | None:
+    """The stems of an earlier run, if all that this one must write exists, and is of that one run."""
+
+    def current(path: Path) -> bool:
+        return os.path.isfile(path) and not is_left_over(path)  # noqa: PTH113
+
+    if not all(map(current, job.outputs.only(job.roster.stems(job.roster.least)).paths)):
+        return None
+    return [name for name, path in job.outputs.stems.items() if current(path)]
 
 
 def _find_labels(recipe: Recipe, mixtures: Sequence[Mixture], path: Path | None) -> list[Labels | None]:
@@ -71,21 +77,23 @@ def _plan(
     common = ((name, source.path) for name, source in recipe.sources.items())
     trained = list(name_sources([*common, *mixture.bases.items()]))
     if labels:
-        lone = (settings.talkers or len({*trained, *labels.names})) == 1
-        reserved = {settings.other_name: "the catch-all"} if settings.other or lone else {}
+        count = settings.talkers or len({*trained, *labels.names})
+        caught = settings.other or count == 1 or not isinstance(count, int)
+        reserved = {settings.other_name: "the catch-all"} if caught else {}
         labels.check_names(trained, reserved | ({REMIX: "the remix"} if naming.remix else {}))
     try:
-        stems = stem_names(trained, settings, labels.names if labels else ())
+        roster = make_roster(trained, settings, labels.names if labels else ())
     except CmfsepError as error:
         raise CmfsepError(f"{labels.file if labels else mixture}: {error}") from error
     notes = [f"{mixture}: {missed} has no labels for it, so it was separated without"] if missed else []
     return Job(
         mixture.path,
         mixture.name,
-        naming.outputs(mixture, stems),
+        naming.outputs(mixture, roster.stems(roster.most)),
         {name: Source(path) for name, path in mixture.bases.items()},
         labels,
         tuple(labels.notes if labels else notes),
+        roster,
     )
 
 

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from cmfsep.batch.sources import load_sources
 from cmfsep.errors import CmfsepError, describe
 from cmfsep.plots import SeparationPlot
 from cmfsep.progress import Progress, no_progress, part_of
+from cmfsep.separation.plan import Plan
 from cmfsep.separation.separator import SURVEY_SHARE, Separator
 from cmfsep.stems import REMIX
 from cmfsep.system.outputs import atomic_outputs
@@ -46,26 +47,24 @@ class Worker:
         self.notes: list[str] = []  # for the user, until an outcome takes them
         self._common = load_sources(recipe.sources, {}, self.notes.append, progress)
         self._separator: Separator | None = None
-        self._plan: list[dict[str, Any]] = []  # of the job in hand
         self._sources: Mapping[str, Source] = {}  # that it has beside the common ones
         if self._common:
             self._separator_for({}, no_progress)
 
     def do(self, job: Job, progress: Progress = no_progress) -> Outcome:
-        start, error, self._plan = time.perf_counter(), None, []
+        start = time.perf_counter()
         self.notes += job.notes
         try:
-            self._do(job, progress)
+            plan = self._do(job, progress)
+            outcome = Outcome(job, "done", plan=plan.report(), stems=plan.stems, talkers=plan.talkers)
         except (CmfsepError, OSError) as failure:
-            error = describe(failure)
+            outcome = Outcome(job, "failed", error=describe(failure))
         except MemoryError as failure:
-            error = f"{job.mixture}: {describe(failure)}"
+            outcome = Outcome(job, "failed", error=f"{job.mixture}: {describe(failure)}")
         notes, self.notes = tuple(self.notes), []
-        return Outcome(
-            job, "failed" if error else "done", time.perf_counter() - start, error, notes, self._plan
-        )
+        return replace(outcome, seconds=time.perf_counter() - start, notes=notes)
 
-    def _do(self, job: Job, progress: Progress) -> None:
+    def _do(self, job: Job, progress: Progress) -> Plan:
         paths, renamed = job.outputs.paths, partial(self._note_leftovers, job)
         with (
             atomic_outputs(paths, [job.mixture], tidy=False, then=renamed) as temporaries,
@@ -73,29 +72,41 @@ class Worker:
         ):
             self.notes += file.notes
             temporary = dict(zip(paths, temporaries, strict=True))
-            self._separate(job, file, job.outputs.moved(lambda path: temporary.get(path, path)), progress)
+            plan = self._separate(
+                job, file, job.outputs.moved(lambda path: temporary.get(path, path)), progress
+            )
+            unfound = [path for name, path in job.outputs.stems.items() if name not in plan.stems]
+            for path in unfound:
+                temporaries.remove(temporary[path])
+            old = [path for path in unfound if path.exists()]
+        self.notes += [f"{path}: is removed, as it was of an earlier run with more talkers" for path in old]
+        return plan
 
-    def _separate(self, job: Job, mixture: AudioFile, files: Outputs, progress: Progress) -> None:
+    def _separate(self, job: Job, mixture: AudioFile, files: Outputs, progress: Progress) -> Plan:
         """`files` are the temporary ones."""
         recipe, part = self.recipe, Excerpt(mixture, self.recipe.start, self.recipe.end)
         labels = job.labels.turns(mixture.length / mixture.rate) if job.labels else []
         finish = SEPARATED if files.plot else 1
         surveyed = TRAINED + (finish - TRAINED) * _survey_share(part.length / mixture.length)
+        metadata = mixture.metadata.excerpt(part.first, part.length)
         with ExitStack() as stack:
-            # First, so that a format that cannot hold this audio is refused before the work.
-            metadata = mixture.metadata.excerpt(part.first, part.length)
-            writers = [
-                stack.enter_context(
+
+            @cache
+            def writer(name: str) -> AudioWriter:
+                file, path = (
+                    outputs.stems.get(name) or str(outputs.remix) for outputs in (files, job.outputs)
+                )
+                return stack.enter_context(
                     AudioWriter(file, part.rate, part.channels, recipe.format, name=path, metadata=metadata)
                 )
-                for file, path in zip(_audio(files), _audio(job.outputs), strict=True)
-            ]
+
+            writer(next(iter(files.stems)))  # a format that cannot hold this audio is refused before the work
             separator = self._separator_for(job.sources, part_of(progress, OPENED, TRAINED))
             surveying = part_of(progress, TRAINED, surveyed)
             survey = separator.survey(mixture, surveying, labels=labels, turns=bool(files.plot or files.rttm))
             self.notes += survey.notes
-            self._plan = survey.plan.report()
-            assert survey.names == list(files.stems)
+            for name in sorted(recipe.turn_down.keys() & (files.stems.keys() - survey.names)):
+                self.notes.append(f"{mixture.name}: has no {name} to turn down")
             names = [*survey.names, REMIX] if files.remix else survey.names
             plot = SeparationPlot(part, names, survey.turns) if files.plot else None
             separating, written = part_of(progress, surveyed, finish), 0
@@ -103,8 +114,8 @@ class Worker:
                 mixture, separating, survey=survey, start=recipe.start, end=recipe.end
             ):
                 tracks = [*stems, self._remix(stems, survey.names)] if files.remix else list(stems)
-                for writer, track in zip(writers, tracks, strict=True):
-                    writer.write(track)
+                for name, track in zip(names, tracks, strict=True):
+                    writer(name).write(track)
                 if plot:
                     plot.add(tracks)
                 written += stems.shape[1]
@@ -115,6 +126,7 @@ class Worker:
         if files.rttm and files.audacity:
             files.rttm.write_bytes(format_rttm(survey.turns, job.name).encode(errors="replace"))
             files.audacity.write_bytes(format_audacity(survey.turns).encode(errors="replace"))
+        return survey.plan
 
     def _separator_for(self, sources: Mapping[str, Source], progress: Progress) -> Separator:
         """Only the latest is kept, so that memory does not grow with a set's talkers."""
@@ -138,10 +150,6 @@ class Worker:
                     len(old) > 5
                 )
                 self.notes.append(f"{folder}: also holds {names}, which this run did not write")
-
-
-def _audio(outputs: Outputs) -> list[Path]:
-    return [*outputs.stems.values(), *([outputs.remix] if outputs.remix else [])]
 
 
 def _survey_share(fraction: float) -> float:

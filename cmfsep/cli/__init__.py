@@ -52,13 +52,13 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="cmfsep", prog_name="cmfsep")
 def main() -> None:
-    """Separate a recording into its sources, with no pretrained model and no GPU.
+    """Separate a recording into its sources, with no GPU and no model to download.
 
     \b
-      cmfsep separate interview.m4a --talkers 2 -o stems
+      cmfsep separate interview.m4a -o stems
 
-    That writes stems/interview/talker-1.wav and talker-2.wav. Labels for a few turns, or a clean sample of
-    each voice, give the stems their names and help to tell the voices apart:
+    That writes talker-1.wav and so on, one for each voice, into stems/interview. Labels for a few turns, or a
+    clean sample of a voice, give the stems their names and help to tell the voices apart:
 
     \b
       cmfsep separate meeting.wav --labels marks.txt -o stems

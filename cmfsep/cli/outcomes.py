@@ -17,19 +17,23 @@ class Printer:
     def show(self, outcome: Outcome) -> None:
         for row in outcome.plan if self._verbose else ():
             weight = "" if row["weight"] == 1 else f", at a weight of {row['weight']:.0%}"
-            engine = f"{row['engine']} with {' and '.join(row['bases'])} bases{weight}"
+            engine = row["engine"] + f" with {' and '.join(row['bases'])} bases" * bool(row["bases"]) + weight
             print_error(f"{outcome.job.mixture}: {row['stem']}: {engine}: {row['why']}")
         for note in outcome.notes:
             if note not in self._told:
                 self._told.add(note)
                 print_error(note)
+        if outcome.talkers is not None and not (self._quiet or self._as_json):
+            print_error(
+                f"{outcome.job.mixture}: found {outcome.talkers} talker{'s' * (outcome.talkers != 1)}"
+            )
         if outcome.error:
             self.failures += 1
             print_error(outcome.error)
         if self._as_json:
             print_line(json.dumps(_record(outcome)))
         elif outcome.status == "done":
-            print_paths(outcome.job.outputs.paths, self._quiet)
+            print_paths(outcome.outputs.paths, self._quiet)
 
 
 def _record(outcome: Outcome) -> dict[str, object]:
@@ -38,8 +42,9 @@ def _record(outcome: Outcome) -> dict[str, object]:
         "mixture": str(job.mixture),
         "name": job.name,
         "status": outcome.status,
-        "stems": {} if failed else {name: str(path) for name, path in job.outputs.stems.items()},
+        "stems": {name: str(path) for name, path in outcome.outputs.stems.items()},
         "extras": [] if failed else list(map(str, job.outputs.extras)),
+        "talkers": outcome.talkers,
         "plan": outcome.plan,
         "notes": outcome.notes,
         "seconds": round(outcome.seconds, 3),

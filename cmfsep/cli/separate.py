@@ -11,10 +11,10 @@ from typing import Any
 import click
 
 from cmfsep.audio.formats import AudioFormat, suffix
-from cmfsep.batch.finding import find_mixtures, is_list
+from cmfsep.batch.finding import find_mixtures
 from cmfsep.batch.jobs import Job, Outcome, Recipe
 from cmfsep.batch.naming import Naming, name_part
-from cmfsep.batch.plan import is_complete, name_sources, plan_jobs
+from cmfsep.batch.plan import finished_stems, name_sources, plan_jobs
 from cmfsep.batch.running import run
 from cmfsep.cli.common import (
     PATH,
@@ -31,8 +31,6 @@ from cmfsep.cli.separate_options import COMPONENTS, OPTIONS, Sectioned
 from cmfsep.errors import CmfsepError, import_extra
 from cmfsep.settings import Settings
 from cmfsep.system.paths import STDIN, name_fault
-
-NO_HINT = "Say how many people speak with --talkers, or give --labels or -b."
 
 
 @click.command(cls=Sectioned, params=[*OPTIONS], short_help="Separate mixtures into a file for each source.")
@@ -64,12 +62,12 @@ def separate(
 ) -> None:
     """Separate each MIXTURE into DIR/<mixture's name>/<source's name>.wav.
 
-    Give whichever hint you have: how many people speak, labels for some of their turns, or clean audio of
-    each. With a single source, the rest of the mixture goes to other.wav. Stems have the mixture's rate,
-    channels and length, and sum to it.
+    With no hint it finds how many people speak, and what is nobody's speech goes to other.wav. Labels for
+    some turns, or clean audio of a voice, give stems their names. With a single source, the rest of the
+    mixture goes to other.wav. Stems have the mixture's rate, channels and length, and sum to it.
 
     \b
-      cmfsep separate interview.m4a --talkers 2 -o stems
+      cmfsep separate interview.m4a -o stems
       cmfsep separate meeting.wav --labels marks.txt -o stems --turns
       cmfsep separate both.wav -b anna.wav -b ben.npz -o stems
       cmfsep separate set.csv -o stems --jobs 4
@@ -85,8 +83,6 @@ def separate(
         require(scheduler, "--scheduler is empty; give the address that `dask scheduler` prints.")
         refuse_given(["processes"], "is for this machine; a cluster uses all its workers.")
     settings = _settings(**choices)
-    hinted = bases or labels or settings.talkers or settings.components
-    require(hinted or lists or any(map(is_list, mixtures)), NO_HINT)
     recipe = Recipe(
         sources=name_sources(bases), settings=settings, format=format, stream=stream, start=start, end=end
     )
@@ -106,7 +102,7 @@ def separate(
         import_extra("matplotlib", "plot")
 
     found = find_mixtures(mixtures, lists, output, recursive=recursive, hints=not settings.components)
-    require(hinted or any(mixture.bases or mixture.labels for mixture in found), NO_HINT)
+    require(settings.adapt or bases or any(mixture.bases for mixture in found), "--no-adapt needs -b.")
     if settings.talkers == 1 and not (bases or any(mixture.bases for mixture in found)):
         refuse_given(["literal"], "is about copied bases, and --talkers 1 has none.")
     piped = any(os.fspath(mixture.path) == STDIN for mixture in found)
@@ -187,8 +183,8 @@ def _parse_turn_down(words: Sequence[str], stems: Sequence[str]) -> dict[str, fl
 def _skip_complete(jobs: Sequence[Job], printer: Printer, quiet: bool) -> list[Job]:
     todo = []
     for job in jobs:
-        if is_complete(job):
-            printer.show(Outcome(job, "skipped"))
+        if stems := finished_stems(job):
+            printer.show(Outcome(job, "skipped", stems=stems))
         else:
             todo.append(job)
     if len(todo) < len(jobs) and not quiet:

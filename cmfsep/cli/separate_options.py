@@ -1,6 +1,7 @@
 """The options of `cmfsep separate`, under the headings that its help gives them."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,7 +10,7 @@ import click
 from cmfsep.audio.folders import is_folder
 from cmfsep.batch.naming import TEMPLATE
 from cmfsep.cli.common import FORMAT_HELP, FORMATS, PATH, STREAM_HELP, TIME
-from cmfsep.settings import MAX_STEPS, MAX_TALKERS, Cost, Effort, Model, Resynthesis, Settings
+from cmfsep.settings import MAX_STEPS, MAX_TALKERS, Cost, Effort, Model, Resynthesis, Settings, Talkers
 from cmfsep.stems import MAX_SOURCES, OTHER
 from cmfsep.system.paths import STDIN, identity, name_fault, short_name
 
@@ -37,6 +38,22 @@ class _Source(click.ParamType):  # type: ignore[type-arg]
         return name, path
 
 
+class _Talkers(click.ParamType):  # type: ignore[type-arg]
+    name = "talkers"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Talkers:
+        if str(value).strip().lower() == "auto":
+            return "auto"
+        found = re.fullmatch(r"\s*(\d{1,9})\s*(?:[-–]\s*(\d{1,9})\s*)?", str(value))
+        if not (found and 1 <= int(found[1]) <= int(found[2] or found[1]) <= MAX_TALKERS):
+            self.fail(
+                f"{value!r} is not auto, a number from 1 to {MAX_TALKERS}, or a range such as 2-4.",
+                param,
+                ctx,
+            )
+        return (int(found[1]), int(found[2])) if found[2] else int(found[1])
+
+
 def _option(names: str, help: str, metavar: str | None = None, **details: Any) -> click.Option:
     """With no `type`, a flag."""
     kind = {} if "type" in details else {"is_flag": True}
@@ -49,7 +66,12 @@ def _setting(name: str, choices: object, help: str) -> click.Option:
 
 SECTIONS = {
     "What you know of the sources (hints combine)": [
-        _option("--talkers", "How many people speak.", "N", type=click.IntRange(1, MAX_TALKERS)),
+        _option(
+            "--talkers",
+            "How many people speak. With no other hint, auto is the default.",
+            "auto|N|MIN-MAX",
+            type=_Talkers(),
+        ),
         _option(
             "--labels",
             "Some or all of who speaks when: RTTM, Audacity's labels, or a folder of them.",

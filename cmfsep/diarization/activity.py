@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +10,10 @@ from numpy.typing import NDArray
 from cmfsep.arrays import Flags, Real, shares
 from cmfsep.diarization.frames import FRAME_RATE
 from cmfsep.diarization.powerset import PowersetHmm
-from cmfsep.dsp.smoothing import dilate, erode, nearby, runs
+from cmfsep.dsp.smoothing import blur, dilate, erode, nearby, runs
 
 REACH = 32  # frames over which a pause is handed from one talker to the next
+PAUSE = 14  # frames on either side of speech that stay with it, for its breaths and its echo
 BREATH = 5  # half of the longest pause, in frames, that does not end a turn
 
 
@@ -39,6 +41,12 @@ class Activity:
         )
 
     @classmethod
+    def of_speech(cls, voices: NDArray[np.float16]) -> "Activity":
+        """Of one talker, from `Scan.voices`."""
+        speech = blur(1 - voices[:, :1].astype(np.float32), 2).T.astype(np.float16)
+        return cls(speech, 0 * speech, 1 - speech)
+
+    @classmethod
     def join(cls, parts: "Sequence[Activity]") -> "Activity":
         return cls(*(np.hstack(arrays) for arrays in zip(*(part._arrays for part in parts), strict=True)))
 
@@ -48,6 +56,19 @@ class Activity:
 
     def part(self, frames: slice) -> "Activity":
         return Activity(*(array[:, frames] for array in self._arrays))
+
+    def of_talkers(self, rows: list[int]) -> "Activity":
+        return Activity(*(array[rows] for array in self._arrays))
+
+    @cached_property
+    def _nobody(self) -> Real:
+        return blur(~dilate(self.idle.sum(axis=0) < 0.75, PAUSE) * np.float32(1), PAUSE / 3)
+
+    def nobody(self, seconds: NDArray[np.float64]) -> Real:
+        """At these times, from 0 to 1: how far they lie outside anyone's speech and the pauses within it."""
+        first = int(min(max(seconds[0] * FRAME_RATE, 0), len(self._nobody) - 1))
+        near = self._nobody[first : int(seconds[-1] * FRAME_RATE) + 2 + len(seconds)]
+        return np.interp(seconds * FRAME_RATE - first, np.arange(len(near)), near).astype(np.float32)
 
     def at(self, seconds: NDArray[np.float64]) -> tuple[Real, Real]:
         """Each (talkers, times): that the sound is all the talker's, and that they share it with another."""

@@ -7,16 +7,14 @@ There are two networks therefore. They train on alternate stretches, and each ju
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cmfsep.arrays import Flags, Real, power
 from cmfsep.diarization.calibration import Trial, calibrate, softmax
-from cmfsep.diarization.frames import Frames, whitening
+from cmfsep.diarization.excerpt import Excerpt
+from cmfsep.diarization.frames import Frames, Places, whitening
 from cmfsep.diarization.perceptron import Perceptron
 from cmfsep.diarization.powerset import PowersetHmm
 from cmfsep.system.threads import Threads, stop_if_abandoned
-
-Places = NDArray[np.intp]  # where frames are in the whole recording
 
 STRETCH = 40  # frames that go to one network before the next go to the other
 HIDDEN = [128, 128]
@@ -37,24 +35,28 @@ class Classifier:
 
     def __init__(
         self,
-        frames: Frames,
-        places: Places,
+        excerpt: Excerpt,
         variants: Sequence[tuple[Frames, Places]],
         solo: Flags,
         examples: Sequence[Frames | None],
     ) -> None:
-        states = PowersetHmm(len(solo))
+        states, frames, places, quiet = PowersetHmm(len(solo)), excerpt.frames, excerpt.places, excerpt.pauses
+        usual = float(np.median(frames.level[solo.any(axis=0)]))
         self.folds, self.states = _folds(places), states
         self._origins = np.concatenate([np.arange(len(frames)), *(origins for _, origins in variants)])
-        known = [frames, *(some for some, _ in variants), *(example or frames[:0] for example in examples)]
+        known = [
+            frames,
+            *(some for some, _ in variants),
+            *(_as_loud(x, usual) if x else frames[:0] for x in examples),
+        ]
         self.frames = Frames(
             np.vstack([some.low for some in known]), np.vstack([some.high for some in known])
         )
         self._examples = np.split(np.arange(len(self.frames)), np.cumsum([len(some) for some in known]))[
             1 + len(variants) : -1
         ]
-        self._pauses = np.flatnonzero(frames.pauses)
-        self._floor = _spectra(frames[frames.pauses]).mean(axis=0) + 1e-7 * frames.bands.mean() + 1e-25
+        self._pauses = np.flatnonzero(quiet)
+        self._floor = _spectra(frames[quiet]).mean(axis=0) + 1e-7 * frames.bands.mean() + 1e-25
         logs = self._logs(frames[solo.any(axis=0)])
         self._centre, self._whitening = logs.mean(axis=0), whitening(logs, 0.02)
         # A state's score sums its talkers' and its number of voices', so pairs share what they learn.
@@ -139,6 +141,11 @@ class Classifier:
 
     def _features(self, frames: Frames) -> Real:
         return np.asarray((self._logs(frames) - self._centre) @ self._whitening)
+
+
+def _as_loud(frames: Frames, level: float) -> Frames:
+    gain = np.float32(10 ** ((level - np.median(frames.level)) / 20))
+    return Frames(gain * frames.low, gain**2 * frames.high)
 
 
 def _spectra(frames: Frames) -> Real:

@@ -1,80 +1,170 @@
-"""Cut the graph of similar sounds into voices.
+"""Speaker clustering: many first guesses, each refined by an HMM, and a calibrated score to judge them.
 
-Anchors are (blocks, talkers): how surely a hint gives each block to each talker. Owners are (blocks,).
+A talker is a mean m in the space of embeddings, and a segment u of weight w has the log-likelihood
+w (u · m − |m|² / 2), as in VBx (Landini and others, 2022). A segment is left out of the mean that judges it,
+or every guess would confirm itself. The likelihood picks the best guess of each size, but rises with each
+further talker. So the count is left to `verification.distinctness`.
 """
 
-from itertools import combinations
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.arrays import TINY, Real, norms, shares
+from cmfsep.arrays import Real, norms, shares
+from cmfsep.diarization.embedding import Segments
+from cmfsep.diarization.frames import FRAME_RATE
+from cmfsep.kernels.markov import forward_backward
 
-Owners = NDArray[np.intp]
+Owners = NDArray[np.intp]  # (segments,), the cluster of each
 
-STARTS, STEPS = 20, 10  # of k-means
-SPREAD, SPREAD_STEPS = 0.9, 30  # of a block's ownership that comes from its links, and not from its anchor
-
-
-def cluster(links: Real, anchors: Real, count: int) -> Owners:
-    """Among `count` talkers, of whom the first have these anchors."""
-    roots = np.sqrt(links.sum(axis=1))
-    points = np.linalg.eigh(links / roots / roots[:, None])[1][:, -count:].astype(np.float32)
-    points /= norms(points)[:, None]
-    random = np.random.default_rng(0)
-    starts = STARTS if anchors.shape[1] < count else 1  # anchors for all leave nothing to chance
-    tries = [_k_means(points, anchors, count, random) for _ in range(starts)]
-    return max(tries, key=lambda owners: float(shares(ties(links, owners, count), axis=1).trace()))
-
-
-def ties(links: Real, owners: Owners, count: int) -> Real:
-    """(talkers, talkers): the weight of the links between each two."""
-    members = np.eye(count, dtype=np.float32)[owners]
-    return np.asarray(members.T @ links @ members)
+VOICE_WEIGHT = 0.8  # of the voice's embedding, against the session's
+LEVEL_WEIGHT = 0.02  # and of a dB
+FULL = 8  # frames, at which a segment has half of the weight of an endless one
+SHARPNESS = 60.0  # nats for a unit of u · m, in such a one
+SHRINK = 1.0  # the weight with which a mean is drawn towards that of all
+SWITCH, PAUSE = (
+    5.0,
+    0.4,
+)  # nats for a change of talker within a phrase; seconds of pause in which it falls by e
+LABEL = 12.0  # nats for keeping a labelled segment with its label
+STEPS = 5
+SEEDS = 3
+DIMENSIONS = 64  # principal components, to which a long recording's embeddings are cut
 
 
-def merge_scores(votes: Real, owners: Owners, count: int) -> Real:
-    """(talkers, talkers), below the diagonal: near 1 if two groups are one voice, and 0 if they are two.
+@dataclass(frozen=True)
+class Partition:
+    """fit: its log-likelihood. scores: (segments, clusters), each one's under each mean."""
 
-    The halves of one voice vote for each other, and take turns with each syllable.
-    """
-    received, result = votes @ np.eye(count, dtype=np.float32)[owners], np.zeros((count, count), np.float32)
-    for first, second in combinations(range(count), 2):
-        inside, either = owners == first, (owners == first) | (owners == second)
-        if not inside.any() or not (either & ~inside).any():
-            result[second, first] = 1
-            continue
-        table = np.array(
-            [received[group][:, [first, second]].sum(axis=0) for group in (inside, either & ~inside)]
+    owners: Owners
+    fit: float
+    scores: Real
+
+    @property
+    def count(self) -> int:
+        return len(self.scores.T)
+
+    @property
+    def whole(self) -> bool:
+        """Whether no cluster has died out."""
+        return bool(np.bincount(self.owners, minlength=self.count).all())
+
+
+class Space:
+    """The segments as unit vectors about their mean. anchors: as in `count_talkers`."""
+
+    def __init__(self, segments: Segments, anchors: Real) -> None:
+        self.segments, self.anchors = segments, anchors
+        self.weights = segments.weights / (segments.weights + FULL) + np.float32(1e-3)
+        self.views = [self.unit(segments.session), self.unit(segments.voice)]
+        level = LEVEL_WEIGHT * self.centred(segments.level[:, None]).clip(-15, 15)
+        self.points = self.unit(np.hstack([self.views[0], VOICE_WEIGHT * self.views[1], level]))
+        if len(self.points) > 6 * DIMENSIONS:
+            self.points = _principal(self.points, self.weights, DIMENSIONS)
+        gaps = (segments.spans[1:, 0] - segments.spans[:-1, 1]) / FRAME_RATE
+        self.costs = (1 + (SWITCH - 1) * np.exp(-gaps / PAUSE)).astype(np.float32)  # of a change after each
+
+    def centred(self, rows: Real) -> Real:
+        return np.asarray(rows - shares(self.weights) @ rows)
+
+    def unit(self, rows: Real) -> Real:
+        rows = self.centred(rows)
+        return np.asarray(rows / norms(rows)[:, None])
+
+    def smoothed(self, rows: Real, reach: int = 1) -> Real:
+        """Each weighed with its neighbours, as far as those are likely to be the same talker's."""
+        ties = (self.costs / SWITCH)[:, None] / 2
+        sums = np.column_stack([rows, np.ones_like(self.weights)]) * self.weights[:, None]
+        for _ in range(reach):
+            sums = (
+                sums + np.pad(ties * sums[1:], ((0, 1), (0, 0))) + np.pad(ties * sums[:-1], ((1, 0), (0, 0)))
+            )
+        return np.asarray(sums[:, :-1] / sums[:, -1:])
+
+    def refine(self, owners: Owners, count: int, points: Real | None = None) -> Partition:
+        """Expectation-maximisation from a guess."""
+        posteriors, points = (
+            np.eye(count, dtype=np.float32)[owners],
+            self.points if points is None else points,
         )
-        confusion = (table[0, 1] * table.sum() + TINY) / (table.sum(axis=1).prod() + TINY)
-        leaning = shares(received[:, [first, second]] + np.float32(1e-3), axis=1)[:, 0]
-        leaning -= leaning[either].mean()
-        before, after = (part[either[1:] & either[:-1]] for part in (leaning[:-1], leaning[1:]))
-        persistence = 2 * (before @ after) / (before @ before + after @ after + TINY)
-        result[second, first] = (confusion + 1 - persistence) / 2
-    return result
+        prior = LABEL * np.pad(self.anchors, ((0, 0), (0, count - self.anchors.shape[1])))
+        for _ in range(STEPS):
+            scores = self._scores(posteriors, points)
+            posteriors = self._decode(scores + prior)
+            if np.array_equal(owners, owners := posteriors.argmax(axis=1)):
+                break
+        scores = self._scores(np.eye(count, dtype=np.float32)[owners], points)
+        fit = (scores + prior)[np.arange(len(owners)), owners].sum() - self.costs @ (np.diff(owners) != 0)
+        return Partition(owners, float(fit), scores)
+
+    def _scores(self, posteriors: Real, points: Real) -> Real:
+        own, squares = posteriors * self.weights[:, None], np.square(norms(points))[:, None]
+        sums, sizes = own.T @ points, own.sum(axis=0) - own + np.float32(SHRINK)
+        dots = points @ sums.T
+        lengths = np.square(norms(sums)) - own * (2 * dots - own * squares)
+        scores = (dots - own * squares) / sizes - lengths / (2 * sizes * sizes)
+        return np.asarray(SHARPNESS * self.weights[:, None] * scores)
+
+    def _decode(self, scores: Real) -> Real:
+        """Between each two segments lies a step with one more state, through which the talker may change."""
+        count = scores.shape[1]
+        likelihoods = np.full((2 * len(scores) - 1, count + 1), 1e-20, np.float32)
+        likelihoods[::2, :-1] = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -20))
+        likelihoods[1::2, :-1], likelihoods[1::2, -1] = 1, np.exp(-self.costs)
+        transitions = np.eye(count + 1, dtype=np.float32) + np.float32(1e-12)
+        transitions[:, -1] = transitions[-1] = 1
+        return forward_backward(likelihoods, transitions)[::2, :-1]
+
+    def guesses(self, fewer: Owners, count: int) -> Iterator[Owners]:
+        """Of `count` clusters: afresh, and by adding one to a partition that has one fewer."""
+        random, members = np.random.default_rng(count), np.eye(count - 1, dtype=np.float32)[fewer]
+        for view in self.points, *self.views:
+            leading = _principal(smooth := self.smoothed(view), self.weights, count + 1)
+            for axes in leading[:, : count - 1], leading:
+                yield _k_means(axes, self.weights, self.anchors, count, random)
+            rest = smooth - members @ (shares(members * self.weights[:, None]).T @ smooth)
+            for own in members.T[members.sum(axis=0) > 1] * self.weights:
+                side = _principal(rest, own, 1)[:, 0] > 0
+                side ^= bool(
+                    self.anchors.sum(axis=1) @ (own * (2 * side - 1)) > 0
+                )  # labels stay where they are
+                yield np.where((own > 0) & side, count - 1, fewer)
+        # Someone who says little moves no principal component, but their segments are far from any mean.
+        rest = self.smoothed(
+            self.points - members @ (shares(members * self.weights[:, None]).T @ self.points), 2
+        )
+        oddness = (
+            norms(rest) ** 2
+            * self.smoothed(self.weights[:, None], 2)[:, 0]
+            * (self.anchors.sum(axis=1) < 0.5)
+        )
+        for _ in range(SEEDS):
+            likeness = rest @ rest[seed := oddness.argmax()]
+            yield np.where(near := likeness > 0.6 * likeness[seed], count - 1, fewer)
+            oddness *= ~near
 
 
-def propagate(links: Real, anchors: Real) -> Owners:
-    """Let the anchors seep along the links, with each talker's reach scaled to what it then holds."""
-    flow, held = shares(links, axis=1), anchors.sum(axis=1, keepdims=True).clip(0, 1)
-    sources = anchors / np.sqrt(anchors.sum(axis=0) + TINY)
-    owned = sources
-    for _ in range(SPREAD_STEPS):
-        owned = SPREAD * (1 - held / 2) * (flow @ owned) + sources
-    return np.asarray((owned / np.sqrt(owned.sum(axis=0) + TINY)).argmax(axis=1))
+def _principal(rows: Real, weights: Real, count: int) -> Real:
+    """Their leading principal components, by a few steps of subspace iteration."""
+    weighted = rows * weights[:, None]
+    axes = np.random.default_rng(0).standard_normal((rows.shape[1], count + 4), np.float32)
+    for _ in range(4):
+        axes = np.linalg.qr(weighted.T @ (rows @ axes))[0]
+    rotation = np.linalg.eigh((weighted @ axes).T @ (rows @ axes))[1]
+    return np.asarray(rows @ (axes @ rotation[:, ::-1][:, :count]))
 
 
-def _k_means(points: Real, anchors: Real, count: int, random: np.random.Generator) -> Owners:
-    """On a sphere, from the anchors and then from points that are far from the centres so far."""
-    sums = list(anchors.T @ points)
-    while len(sums) < count:
-        nearest = np.max([points @ centre / norms(centre) for centre in sums] or [0 * points[:, 0]], axis=0)
-        posteriors = (1 - nearest.astype(np.float64)) ** 2 + 1e-12
-        sums.append(points[random.choice(len(points), p=posteriors / posteriors.sum())])
-    centres, pull = np.array(sums), np.pad(anchors, ((0, 0), (0, count - anchors.shape[1])))
-    for _ in range(STEPS):
-        owners: Owners = (points @ centres.T / norms(centres) + 2 * pull).argmax(axis=1)
-        centres = np.eye(count, dtype=np.float32)[owners].T @ points
+def _k_means(points: Real, weights: Real, anchors: Real, count: int, random: np.random.Generator) -> Owners:
+    """k-means++, in which the labelled clusters start from their labels."""
+    centres = list(shares(anchors).T @ points)
+    while len(centres) < count:
+        far = np.min([norms(points - centre) for centre in centres or [0 * points[0]]], axis=0)
+        chances = weights * far.astype(np.float64) ** 2
+        centres.append(points[random.choice(len(points), p=chances / chances.sum())])
+    means = np.array(centres)
+    for _ in range(8):
+        owners: Owners = (points @ means.T - norms(means) ** 2 / 2).argmax(axis=1)
+        means = shares(np.eye(count, dtype=np.float32)[owners] * weights[:, None]).T @ points
     return owners

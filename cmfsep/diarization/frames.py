@@ -1,23 +1,34 @@
 """Diarization's front end: small spectra, the same at any sample rate."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cmfsep.arrays import Complex, Flags, Real, power
-from cmfsep.dsp.noise_floor import pauses
+from cmfsep.audio.recording import Recording, windows
 from cmfsep.dsp.smoothing import nearby
 from cmfsep.dsp.stft import Stft
+from cmfsep.progress import Progress
+from cmfsep.system.threads import Threads
 
 RATE = 16_000
 STFT = Stft(1024, overlap=2)
 FRAME_RATE = RATE / STFT.hop  # frame t is centred on sample t * hop
 LOW = 64  # bins up to 1 kHz stay complex, so that two frames add as their sounds would
 BANDS = 48
-CHUNK = 1024  # frames transformed at once
-SUDDEN = 14.5  # dB in two frames: one frame of dry speech in twenty ends faster than this
-SPEECH_RANGE = 25  # dB under the loudest sound nearby, within which a frame tells whose voice it is
+CHUNK = 2048  # frames that are worked on at once
+RANGE = np.float32(1e-5)  # of a frame's mean power: how deep a valley in its spectrum can be
+CONTEXT = 16  # frames on either side, against the loudest of which a frame's level is taken
+LOUD = np.log(10**-3.5) / 4 + 1  # that feature, at 25 dB under it
+MARGIN = 64  # frames of context on either side of a chunk
+
+Places = NDArray[np.intp]  # where frames are in the whole recording
+Result = TypeVar("Result")
 
 
 def _mel_bands() -> Real:
@@ -59,30 +70,22 @@ class Frames:
         return power(self.low) @ MEL[:LOW] + self.high
 
     @cached_property
+    def features(self) -> Real:
+        """For the networks: the log spectrum's shape, and its level in its context. No gain changes them."""
+        mean = self.bands.mean(axis=1, keepdims=True) + np.float32(1e-25)
+        peak = nearby(mean, CONTEXT, 0).max(axis=-1)
+        ratios = np.hstack([power(self.low[:, 3:]) / mean, self.bands / mean, mean / peak / 10])
+        return np.asarray(np.log(ratios + RANGE) / 4 + 1)
+
+    @property
+    def loud(self) -> Flags:
+        """Which are near enough to the loudest around them to tell whose voice it is."""
+        return np.asarray(self.features[:, -1] > LOUD)
+
+    @cached_property
     def level(self) -> Real:
         """In dB, from 100 Hz to 4 kHz."""
         return np.asarray(10 * np.log10(self.bands[:, 1:37].sum(axis=1) + np.float32(1e-20)))
-
-    @cached_property
-    def pauses(self) -> Flags:
-        """The room with nobody speaking."""
-        return np.asarray(pauses(10 ** (self.level / 10)) | (self.level == self.level.min()))
-
-    @cached_property
-    def speech(self) -> Flags:
-        """Frames that stand well clear of the room. Each is judged nearby, for a quiet talker's sake."""
-        floor = self.level[self.pauses].max()
-        above = self.level[self.level > floor + 6]
-        if not len(above):
-            return np.zeros(len(self), bool)
-        clear = self.level > floor + 0.35 * (np.percentile(above, 95) - floor)
-        return np.asarray(clear & (self.level > nearby(self.level, 30).max(axis=-1) - SPEECH_RANGE))
-
-    @property
-    def reverberant(self) -> bool:
-        """Whether a room keeps sounds from ending suddenly."""
-        falls = (self.level[:-2] - self.level[2:])[self.speech[:-2]]
-        return bool(np.sum(falls > SUDDEN) < len(falls) / 20)
 
 
 def whitening(rows: Real, ridge: float) -> Real:
@@ -91,3 +94,31 @@ def whitening(rows: Real, ridge: float) -> Real:
     variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(rows))
     variances = np.maximum(variances, 0) + ridge
     return np.asarray(axes * variances**-0.25 / np.sqrt(np.sqrt(variances).mean()), np.float32)
+
+
+class Chunk(NamedTuple):
+    """audio: (samples, channels), whose first frame is `first` in the whole. own: its frames less context."""
+
+    audio: Real
+    first: int
+    own: slice
+
+
+def count_frames(recording: Recording) -> int:
+    return -(-recording.length // STFT.hop) + 1
+
+
+def map_chunks(
+    work: Callable[[Chunk], Result], recording: Recording, threads: Threads, progress: Progress
+) -> Iterator[Result]:
+    """Over all of a recording at RATE, two chunks at a time."""
+    starts = range(0, count_frames(recording), CHUNK)
+    firsts = [max(start - MARGIN, 0) for start in starts]
+    spans = [(first * STFT.hop, (first + CHUNK + 2 * MARGIN) * STFT.hop) for first in firsts]
+    chunks = (
+        Chunk(audio, first, slice(start - first, start - first + CHUNK))
+        for first, start, audio in zip(firsts, starts, windows(recording, spans), strict=True)
+    )
+    while some := list(islice(chunks, 2)):
+        yield from threads.map(work, some)
+        progress(min((some[-1].first + CHUNK + MARGIN) / count_frames(recording), 1))

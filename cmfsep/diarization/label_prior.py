@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cmfsep.arrays import Flags, Real
-from cmfsep.diarization.classifier import Places
-from cmfsep.diarization.frames import FRAME_RATE
+from cmfsep.arrays import Real
+from cmfsep.diarization.frames import FRAME_RATE, Places
 
 # Frames from the nearest edge of a talker's label, negative outside it, and the chance that they speak there
 # as it is believed before the recording is heard.
@@ -30,10 +29,6 @@ class LabelPrior:
                 inside = np.minimum(near - first, last - near) + 0.5
                 depth[near] = np.maximum(depth[near], np.ceil(inside).clip(DEPTHS[0], DEPTHS[-1]))
                 presence[near] += PRESENCE * inside.clip(0) / (inside.clip(0).sum() + 1e-9)
-
-    def marked(self, places: Places) -> Flags:
-        """(talkers, places)."""
-        return np.asarray(self.depth[:, places] > 0)
 
     def trust(self, places: Places, speaking: Real) -> Real:
         """(talkers, DEPTHS): the evidence at each depth, from how often the talker was heard there."""

@@ -1,194 +1,210 @@
-"""Speaker diarization: from audio and hints to each talker's activity. `diarize` is the one way in."""
+"""Speaker diarization: from audio and hints to each talker's activity. `diarize` is the one way in.
+
+detect speech and embed → cluster and count → identify → resegment
+"""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import soxr
 
-from cmfsep.arrays import Complex, Real
-from cmfsep.audio.recording import Recording
-from cmfsep.bases.stored import Bases
+from cmfsep.arrays import Complex, Real, shares
+from cmfsep.audio.recording import ArrayRecording, Recording
 from cmfsep.diarization.activity import Activity
-from cmfsep.diarization.affinity import link
 from cmfsep.diarization.classifier import Classifier
-from cmfsep.diarization.constrained import SAME, Clusters, Hints, cluster_with_hints
-from cmfsep.diarization.excerpt import Sample, count_frames, decode, take_sample
-from cmfsep.diarization.frames import RATE, STFT, Frames
+from cmfsep.diarization.counting import Clusters, count_talkers
+from cmfsep.diarization.embedding import Scan, Segments, scan
+from cmfsep.diarization.excerpt import Excerpt, take_excerpt
+from cmfsep.diarization.frames import FRAME_RATE, RATE, STFT, Frames, count_frames
 from cmfsep.diarization.label_prior import LabelPrior
+from cmfsep.diarization.naming import identify
 from cmfsep.diarization.resegmentation import Resegmenter
-from cmfsep.diarization.stationarity import goes_on
+from cmfsep.diarization.verification import distinctness, pairwise_distinctness
+from cmfsep.dsp.smoothing import dilate, erode
 from cmfsep.dsp.statistics import Downmix, Statistics
 from cmfsep.progress import Progress, no_progress, part_of
 from cmfsep.system.threads import Threads
 from cmfsep.turns import Turn
 
 # By effort: the seconds of a recording that are learned from, and the steps of learning, for two talkers.
-SAMPLE_SECONDS = {"fast": 240, "normal": 480, "best": 960}
+SECONDS = {"fast": 240, "normal": 480, "best": 960}
 STEPS = {"fast": 120, "normal": 200, "best": 500}
-SHIFTS = (0.96, 1.04)  # other pitches that the classifier hears,
-SCARCE = 100  # if the sample has fewer seconds than this for each talker
 MOST_SECONDS = 1200
-APPEARANCE = 0.25  # seconds. A minority frame or two is no first appearance.
-FIT_FRAMES = 384  # that are fitted at once
-EXAMPLE_SECONDS = 30  # of a talker's training audio that the classifier hears
+SHIFTS, SCARCE = (0.96, 1.04), 100  # other pitches for the classifier, with fewer seconds than this a talker
+APPEARANCE = 0.25  # seconds. A stray frame or two is no first appearance.
+FIT_FRAMES = 384  # of a cluster, that are fitted with factorised bases
+SAMPLE_SECONDS = 40  # of a sample, that are heard
+CROWDED = 0.2  # `Scan.lone`, under which no turns are sought
+MARGIN = 3  # frames of a solo that are kept clear of another talker
+
+
+class Sample(NamedTuple):
+    """A talker's speech from elsewhere."""
+
+    frames: Frames
+    segments: Segments
 
 
 @dataclass(frozen=True)
-class Known:
-    """names: of all talkers. samples: some talkers' bases, by name.
+class Hints:
+    """samples: by name; None for factorised bases, which keep no audio.
 
-    fit: from spectra to the power of each of those in them, and last of other voices: (samples + 1, frames).
+    least, most: talkers in all. room: how many of them may be unenrolled.
+    presence: the prior log-odds that a sample's owner is there.
+    fit: from spectra to each sample's power in each frame.
     """
 
-    names: list[str]
     labels: Sequence[Turn]
-    samples: Mapping[str, Bases]
+    samples: Mapping[str, Sample | None]
+    least: int
+    most: int
+    room: int
+    presence: float
     fit: Callable[[Complex], Real]
 
 
 @dataclass(frozen=True)
 class Conversation:
-    """names: of the talkers who were found, as the activity has them. solos: their audio alone, at RATE.
+    """names: of those who speak, or None for the unenrolled, who come last and in order of appearance.
 
-    steady: the sources with bases that take no turns. silent: the others that say nothing.
+    solos: each one's audio alone, at RATE. distinctness: (talkers, talkers), the log-odds of two people.
+    matches: each one's log-odds of being their sample's owner. surplus: voices that had no talker to go to.
     """
 
-    names: list[str]
+    names: list[str | None]
     activity: Activity
-    solos: list[Real]
-    steady: list[str]
-    silent: list[str]
-    alike: list[tuple[str, str]]
-    doubtful: bool  # whether any of them may be no voice of their own
-    overlap: float  # the share of the speech in which two talk at once
+    solos: list[Real] = field(repr=False)
+    distinctness: Real
+    matches: list[float]
+    surplus: int
     reverberant: bool
+
+
+class Diarization(NamedTuple):
+    """lone: the share of the speech in which one person is clearly alone. talk: None if nobody is."""
+
+    lone: float
+    speech: Activity
+    talk: Conversation | None
 
 
 def diarize(
     recording: Recording,
     statistics: Statistics,
-    known: Known,
+    hints: Hints,
     effort: str,
     threads: Threads,
     progress: Progress,
-) -> Conversation | None:
-    """None if nobody speaks, or the sources take no turns. Unenrolled talkers are named as they appear."""
-    names, labels, bases = known.names, known.labels, known.samples
+) -> Diarization:
     downmix = Downmix(recording, statistics, RATE, sides=True)
-    crowd = (len(names) / 2) ** 0.5
-    seconds = min(SAMPLE_SECONDS[effort] * crowd, MOST_SECONDS)
-    sample = take_sample(downmix, seconds, labels, part_of(progress, 0, 0.25))
-    frames, labelled = sample.frames, {turn.name for turn in labels}
+    heard = scan(downmix, threads, part_of(progress, 0, 0.25))
+    talk = None
+    if len(heard.segments) and (heard.lone > CROWDED or hints.labels):
+        talk = _converse(downmix, heard, hints, effort, threads, part_of(progress, 0.25, 1))
+    return Diarization(heard.lone, Activity.of_speech(heard.voices), talk)
 
-    spans = [[turn[:2] for turn in labels if turn.name == name] for name in names]
-    marked, powers = (
-        LabelPrior(spans, count_frames(downmix)).marked(sample.places),
-        _coarse_fit(sample, known),
-    )
-    guess = _cast(sample, Hints(marked, powers[:-1], powers[-1]), threads)
-    examples = [_example(bases.get(name), frames) for name in names]
-    unenrolled = [name for name in names if name not in bases and name not in labelled]
-    # A count says that all are talkers. Without one, bases may be a noise's.
-    lasting = goes_on(powers, guess.solo) & (not unenrolled)
-    heard = [bool(example or solo.any()) for example, solo in zip(examples, guess.solo, strict=True)]
-    steady = [
-        name
-        for j, name in enumerate(names)
-        if name in bases.keys() - labelled and (lasting[j] or not heard[j])
-    ]
-    found = [j for j, name in enumerate(names) if heard[j] and name not in steady]
-    if not guess.solo[found].any() or (len(steady) == len(names) - 1 and names[found[0]] in bases):
-        return None
-    shifts = SHIFTS if len(sample.audio) < SCARCE * RATE * len(found) else ()
-    resegmenter = Resegmenter(
-        Classifier(
-            frames, sample.places, sample.variants(shifts), guess.solo[found], [examples[j] for j in found]
-        ),
-        frames,
-        sample.places,
-        guess.solo[found],
-        guess.likely[found],
-        LabelPrior([spans[j] for j in found], count_frames(downmix)),
-        round(STEPS[effort] * crowd),
-        threads,
-        part_of(progress, 0.3, 0.75),
-    )
-    activity = decode(downmix, resegmenter, part_of(progress, 0.75, 1))
 
-    firsts = dict(zip(found, map(_first_appearance, activity.turns()), strict=True))
-    names = _by_first_appearance(names, unenrolled, firsts)
-    speaking = [j for j in found if firsts[j] < np.inf]
-    alike = [
-        pair
-        for pair, score in guess.alike.items()
-        if {*pair} <= {*speaking} and (score > SAME or resegmenter.confuses(*map(found.index, pair)))
+def _converse(
+    downmix: Downmix, heard: Scan, hints: Hints, effort: str, threads: Threads, progress: Progress
+) -> Conversation:
+    segments, length = heard.segments, len(heard.voices)
+    labelled = list(dict.fromkeys(turn.name for turn in hints.labels))
+    marked = _prior(labelled, hints.labels, length).depth > 0
+    alone = marked & (marked.sum(axis=0) == 1)
+    anchors = segments.means((alone + np.float32(0.1) * marked).T)
+    # A label on no speech has no cluster, and is learned from its own frames alone.
+    order = np.argsort(unheard := anchors.max(axis=0) < 0.1, kind="stable")
+    labelled, alone, labels = [labelled[n] for n in order], alone[order], len(order) - int(unheard.sum())
+    bounds = (max(bound - len(labelled) + labels, 1) for bound in (hints.least, hints.most))
+    clusters, free = count_talkers(segments, anchors[:, order[:labels]], *bounds)
+
+    crowd = (max(len(clusters.seconds), 2) / 2) ** 0.5
+    times = (segments.spans / FRAME_RATE).tolist()
+    turns = [Turn(start, end, str(n)) for (start, end), n in zip(times, clusters.owners, strict=True)]
+    seconds = min(SECONDS[effort] * crowd, MOST_SECONDS)
+    excerpt = take_excerpt(downmix, heard.voices, seconds, [*turns, *hints.labels], part_of(progress, 0, 0.1))
+    sampled = [name for name in hints.samples if name not in labelled]
+    matches = _matches(segments, clusters, excerpt, hints)[:, [[*hints.samples].index(n) for n in sampled]]
+    found = np.array(identify(clusters, matches + hints.presence, labels, hints.room))
+    talkers, owners = np.unique(np.r_[np.arange(labels), found[clusters.owners]], return_inverse=True)
+    owners, everyone = owners[labels:], [*labelled[:labels], *sampled]
+    names = [*(everyone[n] if n < len(everyone) else None for n in talkers), *labelled[labels:]]
+
+    likely = segments.cover(owners, len(names), length)
+    solo = erode(likely | (dilate(likely, 2) & ~dilate(likely.any(axis=0) & ~likely, MARGIN + 2)), 1)
+    solo &= ~dilate(likely.any(axis=0) & ~likely, MARGIN)
+    for name, own in zip(labelled, alone, strict=True):
+        row = names.index(name)
+        solo[:, own] &= (np.arange(len(names)) == row)[:, None]
+        if not solo[row, excerpt.places].any():
+            solo[row] = likely[row] = own
+    solo = np.where(solo[:, excerpt.places].any(axis=1, keepdims=True), solo, likely)[:, excerpt.places]
+    activity = Activity.of_speech(heard.voices)
+    if len(names) > 1:
+        shifts = SHIFTS if len(excerpt.audio) < SCARCE * RATE * len(names) else ()
+        examples = [(sample := hints.samples.get(name or "")) and sample.frames for name in names]
+        classifier = Classifier(excerpt, excerpt.variants(shifts), solo, examples)
+        resegmenter = Resegmenter(classifier, heard.voices, likely, _prior(names, hints.labels, length))
+        solo = resegmenter.learn(
+            excerpt, solo, round(STEPS[effort] * crowd), threads, part_of(progress, 0.1, 0.7)
+        )
+        activity = resegmenter.decode(downmix, threads, part_of(progress, 0.7, 1))
+
+    firsts = [min((a for a, b in own if b - a > APPEARANCE), default=np.inf) for own in activity.turns()]
+    rows = sorted(range(len(names)), key=lambda n: firsts[n] if names[n] is None else -1)
+    scores = pairwise_distinctness(segments, owners, len(talkers))
+    scores = np.pad(scores, (0, len(names) - len(talkers)), constant_values=np.inf)
+    likeness = [
+        matches[found == talkers[n], sampled.index(name)].max() if name in sampled else np.inf
+        for n, name in enumerate(names)
     ]
-    shared, single = (float(x.sum(dtype=np.float64)) for x in (activity.shared, activity.alone))
     return Conversation(
-        names=[names[j] for j in found],
-        activity=activity,
-        solos=[sample.cut(solo) for solo in resegmenter.solo],
-        steady=steady,
-        silent=[name for j, name in enumerate(names) if j not in speaking and name not in steady],
-        alike=[(names[a], names[b]) for a, b in alike],
-        doubtful=bool(alike) or min(len(guess.voiced), len(speaking)) < len(names),
-        overlap=shared / (shared + 2 * single + 1e-9),
-        reverberant=frames.reverberant,
+        names=[names[n] for n in rows],
+        activity=activity.of_talkers(rows),
+        solos=[excerpt.cut(solo[n]) for n in rows],
+        distinctness=scores[np.ix_(rows, rows)],
+        matches=[likeness[n] for n in rows],
+        surplus=max(free.substantial - len(talkers), 0),
+        reverberant=excerpt.reverberant,
     )
+
+
+def sample_of(audio: Real, rate: int, threads: Threads) -> tuple[Sample, float]:
+    """And the share of its sound that is speech."""
+    audio = soxr.resample(audio[: SAMPLE_SECONDS * rate], rate, RATE)
+    heard = scan(ArrayRecording(audio if len(audio) else np.zeros(1), RATE, ""), threads)
+    speech = 1 - heard.voices[:, 0].astype(np.float32)
+    share = float(speech[heard.sounding].sum() / max(heard.sounding.sum(), 1))
+    frames = Frames.of(audio)
+    return Sample(frames[(speech > 0.5)[: len(frames)] & frames.loud], heard.segments), share
 
 
 def labelled_audio(recording: Recording, statistics: Statistics, labels: Sequence[Turn]) -> Real:
     """What the labels cover, end to end at RATE."""
     downmix = Downmix(recording, statistics, RATE)
-    sample = take_sample(downmix, SAMPLE_SECONDS["fast"], labels, no_progress)
-    return sample.cut(
-        LabelPrior([[turn[:2] for turn in labels]], count_frames(downmix)).marked(sample.places)[0]
+    marked = LabelPrior([[turn[:2] for turn in labels]], count_frames(downmix)).depth[0] > 0
+    excerpt = take_excerpt(
+        downmix, np.ones((len(marked), 3), np.float16), SECONDS["fast"], labels, no_progress
     )
+    return excerpt.cut(marked[excerpt.places])
 
 
-def _cast(sample: Sample, hints: Hints, threads: Threads) -> Clusters:
-    """By sound, and where that leaves a doubt, by position too."""
-    graph = link(sample.frames, threads)
-    guess = cluster_with_hints(graph, hints)
-    if not sample.spatial or len(graph.blocks) < 2:
-        return guess
-    if guess.solo.any(axis=1).all() and (not guess.alike or sample.spatial.bear_out(graph, guess.solo)):
-        return guess
-    return cluster_with_hints(sample.spatial.tie(graph), hints)
+def _prior(names: Sequence[str | None], labels: Sequence[Turn], length: int) -> LabelPrior:
+    return LabelPrior([[turn[:2] for turn in labels if turn.name == name] for name in names], length)
 
 
-def _coarse_fit(sample: Sample, known: Known) -> Real:
-    """(names + 1, frames): each one's power in a quick fit with the bases, and last that of other voices."""
-    powers, frames = (
-        np.zeros((len(known.names) + 1, len(sample.frames)), np.float32),
-        STFT.frames(sample.audio),
-    )
-    rows = [*map(known.names.index, known.samples), -1]
-    for start in range(0, len(frames) * bool(known.samples), FIT_FRAMES):
-        fitted = known.fit(STFT.transform(frames[start : start + FIT_FRAMES]))
-        powers[rows[: len(fitted)], start : start + FIT_FRAMES] = fitted
-    return powers
-
-
-def _example(bases: Bases | None, frames: Frames) -> Frames | None:
-    """The speech in a talker's training audio, as loud as the recording's."""
-    if bases is None or not bases.audio.size or not frames.speech.any():
-        return None
-    example = Frames.of(soxr.resample(bases.audio[: EXAMPLE_SECONDS * bases.rate], bases.rate, RATE))
-    if not example.speech.any():
-        return None
-    example = example[example.speech]
-    gain = np.float32(10 ** ((np.median(frames.level[frames.speech]) - np.median(example.level)) / 20))
-    return Frames(gain * example.low, gain**2 * example.high)
-
-
-def _by_first_appearance(names: list[str], unenrolled: list[str], firsts: dict[int, float]) -> list[str]:
-    """The names, with the unenrolled' handed out again in the order in which they first speak."""
-    order = sorted(map(names.index, unenrolled), key=lambda j: firsts.get(j, np.inf))
-    renamed = dict(zip(order, unenrolled, strict=True))
-    return [renamed.get(j, name) for j, name in enumerate(names)]
-
-
-def _first_appearance(turns: list[tuple[float, float]]) -> float:
-    return min((start for start, end in turns if end - start > APPEARANCE), default=np.inf)
+def _matches(segments: Segments, clusters: Clusters, excerpt: Excerpt, hints: Hints) -> Real:
+    """(clusters, samples): the log-odds of one voice. Factorised bases can only be ranked, by their fit."""
+    count = len(clusters.seconds)
+    matches = np.zeros((count, len(hints.samples)), np.float32)
+    covered = segments.cover(clusters.owners, count, excerpt.places.max() + 1)[:, excerpt.places]
+    for n, own in enumerate(map(np.flatnonzero, covered)):
+        if None in hints.samples.values() and len(own):
+            powers = hints.fit(STFT.transform(STFT.frames(excerpt.audio)[own[:: -(-len(own) // FIT_FRAMES)]]))
+            matches[n] = 4 * np.log(len(powers) * shares(powers.sum(axis=1)))[: len(hints.samples)]
+        for j, sample in enumerate(hints.samples.values()):
+            if sample:
+                matches[n, j] = -distinctness(sample.segments, segments[clusters.owners == n], elsewhere=True)
+    return matches

@@ -1,82 +1,86 @@
-"""Resegmentation: from clusters to each frame's posteriors, by a classifier and the powerset HMM in turn."""
+"""Resegmentation: from clusters to each frame's posteriors, by a classifier and the powerset HMM in turn.
+
+A state's log-likelihood in a frame adds up the speech detector's, the classifier's, the clusters', the
+labels' and, with several microphones, that of position.
+"""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cmfsep.arrays import Flags, Real
+from cmfsep.audio.recording import Recording
 from cmfsep.diarization.activity import Activity
-from cmfsep.diarization.classifier import Classifier, Places
-from cmfsep.diarization.frames import Frames
+from cmfsep.diarization.classifier import Classifier
+from cmfsep.diarization.excerpt import Excerpt
+from cmfsep.diarization.frames import Chunk, Frames, Places, map_chunks
 from cmfsep.diarization.label_prior import LabelPrior
-from cmfsep.diarization.spatial_features import SpatialFeatures
+from cmfsep.diarization.spatial_features import SpatialFeatures, spatial_spectra
 from cmfsep.dsp.smoothing import erode
 from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads
 
 WEIGHT = 0.85  # of a reliable classifier's evidence
 CLIP = 10  # nats, at most, that one frame's sound counts against a state
-OVERLAP = 0.1  # nats a frame against two voices: a frame unlike any in training passes for a sum too easily
-LIKELY = 0.6  # nats a frame, for a talker whom the graph has there
-SURE = 0.8  # the chance from which a frame is learned as a talker's alone
+SPEECH = 0.45  # the weight of the speech detector's log-odds
+QUIET = 0.45  # and of the classifier's, for silence
+CROWD = 0.3  # and of the detector's for a second voice
+OVERLAP = 0.2  # nats a frame against two voices: a frame unlike any in training passes for a sum too easily
+LIKELY = 0.6  # nats a frame, for a talker whose cluster is there
+SURE = 0.8  # the posterior from which a frame is learned as a talker's alone
 ROUNDS = 2
-CONFUSED = 0.06  # of two talkers' frames, that the classifier gets wrong if they are the halves of one voice
 
 
 class Resegmenter:
-    """Learns the talkers from a sample, and then follows them through any part of the recording.
-
-    guess: (talkers, frames), where each seems to be alone. It is refined, and kept as `solo`.
-    likely: the same shape, where each seems to speak, perhaps with another.
-    """
+    """voices: `Scan.voices`. likely: (talkers, frames), where the clusters have each."""
 
     def __init__(
-        self,
-        classifier: Classifier,
-        frames: Frames,
-        places: Places,
-        guess: Flags,
-        likely: Flags,
-        prior: LabelPrior,
-        steps: int,
-        threads: Threads,
-        progress: Progress,
+        self, classifier: Classifier, voices: NDArray[np.float16], likely: Flags, prior: LabelPrior
     ) -> None:
-        self.classifier, self.states, self.prior = classifier, classifier.states, prior
-        self._likely = np.zeros(prior.depth.shape, bool)
-        self._likely[:, places] = likely
-        solo = guess
+        self.classifier, self.hmm, self.prior = classifier, classifier.states, prior
+        self._voices, self._likely = voices, likely
+
+    def learn(
+        self, excerpt: Excerpt, guess: Flags, steps: int, threads: Threads, progress: Progress
+    ) -> Flags:
+        """guess: (talkers, the excerpt's frames), where each seems to be alone. Returns that, refined."""
+        solo, places, speech = guess, excerpt.places, excerpt.speech
+        likely = self._likely[:, places]
         for done in range(ROUNDS):
             self.classifier.train(solo, steps, threads)
-            heard = self._heard(frames, places)
-            speaking = self.states.decode(heard) @ self.states.speaking
-            self.trust = prior.trust(places[frames.speech], speaking[frames.speech].T)
-            posteriors = self.states.decode(heard + self._marked(places))
+            heard = self._heard(excerpt.frames, places)
+            speaking = self.hmm.decode(heard) @ self.hmm.speaking
+            self.trust = self.prior.trust(places[speech], speaking[speech].T)
+            posteriors = self.hmm.decode(heard + self._hinted(places))
             alone, crowded = posteriors[:, 1 : len(solo) + 1].T, posteriors[:, len(solo) + 1 :].sum(axis=1)
             # A guess stands unless two voices are heard in it, or a rare voice would be worn away.
             solo = (guess & (crowded < 0.5)) | (erode(alone > SURE, 1) & (likely.sum(axis=0) == likely))
             progress((done + 1) / ROUNDS)
-        self.solo = erode(alone > SURE, 1)
-        self._scores, self._speakers = heard[:, 1 : len(solo) + 1].T, (alone > 0.5) & frames.speech
+        return erode(alone > SURE, 1)
 
-    def confuses(self, first: int, second: int) -> bool:
-        """Whether single frames of these two are often taken for each other's."""
-        lead = self._scores[first] - self._scores[second]
-        wrong = [lead[self._speakers[first]] < 0, lead[self._speakers[second]] > 0]
-        return sum(float(some.mean()) if len(some) else 1 for some in wrong) / 2 > CONFUSED
+    def decode(self, downmix: Recording, threads: Threads, progress: Progress) -> Activity:
+        return Activity.join(list(map_chunks(self._decode, downmix, threads, progress)))
 
-    def decode(self, frames: Frames, places: Places, spatial: SpatialFeatures | None = None) -> Activity:
-        evidence = self._heard(frames, places) + self._marked(places)
-        posteriors = self.states.decode(evidence)
-        if spatial:
-            posteriors = self.states.decode(evidence + spatial.evidence(self.states, posteriors))
-        return Activity.of(self.states, posteriors)
+    def _decode(self, chunk: Chunk) -> Activity:
+        frames = Frames.of(chunk.audio[:, 0])
+        places = np.minimum(chunk.first + np.arange(len(frames)), len(self._voices) - 1)
+        evidence = self._heard(frames, places) + self._hinted(places)
+        posteriors = self.hmm.decode(evidence)
+        if chunk.audio.shape[1] > 1:
+            evidence += SpatialFeatures.of(spatial_spectra(chunk.audio)).evidence(self.hmm, posteriors)
+            posteriors = self.hmm.decode(evidence)
+        return Activity.of(self.hmm, posteriors).part(chunk.own)
 
     def _heard(self, frames: Frames, places: Places) -> Real:
         scores = self.classifier.judge(frames, places)
-        scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -CLIP)
+        scores = (scores - scores[:, 1:].max(axis=1, keepdims=True)).clip(-CLIP, CLIP)
         # Neighbouring frames make the same mistakes, so the more there are, the less each frame adds.
-        weight = WEIGHT * np.clip(self.classifier.reliability, 0, 1)
-        return np.asarray(weight * scores - np.float32(OVERLAP) * (self.states.voices == 2))
+        scores *= WEIGHT * np.clip(self.classifier.reliability, 0, 1)
+        none, one, more = self._voices[places].astype(np.float32).clip(0).T + np.float32(2e-3)
+        scores[:, 0] = QUIET * scores[:, 0] + SPEECH * np.log(none / (one + more))
+        return np.asarray(
+            scores + (CROWD * np.log(3 * more / one)[:, None] - OVERLAP) * (self.hmm.voices == 2), np.float32
+        )
 
-    def _marked(self, places: Places) -> Real:
+    def _hinted(self, places: Places) -> Real:
         odds = self.prior.evidence(places, self.trust) + np.float32(LIKELY) * self._likely[:, places]
-        return np.asarray(odds.T @ self.states.speaking.T)
+        return np.asarray(odds.T @ self.hmm.speaking.T)

@@ -4,26 +4,18 @@ z is a cell's M channels at unit norm. People change seats, so R is learned from
 position says who is who only where the voices cannot.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cmfsep.arrays import TINY, Complex, Flags, Real, norms, power
-from cmfsep.diarization.affinity import APART, Graph
+from cmfsep.arrays import TINY, Complex, Real, power
 from cmfsep.diarization.frames import STFT
 from cmfsep.diarization.powerset import PowersetHmm
 from cmfsep.kernels.position import outer
 from cmfsep.spatial.filters import filtered, whitening
 
-MAX_CHANNELS = 3
 BINS = slice(8, 264, 2)  # up to 4 kHz; a bin says little that its neighbour does not
 
-# Links between blocks
-ALIKE = 0.25  # the cosine between two blocks' spatial that the same place passes, and chance does not
-SEATED = 500  # frames for which people are taken to stay in their seats
-
-# Evidence in each frame
 BLOCK = 32  # frames that are judged by the same shapes
 STILL = 10  # blocks over which those are learned
 UNKNOWN = 1.0  # cells of sound from anywhere, which a shape starts from
@@ -35,6 +27,15 @@ NEAR = 0.02  # the squared distance between talkers' leanings at which the evide
 def spatial_spectra(audio: Real) -> Complex:
     """(samples, channels) at the rate of Frames -> (channels, frames, bins)."""
     return np.stack([STFT.analyse(channel)[:, BINS].copy() for channel in audio.T])
+
+
+def directions(audio: Real) -> Real:
+    """(samples, channels) -> (frames, any): how each side goes with the downmix, in bands of four bins."""
+    if audio.shape[1] == 1:
+        return np.zeros((-(-len(audio) // STFT.hop) + 1, 0), np.float32)
+    spectra = spatial_spectra(audio)
+    crosses = spectra[1:] * spectra[0].conj() / (power(spectra).sum(axis=0) + TINY)
+    return np.hstack(crosses.reshape(*crosses.shape[:2], -1, 4).mean(axis=3)).view(np.float32)
 
 
 @dataclass(frozen=True)
@@ -52,42 +53,14 @@ class SpatialFeatures:
         # A cell that is faint is the room's noise, and one that is fading is its echo.
         return cls(spectra, level / (level + np.roll(level, 1, axis=0) + 0.03 * level.mean(axis=0)))
 
-    def tie(self, graph: Graph) -> Graph:
-        """The graph with more votes, between blocks that come from one place."""
-        links, _ = self._links(graph)
-        roots = np.sqrt(links.sum(axis=1) + 1)
-        return replace(graph, votes=graph.votes + links / roots / roots[:, None])
-
-    def bear_out(self, graph: Graph, solo: Flags) -> bool:
-        """Whether sounds from one place at about one time have one talker, of these: (talkers, frames)."""
-        links, gaps = self._links(graph)
-        owned = (solo[:, graph.blocks].mean(axis=2) > 0.5).astype(np.float32)
-        near = (gaps > APART) & (gaps < SEATED)
-        found, by_chance = (
-            np.trace(pairs := owned @ weights @ owned.T) / (pairs.sum() + TINY)
-            for weights in (links * near, near)
-        )
-        return bool(found > (1 + by_chance) / 2)
-
-    def _links(self, graph: Graph) -> tuple[Real, Real]:
-        """(blocks, blocks): how alike their spatial are, and how many frames lie between them."""
-        sums = np.array([self._leanings(block).sum(axis=1) for block in graph.blocks])
-        weights = self.weights[graph.blocks].sum(axis=1)[:, None]
-        sums -= sums.sum(axis=0) / weights.sum(axis=0) * weights
-        spatial = sums.reshape(len(sums), -1).view(np.float32)
-        spatial /= norms(spatial)[:, None]
-        times = graph.blocks.mean(axis=1, dtype=np.float32)
-        gaps = np.abs(times[:, None] - times)
-        return np.maximum(spatial @ spatial.T - ALIKE, 0) * (gaps > APART), gaps
-
-    def _leanings(self, frames: NDArray[np.intp] | slice) -> Complex:
+    def _leanings(self) -> Complex:
         """(sides, frames, bins): how each side goes with the downmix. Noise on a side averages to nothing."""
-        leanings: Complex = self.spectra[1:, frames] * self.spectra[0, frames].conj() * self.weights[frames]
+        leanings: Complex = self.spectra[1:] * self.spectra[0].conj() * self.weights
         return leanings
 
     def _trust(self, alone: Real) -> float:
         """From 0 to 1: whether talkers lean differently, and alike in even and odd blocks of frames."""
-        leanings, halves = self._leanings(slice(None)), []
+        leanings, halves = self._leanings(), []
         for parity in (0, 1):
             own = alone.T * (np.arange(len(alone)) // BLOCK % 2 == parity)
             sums, weights = own @ leanings, own @ self.weights + UNKNOWN

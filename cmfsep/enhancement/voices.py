@@ -23,25 +23,18 @@ SECOND = (
 )
 
 
-def speech_likeness(spectra: Real, loudness: Real, grid: Grid) -> float:
-    """How surely these bases are one voice's, from zero to one: pitched, with vowels, and in syllables.
-
-    Each ramp ends where speech in a room, down a telephone or in noise begins.
-    """
+def speech_likeness(spectra: Real, grid: Grid) -> float:
+    """How surely these bases are a voice's, from zero to one: they have a speaking pitch, and vowels."""
     step = -(-len(spectra) // MOST_BASES)
-    voiced, votes = voicing(spectra[::step], grid), importance(np.exp(np.nan_to_num(loudness[::step])))
-
+    voiced = voicing(spectra[::step], grid)
     # A machine may have a speaking pitch, and change it, but it has just one vowel.
     hz = grid.detail.edges[:, None].astype(np.float32) * grid.spacing
     filters = np.exp(np.maximum(-0.5 * ((hz - FORMANT_BANDS) / (200 + FORMANT_BANDS / 20)) ** 2, -30))
     envelopes = np.log(np.square(spectra[::step] / grid.detail.roots) @ filters + 1e-7) / 2
     envelopes -= envelopes.mean(axis=1, keepdims=True)
-    vowels = shares(votes * (voiced + 0.01))
+    vowels = shares(voiced + np.float32(0.01))
     variety = np.sqrt(vowels @ np.square(envelopes - vowels @ envelopes).mean(axis=1))
-
-    # A crowd has pitches and vowels, but an even level. Factorised bases have no level, and pass.
-    unevenness = np.nan_to_num(loudness.std(), nan=1)
-    return float(ramp(votes @ voiced, 0.18, 0.29) * ramp(variety, 0.2, 0.32) * ramp(unevenness, 0.35, 0.55))
+    return float(ramp(voiced.mean(), 0.18, 0.29) * ramp(variety, 0.2, 0.32))
 
 
 def speech_presence(above: Real, grid: Grid) -> float:

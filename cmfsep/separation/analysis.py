@@ -2,60 +2,87 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from cmfsep.audio.recording import Recording
 from cmfsep.bases.stored import Bases
+from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.frames import RATE
-from cmfsep.diarization.pipeline import Conversation, Known, diarize, labelled_audio
+from cmfsep.diarization.pipeline import CROWDED, Conversation, Hints, diarize, labelled_audio
 from cmfsep.dsp.levels import ramp
 from cmfsep.dsp.statistics import Statistics, measure
 from cmfsep.progress import Progress, part_of
-from cmfsep.separation.enrolment import from_audio
+from cmfsep.roster import Roster, make_roster
+from cmfsep.separation.enrolment import from_audio, hear_sample
 from cmfsep.separation.samples import Samples
-from cmfsep.settings import MAX_TALKERS, Settings, stem_names
+from cmfsep.settings import MAX_TALKERS, Settings
 from cmfsep.turns import Turn
 
 BRIEF, AMPLE = 10, 20  # seconds. A brief recording has less to teach than samples know already.
+LONE = CROWDED, 0.45  # of the speech: between these, enough of it is alone to learn from
+# Prior log-odds that a sample's owner is there: if the talkers are yet to be counted, and if not.
+PERHAPS, EXPECTED = 0.0, 2.0
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """names: of the stems. people: those less the catch-all, though bases may be a noise's.
+    """voices: how surely each named source is one.
 
-    gating: from 0 to 1, how far turns are to be trusted over the samples alone.
-    learned: by name, bases that were copied from the recording.
+    lone, ample: from 0 to 1, whether talkers are alone often enough, and long enough, to find their turns.
+    speech: when anyone speaks. talkers: the stem of each of the conversation's.
+    learned: for each of those, or for a lone label, bases copied from the recording.
     """
 
     statistics: Statistics
-    names: list[str]
-    people: list[str]
+    roster: Roster
     labels: Sequence[Turn]
-    gating: float
-    conversation: Conversation | None
-    learned: Mapping[str, Bases]
+    voices: Mapping[str, float]
+    ample: float = 1.0
+    lone: float = 1.0
+    speech: Activity | None = None
+    conversation: Conversation | None = None
+    talkers: Sequence[str] = ()
+    learned: Sequence[Bases | None] = ()
 
 
 def analyse(
     mixture: Recording, labels: Sequence[Turn], samples: Samples, settings: Settings, progress: Progress
 ) -> Analysis:
-    names = stem_names(list(samples.bases), settings, [turn.name for turn in labels])
-    people = names[: settings.talkers or len({*samples.bases, *(turn.name for turn in labels)})]
-    statistics, gating = measure(mixture, part_of(progress, 0, 0.1)), 1.0
-    if len(people) == len(samples.bases) and not labels:
-        gating = float(ramp(mixture.length / mixture.rate, BRIEF, AMPLE)) * settings.adapt
-    # Beside a lone talker's labels, a second voice is sought for the catch-all.
-    talkers = names if labels and not settings.other else people
-    analysis = Analysis(statistics, names, people, labels, gating, None, {})
-    if gating and 1 < len(talkers) <= MAX_TALKERS:
-        known = Known(talkers, labels, samples.bases, samples.coarse_fit(len(talkers) > len(samples.bases)))
-        found = diarize(
-            mixture, statistics, known, settings.effort, samples.threads, part_of(progress, 0.1, 1)
-        )
-        if found and not (found.doubtful and len(people) == 1):
-            solos = zip(found.names, found.solos, strict=True)
-            learned = {name: bases for name, x in solos if (bases := from_audio(x, RATE, samples.window))}
-            return replace(analysis, conversation=replace(found, solos=[]), learned=learned)
-    if len(people) == 1 and labels:
-        bases = from_audio(labelled_audio(mixture, statistics, labels), RATE, samples.window)
-        return replace(analysis, learned={people[0]: bases} if bases else {})
-    return analysis
+    roster = make_roster(list(samples.bases), settings, [turn.name for turn in labels])
+    statistics = measure(mixture, part_of(progress, 0, 0.1))
+    analysis = Analysis(statistics, roster, labels, dict.fromkeys(roster.named, 1.0) | samples.voices)
+    if labels and len(roster.named) == 1 and not roster.most:
+        sample = from_audio(labelled_audio(mixture, statistics, labels), RATE, samples.window)
+        analysis = replace(analysis, learned=[sample])
+        if sample and not (samples.bases or settings.talkers):  # it may mark a noise
+            analysis = replace(analysis, voices={roster.named[0]: hear_sample(sample, samples.threads)[1]})
+    named = [name for name, voice in analysis.voices.items() if voice > 0.5]
+    if len(named) > 1 and not (labels or roster.most):
+        analysis = replace(analysis, ample=float(ramp(mixture.length / mixture.rate, BRIEF, AMPLE)))
+    if not (
+        settings.adapt and analysis.ample and 0 < len(named) + roster.most <= MAX_TALKERS + roster.counting
+    ):
+        return analysis
+
+    # Beside named talkers, strangers can go to the catch-all.
+    room = roster.most or (MAX_TALKERS - len(named)) * bool(named and roster.rest)
+    sampled = [name for name in named if name in samples.bases]
+    hints = Hints(
+        [turn for turn in labels if turn.name in named],
+        {name: samples.heard(name)[0] for name in sampled},
+        least=len(named) + roster.least if roster.least or not roster.counting else 1,
+        most=len(named) + room,
+        room=room,
+        presence=PERHAPS if roster.counting else EXPECTED,
+        fit=partial(samples.coarse_fit, sampled),
+    )
+    lone, speech, talk = diarize(
+        mixture, statistics, hints, settings.effort, samples.threads, part_of(progress, 0.1, 1)
+    )
+    analysis = replace(analysis, lone=1.0 if labels else float(ramp(lone, *LONE)), speech=speech)
+    if not talk:
+        return analysis
+    numbered = iter(roster.numbered(roster.most))
+    talkers = [name or next(numbered, None) or roster.rest[0] for name in talk.names]
+    learned = [from_audio(audio, RATE, samples.window) for audio in talk.solos]
+    return replace(analysis, conversation=replace(talk, solos=[]), talkers=talkers, learned=learned)

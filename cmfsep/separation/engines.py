@@ -15,7 +15,7 @@ from cmfsep.core.fit import Fit
 from cmfsep.core.solver import PENALTY, Solver
 from cmfsep.diarization.activity import Activity
 from cmfsep.dsp.bands import Grid
-from cmfsep.dsp.excerpts import choose_pieces, excerpt_spectra, labelled_pieces
+from cmfsep.dsp.excerpts import choose_pieces, excerpt_spectra
 from cmfsep.dsp.statistics import Downmix
 from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement.decomposition import Decomposer
@@ -39,36 +39,50 @@ Render = Callable[[Fit, Complex], Complex]
 
 @dataclass(frozen=True)
 class Engine:
-    """rows: the stem of each of the model's sources, or None. activity: of those, if they take turns."""
+    """rows: the stem of each of the model's sources, or None. activity: of those, if they take turns.
 
-    model: Solver | Denoiser
+    background, pauses: as in `Stage`.
+    """
+
+    model: Solver | Denoiser | None
     rows: list[int | None]
     weight: float
     activity: Activity | None = None
+    background: "Engine | None" = None
+    pauses: int | None = None
 
     def split(
         self, stems: Complex, spectrum: Complex, scale: float, seconds: NDArray[np.float64], render: Render
-    ) -> None:
-        """Put its parts of the spectrum into stems, (stems, frames, bins), which earlier stages began.
+    ) -> Complex:
+        """Add its parts of the spectrum to stems, (stems, frames, bins), and return their sum.
 
         scale: what the recording's samples were divided by. seconds: when each frame is in it.
         """
         model = self.model
-        if isinstance(model, Denoiser):
+        if model is None:
+            parts = np.repeat(spectrum[None] / len(self.rows), len(self.rows), axis=0)
+        elif isinstance(model, Denoiser):
             parts = render(model.fit(spectrum, scale), spectrum)
         elif self.activity:
             context = model.dictionary.grid.overlap - 1
             parts = split_by_turns(
                 spectrum, *self.activity.at(seconds), context, lambda x, among: render(model.fit(x, among), x)
             )
-            # The talkers' bases have the background in them, so it is taken off only afterwards.
-            if background := [stem for row, stem in enumerate(stems) if row not in self.rows]:
-                parts -= shares(power(parts)) * sum(background)
         else:
             parts = render(model.fit(spectrum), spectrum)
+        if self.weight < 1:
+            parts *= np.float32(self.weight)
+        if self.background:
+            # The talkers' bases have the background in them, so it is taken off only afterwards.
+            parts -= shares(power(parts)) * self.background.split(stems, spectrum, scale, seconds, render)
+        if self.activity and self.pauses is not None:
+            nobody = self.activity.nobody(seconds)[:, None]
+            stems[self.pauses] += nobody * parts.sum(axis=0)
+            parts *= 1 - nobody
         for row, part in zip(self.rows, parts, strict=True):
             if row is not None:
-                stems[row] = part if self.weight == 1 else stems[row] + self.weight * (part - stems[row])
+                stems[row] += part
+        return np.asarray(parts[[row is not None for row in self.rows]].sum(axis=0))
 
 
 def fit_engine(
@@ -80,15 +94,17 @@ def fit_engine(
     settings: Settings,
     progress: Progress,
 ) -> Engine:
+    rows = [None if part.stem is None else plan.stems.index(part.stem) for part in stage.parts]
+    if stage.engine == "even":
+        return Engine(None, rows, stage.weight)
     stft, statistics = Stft.lasting(plan.window, mixture.rate, samples.overlap), analysis.statistics
     parts, budget = [part for part in stage.parts if part.bases != ("free",)], _budget(settings)
-    bases = [_bases(part, analysis, samples) for part in parts]
+    bases = [_bases(part, row, analysis, samples) for row, part in enumerate(parts)]
     grid = common_grid([each for own in bases for each in own], stft, mixture.rate)
     penalty = PENALTY if settings.sparsity is None or settings.model == "kameoka" else settings.sparsity
 
     def excerpt(seconds: float) -> list[Complex]:
-        pieces = labelled_pieces(analysis.labels, seconds) if stage.adapt_to == "labels" else None
-        pieces = pieces or choose_pieces(statistics, seconds)
+        pieces = choose_pieces(statistics, seconds)
         return excerpt_spectra(Downmix(mixture, statistics), pieces, stft, grid.bins, progress)
 
     def make() -> Dictionary:
@@ -112,14 +128,16 @@ def fit_engine(
         model = Denoiser(solver, Decomposer.of(dictionary, voices, universal, sparsity, catch_all))
         scale = 1 / float(np.linalg.norm(statistics.downmix.astype(np.float64)) or 1)
         model = model.adapted(excerpt(ADAPTATION_SECONDS), scale, adapt=settings.adapt)
-    rows = [None if part.stem is None else plan.stems.index(part.stem) for part in stage.parts]
     talk = analysis.conversation if stage.engine == "diarization" else None
-    return Engine(model, rows, stage.weight, talk.activity if talk else None)
+    under = stage.background and replace(stage.background, weight=stage.weight)
+    background = fit_engine(under, plan, mixture, analysis, samples, settings, progress) if under else None
+    pauses = plan.stems.index(stage.pauses) if stage.pauses else None
+    return Engine(model, rows, stage.weight, talk.activity if talk else None, background, pauses)
 
 
-def _bases(part: Part, analysis: Analysis, samples: Samples) -> list[Bases]:
-    have = {"sample": samples.bases, "recording": analysis.learned}
-    return [have[origin][str(part.stem)] for origin in part.bases if origin in have]
+def _bases(part: Part, row: int, analysis: Analysis, samples: Samples) -> list[Bases]:
+    found = [samples.bases[str(part.stem)]] if "sample" in part.bases else []
+    return found + [bases for bases in analysis.learned[row : row + 1] if bases and "recording" in part.bases]
 
 
 def _enrol(bases: list[Bases], voice: float, grid: Grid, budget: Budget, threads: Threads) -> list[Source]:

@@ -10,13 +10,15 @@ from cmfsep.arrays import Complex, Real
 from cmfsep.bases.stored import EXAMPLE_RATE, MAX_RATE, Bases
 from cmfsep.core.dictionary import Source, copy_frames, equalise, from_factors
 from cmfsep.core.effort import Budget
+from cmfsep.diarization.pipeline import Sample, sample_of
 from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.levels import ramp
 from cmfsep.dsp.stft import TAPER, Stft
 from cmfsep.enhancement.voices import speech_likeness
 from cmfsep.system.threads import Threads
 
 WIDEST_SHIFT = 0.12  # of pitch; beyond it the formants move enough to make another voice
-LISTEN_SECONDS = 60  # of a sample, from which its kind is judged
+SPEECH_SHARE = 0.3, 0.5  # of a sample's sound, between which it becomes a voice
 FAINT = np.float32(1e-4)  # of a basis's norm: a band this weak tells nothing of a filter
 
 
@@ -34,14 +36,14 @@ def from_audio(audio: Real, rate: int, window: float) -> Bases | None:
     return Bases(method="copy", model="cmf", rate=rate, window=window, seconds=len(audio) / rate, audio=audio)
 
 
-def voice_likeness(bases: Bases) -> float:
-    """How surely a source is one voice, from zero to one."""
+def hear_sample(bases: Bases, threads: Threads) -> tuple[Sample | None, float]:
+    """A source's speech, and how surely it is a voice, from zero to one."""
+    if bases.method == "copy":
+        sample, share = sample_of(bases.audio, bases.rate, threads)
+        return sample, float(ramp(share, *SPEECH_SHARE)) * bool(len(sample.segments))
+    # Factorised bases keep no audio for the speech detector.
     grid = common_grid([bases], bases.stft, bases.rate)
-    if bases.method == "factorize":
-        source = from_factors(_regrid(bases, grid), grid)
-    else:
-        source = copy_frames(bases.audio[: LISTEN_SECONDS * bases.rate], bases.stft, grid, 3, 0)
-    return speech_likeness(source.spectra, source.loudness, grid)
+    return None, speech_likeness(from_factors(_regrid(bases, grid), grid).spectra, grid)
 
 
 def prepare(bases: Bases, grid: Grid, budget: Budget, threads: Threads, *, voice: bool) -> list[Source]:

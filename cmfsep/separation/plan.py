@@ -1,26 +1,24 @@
 """The plan: which engine makes each stem, from which bases, and why. Nothing after it chooses a route."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from cmfsep.bases.limits import WINDOW
-from cmfsep.diarization.pipeline import Conversation
 from cmfsep.errors import CmfsepError
 from cmfsep.separation.analysis import Analysis
-from cmfsep.separation.enrolment import voice_likeness
+from cmfsep.separation.doubts import doubts
 from cmfsep.separation.samples import Samples
 from cmfsep.settings import Settings
 
-Engine = Literal["factorisation", "denoiser", "diarization", "no-train"]
+Engine = Literal["factorisation", "denoiser", "diarization", "no-train", "even"]
 # The user's sample; the recording's solos or labelled stretches; the universal speech dictionary; free bases
 Origin = Literal["sample", "recording", "universal", "free"]
 
 ROOM_WINDOW = 0.088  # seconds. More of a room's echo fits into it than into the usual one.
-CROWDED = 0.5  # of the speech in overlap, from which too little is alone to learn from
 
 
 class Part(NamedTuple):
-    """One source of a stage. stem: None for speech that is modelled only to keep it out of the background.
+    """One source of a stage. stem: None for one that is modelled only to keep it out of the others.
 
     voice: how surely it is one.
     """
@@ -32,120 +30,129 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Stage:
-    """weight: of this stage's stems against those that the stage before made of the same sources.
+    """weight: of this stage's stems in their sum with the other stage's.
 
-    adapt_to: the part of the recording in which the denoiser measures the talker and the channel.
+    background: a stage whose stems are taken off this one's. pauses: the stem of what is nobody's speech.
     """
 
     engine: Engine
     parts: tuple[Part, ...]
     reason: str
     weight: float = 1.0
-    adapt_to: Literal["all", "labels"] = "all"
+    background: "Stage | None" = None
+    pauses: str | None = None
 
 
 @dataclass(frozen=True)
 class Plan:
-    """window: of the STFT, in seconds. notes: what the user should be told."""
+    """window: of the STFT, in seconds. talkers: how many were found, if they were to be counted."""
 
     stems: tuple[str, ...]
     stages: tuple[Stage, ...]
     window: float
+    talkers: int | None = None
     notes: tuple[str, ...] = ()
 
     def report(self) -> list[dict[str, Any]]:
         """A row for each stem of each stage, as --json prints them."""
+        rows = []
+        for stage in self.stages:
+            for each in filter(None, (stage.background, stage)):
+                rows += [
+                    (stem, each.engine, list(bases), stage, each.reason) for stem, bases, _ in each.parts
+                ]
+            rows.append(
+                (stage.pauses, stage.engine, [], stage, "it takes the stretches that are nobody's speech")
+            )
         return [
-            {
-                "stem": stem,
-                "engine": s.engine,
-                "bases": list(bases),
-                "weight": round(s.weight, 3),
-                "why": s.reason,
-            }
-            for s in self.stages
-            for stem, bases, _ in s.parts
+            {"stem": stem, "engine": engine, "bases": bases, "weight": round(stage.weight, 3), "why": why}
+            for stem, engine, bases, stage, why in rows
             if stem is not None
         ]
 
 
 def make_plan(analysis: Analysis, samples: Samples, settings: Settings) -> Plan:
-    names, people, talk = analysis.names, analysis.people, analysis.conversation
-    catch_all = tuple(Part(name, ("free",), 0) for name in names[len(people) :])
-
-    def part(name: str, *origins: Origin, voice: float | None = None) -> Part:
-        have = {"sample": samples.bases, "recording": analysis.learned}
-        found = tuple(origin for origin in origins if name in have[origin]) or ("universal",)
-        return Part(name, found, samples.voices.get(name, 1.0) if voice is None else voice)
-
-    def throughout(parts: list[Part], reason: str, rest: tuple[Part, ...] = catch_all) -> Stage:
-        """The denoiser is for a voice against a background. Like sources need only the factorisation."""
-        contrast = len({part.voice for part in parts}) > 1 and settings.adapt and settings.model != "kameoka"
-        return Stage("denoiser" if rest or contrast else "factorisation", (*parts, *rest), reason)
-
-    stages, notes, window = [], [], samples.window
-    sampled = [part(name, "sample") for name in samples.bases]
-    if settings.components:
-        stages = [Stage("no-train", catch_all, "nothing is known of the sources")]
-    elif talk:
-        rest = catch_all if settings.other else ()
-        if set(talk.names) <= samples.bases.keys() and (talk.steady or rest or analysis.gating < 1):
-            stages = [throughout(sampled, "the samples are fitted to all of it", rest)]
-        elif talk.steady or rest:
-            parts = [*(part(name, "sample") for name in talk.steady), Part(None, ("universal",))]
-            stages = [throughout(parts, "it goes on under the talkers", rest or (Part(None, ("free",), 0),))]
+    roster, talk, talkers = analysis.roster, analysis.conversation, analysis.talkers
+    found = len({*talkers} - {*roster.named, *roster.rest})
+    if not talk and roster.counting and analysis.lone < 1:
+        found = min(max(2 - len(roster.named), 0), roster.most)  # they overlap, so there are two at least
+    stems = roster.stems(max(found, roster.least))
+    # One talker who has all of the speech needs no turns.
+    alone = len(talkers) == 1 and len(stems) == 2 and talkers[0] == stems[0] and bool(roster.rest)
+    turns = analysis.ample * analysis.lone if talk and (roster.counting or not alone) else 0
+    stages, window = [], samples.window
+    if turns < 1:
+        stages.append(replace(_without_turns(stems, analysis, samples, settings), weight=1 - turns))
+    if talk and turns:
+        stages.append(replace(_by_turns(analysis, samples, settings, alone), weight=turns))
         copied = all(bases.method == "copy" for bases in samples.bases.values())
-        if talk.reverberant and copied and window == WINDOW and not (settings.hop or talk.steady or rest):
-            window += analysis.gating * (ROOM_WINDOW - window) * all(s.engine != "denoiser" for s in stages)
-        talkers = tuple(part(name, "sample", "recording", voice=1) for name in talk.names)
-        reason = "the talkers take turns, so only their overlaps are factorised"
-        stages.append(Stage("diarization", talkers, reason, analysis.gating))
-        notes = _doubts(talk, len(people), set(talk.names) <= samples.bases.keys())
-    elif len(people) == 1:
-        (name,), reason = people, "one source is wanted, against all else"
-        if settings.talkers or samples.voices.get(name, 0) > 0.5:
-            # Bases from its labelled stretches would have the noise in them.
-            voice = (part(name, "sample"), *catch_all)
-            stages = [Stage("denoiser", voice, reason, adapt_to="labels" if analysis.labels else "all")]
-        else:
-            kind = [voice_likeness(bases) for bases in analysis.learned.values() if not samples.bases]
-            stages = [throughout([part(name, "sample", "recording", voice=max(kind, default=None))], reason)]
-            if not (samples.bases or analysis.learned):
-                notes = ["its labels cover too little sound to learn from, so they are taken for a voice"]
-    elif len(people) == len(samples.bases):
-        why = (
-            "no turns were found" if analysis.gating else "it is brief" if settings.adapt else "of --no-adapt"
-        )
-        stages = [throughout(sampled, f"the samples are fitted to all of it, because {why}")]
-    else:
-        reason = "holds too little speech to tell its talkers apart"
-        stages, notes = (
-            [Stage("factorisation", (*sampled, part(people[len(sampled)])), f"it {reason}")],
-            [reason],
-        )
-    plan = Plan(tuple(names), tuple(stages), window, tuple(notes))
-    if settings.literal and (samples.bases or len(people) < 2) and not _copies(plan, samples):
+        plain = all(stage.engine != "denoiser" and not stage.background for stage in stages)
+        if talk.reverberant and copied and plain and window == WINDOW and not settings.hop:
+            window += turns * (ROOM_WINDOW - window)
+    copies = (len(talkers) > 1 and turns) or any("recording" in part.bases for part in stages[0].parts)
+    copies = copies or any(bases.method == "copy" for bases in samples.bases.values())
+    if settings.literal and not copies and roster.most < 2:
         raise CmfsepError("literal is about copied bases, and there are none or all factorised; leave it out")
-    return plan
+    count = (len({*talkers}) if talk else 2 * (analysis.lone < 1)) if roster.counting else None
+    return Plan(tuple(stems), tuple(stages), window, count, tuple(doubts(analysis, stems)))
 
 
-def _copies(plan: Plan, samples: Samples) -> bool:
-    learned = any("recording" in part.bases for stage in plan.stages for part in stage.parts)
-    return learned or any(bases.method == "copy" for bases in samples.bases.values())
+def _without_turns(stems: list[str], analysis: Analysis, samples: Samples, settings: Settings) -> Stage:
+    rest = tuple(Part(name, ("free",), 0) for name in analysis.roster.rest)
+    people, sampled = stems[: -len(rest) or None], _sampled(samples)
+    if settings.components:
+        return Stage("no-train", rest, "nothing is known of the sources")
+    if len(people) == 1:
+        (name,), voice = people, analysis.voices.get(people[0], 1.0)
+        # A voice's labelled stretches have the noise in them, so only a noise is learned from its labels.
+        part = Part(name, _origins(bool(sampled), voice <= 0.5 and any(analysis.learned)), voice)
+        return Stage("denoiser", (part, *rest), "one source is wanted, against all else")
+    if len(people) == len(sampled):
+        why = "no turns were found" if analysis.ample == 1 else "it is brief"
+        why = why if settings.adapt else "adaptation is off"
+        return _throughout(sampled, rest, f"the samples are fitted to all of it, as {why}", settings)
+    if len(people) == len(sampled) + 1:
+        parts = (*sampled, Part(people[-1], ("universal",)))
+        return _throughout(parts, rest, "the talker with no sample takes the speech that is left", settings)
+    unknown = (Part(name, ()) for name in people if analysis.voices.get(name, 1) > 0.5)
+    return Stage("even", tuple(unknown), "its talkers cannot be told apart, and a guess would make it worse")
 
 
-def _doubts(talk: Conversation, people: int, sampled: bool) -> list[str]:
-    notes = [
-        f"{' and '.join(sorted(pair))} sound alike, and may be one voice that was split; "
-        "if so count one talker fewer, and if not label a few seconds of each"
-        for pair in talk.alike
-    ]
-    if talk.silent:
-        count = people - len(talk.steady)
-        notes.append(
-            f"found {count - len(talk.silent)} of {count} voices, and none for {', '.join(talk.silent)}; "
-            "if more people speak, label a few seconds of each"
+def _by_turns(analysis: Analysis, samples: Samples, settings: Settings, alone: bool) -> Stage:
+    roster, parts, contested = analysis.roster, [], len(analysis.talkers) > 1
+    for name, learned in zip(analysis.talkers, analysis.learned, strict=True):
+        parts.append(Part(name, _origins(contested and name in samples.bases, contested and bool(learned))))
+    # As with a count: a lone source's stem is cleaned, and several are only if that was asked for.
+    cleaned = settings.other or alone or (len(roster.named) == 1 and not roster.most)
+    noises = [part for part in _sampled(samples) if part.voice <= 0.5]
+    background = None
+    if cleaned or noises:
+        rest = tuple(Part(name, ("free",), 0) for name in roster.rest * cleaned)
+        background = Stage(
+            "denoiser", (*noises, Part(None, ("universal",)), *rest), "it goes on under the talkers"
         )
-    if talk.overlap > CROWDED and not sampled:
-        notes.append("its talkers are seldom alone, so they were learned poorly; give a clean sample of each")
-    return notes
+    reason = "the talkers take turns, so only their overlaps are factorised"
+    return Stage(
+        "diarization", tuple(parts), reason, 1, background, roster.rest[0] if roster.counting else None
+    )
+
+
+def _origins(sample: bool, recording: bool) -> tuple[Origin, ...]:
+    have: dict[Origin, bool] = {
+        "sample": sample,
+        "recording": recording,
+        "universal": not (sample or recording),
+    }
+    return tuple(origin for origin in have if have[origin])
+
+
+def _sampled(samples: Samples) -> tuple[Part, ...]:
+    return tuple(Part(name, ("sample",), voice) for name, voice in samples.voices.items())
+
+
+def _throughout(parts: tuple[Part, ...], rest: tuple[Part, ...], reason: str, settings: Settings) -> Stage:
+    """The denoiser is for a voice against a background. Like sources need only the factorisation."""
+    contrast = (
+        len({part.voice > 0.5 for part in parts}) > 1 and settings.adapt and settings.model != "kameoka"
+    )
+    return Stage("denoiser" if rest or contrast else "factorisation", (*parts, *rest), reason)

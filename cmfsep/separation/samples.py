@@ -1,6 +1,6 @@
 """The user's samples, and what is made of them once for any number of mixtures."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,10 +12,11 @@ from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import BUDGETS
 from cmfsep.core.solver import PENALTY, Solver
 from cmfsep.diarization.frames import RATE, STFT
+from cmfsep.diarization.pipeline import Sample
 from cmfsep.dsp.stft import OVERLAP, Stft
 from cmfsep.enhancement.universal import universal_dictionary
 from cmfsep.errors import CmfsepError
-from cmfsep.separation.enrolment import common_grid, prepare, voice_likeness
+from cmfsep.separation.enrolment import common_grid, hear_sample, prepare
 from cmfsep.system.threads import Threads
 
 KEPT = 3  # dictionaries, the latest
@@ -25,12 +26,18 @@ class Samples:
     def __init__(self, bases: Mapping[str, Bases], hop: float | None, threads: Threads) -> None:
         self.bases, self.threads, self.window = bases, threads, _common_window(bases)
         self.overlap = _overlap(self.window, hop)
+        self._heard: dict[str, tuple[Sample | None, float]] = {}
         self._kept: dict[Hashable, Dictionary] = {}
+
+    def heard(self, name: str) -> tuple[Sample | None, float]:
+        """A source's speech, if it has any audio, and how surely it is a voice."""
+        if name not in self._heard:
+            self._heard[name] = hear_sample(self.bases[name], self.threads)
+        return self._heard[name]
 
     @cached_property
     def voices(self) -> dict[str, float]:
-        """How surely each is one voice."""
-        return {name: voice_likeness(bases) for name, bases in self.bases.items()}
+        return {name: self.heard(name)[1] for name in self.bases}
 
     def keep(self, key: Hashable, make: Callable[[], Dictionary]) -> Dictionary:
         """An lru_cache would refer back to this object, which could then linger with all of its arrays."""
@@ -39,22 +46,19 @@ class Samples:
         self._kept = dict([*others, (key, dictionary)][-KEPT:])
         return dictionary
 
-    def coarse_fit(self, unenrolled: bool) -> Callable[[Complex], Real]:
-        """For diarization: each source's power in each frame, and then, if asked for, any other voice's."""
-        grid, budget = common_grid([*self.bases.values()], Stft(STFT.size), RATE), BUDGETS["fast"]
+    def coarse_fit(self, names: Sequence[str], spectrum: Complex) -> Real:
+        """For diarization: these voices' power in each frame, and then any other voice's."""
+        bases, budget = [self.bases[name] for name in names], BUDGETS["fast"]
+        grid = common_grid(bases, Stft(STFT.size), RATE)
 
         def make() -> Dictionary:
-            sources = [
-                prepare(bases, grid, budget, self.threads, voice=self.voices[name] > 0.5)
-                for name, bases in self.bases.items()
-            ]
-            return Dictionary(grid, sources + [[universal_dictionary(grid)]] * unenrolled, penalty=PENALTY)
+            sources = [prepare(each, grid, budget, self.threads, voice=True) for each in bases]
+            return Dictionary(
+                grid, sources + [[universal_dictionary(grid)]] * (len(names) == 1), penalty=PENALTY
+            )
 
-        def fit(spectrum: Complex) -> Real:
-            solver = Solver(self.keep(unenrolled, make), budget, self.threads, "nmf")
-            return np.asarray(solver.fit(spectrum).power @ grid.detail.roots**-2)
-
-        return fit
+        solver = Solver(self.keep(tuple(names), make), budget, self.threads, "nmf")
+        return np.asarray(solver.fit(spectrum).power @ grid.detail.roots**-2)
 
 
 def _common_window(bases: Mapping[str, Bases]) -> float:

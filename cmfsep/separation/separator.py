@@ -88,7 +88,7 @@ class Separator:
         middle = 0.8 if turns else 1
         with serial_blas():
             survey = make_survey(mixture, labels, self._samples, self.settings, part_of(progress, 0, middle))
-        if not turns or any(engine.activity for engine in survey.engines):
+        if survey.turns or not turns or not self.bases:
             return survey
         stems = self.stream(mixture, part_of(progress, middle, 1), survey=survey)
         named = [name for name in survey.names if name != self.settings.other_name or name in self.bases]

@@ -54,9 +54,12 @@ def make_survey(
     ]
     names, statistics, turns, channels = list(plan.stems), analysis.statistics, [], None
     if talk := analysis.conversation:
-        turns = within(talk.names, talk.activity.turns(), mixture.length / mixture.rate)
+        spoken = within(analysis.talkers, talk.activity.turns(), mixture.length / mixture.rate)
+        turns = [turn for turn in spoken if turn.name not in analysis.roster.rest]
+    if talk and plan.stages[-1].engine == "diarization":
         channels, alone = np.ones((len(names), mixture.channels), bool), talk.activity.at(statistics.times)[0]
-        channels[list(map(names.index, talk.names))] = active_channels(statistics.powers, alone > 0.9)
+        for name, own in zip(analysis.talkers, active_channels(statistics.powers, alone > 0.9), strict=True):
+            channels[names.index(name)] = own | (name in analysis.roster.rest)
     notes = [f"{mixture.name}: {note}" for note in plan.notes]
     stft = Stft.lasting(plan.window, mixture.rate, samples.overlap)
     return Survey(names, turns, notes, plan, stft, engines, statistics.axis, channels)

@@ -4,12 +4,15 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from cmfsep.arrays import Real
+from cmfsep.arrays import Real, shares
 from cmfsep.audio.recording import Recording
 from cmfsep.diarization.activity import spans
 from cmfsep.diarization.frames import FRAME_RATE
-from cmfsep.diarization.stationarity import sounding
+from cmfsep.dsp.levels import audible
+from cmfsep.dsp.smoothing import blur
 from cmfsep.turns import Turn, within
+
+FAIR = 0.15  # of the power. A fit leaks less than this to sources that are silent.
 
 
 def stem_activity(blocks: Iterable[Real], mixture: Recording, names: Sequence[str]) -> list[Turn]:
@@ -24,5 +27,6 @@ def stem_activity(blocks: Iterable[Real], mixture: Recording, names: Sequence[st
         done += block.shape[1]
     if powers is None or not powers.any():
         return []
-    heard = sounding((powers / powers.max()).astype(np.float32))
+    levels = blur((powers / powers.max()).astype(np.float32).T, 4).T
+    heard = audible(levels.sum(axis=0)) & (shares(levels) > FAIR)
     return within(names, map(spans, heard[: len(names)]), duration)

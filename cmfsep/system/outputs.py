@@ -56,7 +56,8 @@ def atomic_outputs(
     """Yield a temporary sibling for each path, and rename them all once the block has succeeded.
 
     Missing folders are made. After a failure nothing new is left and old outputs are intact. The
-    temporary names are hidden and end in .part, so tell the writer which format you want.
+    temporary names are hidden and end in .part, so tell the writer which format you want. One that the block
+    takes out of the list is not wanted after all, and an old output of its name is removed with the renaming.
 
     tidy: call `remove_abandoned` first. A batch does that once, as it lists each folder.
     then: is called after the renaming, before another run may rename a set of files there.
@@ -76,11 +77,16 @@ def atomic_outputs(
                 stack.callback(_remove, temporary)
                 temporary.touch(exist_ok=False)  # an unwritable folder fails now, not after the work
             _check_replaceable(finals)
-            yield temporaries
+            yield (wanted := temporaries.copy())
             for folder in folders if len(finals) > 1 else []:
                 stack.enter_context(holding(folder / f"{_PROGRAM}.lock"))
             _check_replaceable(finals)
-            _rename_all(temporaries, finals)
+            _rename_all(
+                {
+                    final: new if new in wanted else None
+                    for final, new in zip(finals, temporaries, strict=True)
+                }
+            )
             then()
     except OSError as error:
         name = dict(zip(map(str, temporaries + finals), names * 2, strict=True)).get(str(error.filename))
@@ -164,15 +170,21 @@ def _check_replaceable(finals: list[Path]) -> None:
             final.rename(final)
 
 
-def _rename_all(temporaries: list[Path], finals: list[Path]) -> None:
-    try:
-        for temporary, final in zip(temporaries, finals, strict=True):
+def _rename_all(temporaries: dict[Path, Path | None]) -> None:
+    def put(final: Path, temporary: Path | None) -> None:
+        if temporary:
             temporary.replace(final)
+        else:
+            final.unlink(missing_ok=True)
+
+    try:
+        for pair in temporaries.items():
+            put(*pair)
     except (KeyboardInterrupt, SystemExit):
         # Every file is complete by now, and stopping here would leave old ones beside new ones.
-        for temporary, final in zip(temporaries, finals, strict=True):
+        for pair in temporaries.items():
             with suppress(FileNotFoundError):
-                temporary.replace(final)
+                put(*pair)
         raise
 
 

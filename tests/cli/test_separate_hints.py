@@ -16,8 +16,8 @@ from cmfsep.audio.leftovers import is_left_over
 from cmfsep.audio.metadata import Metadata
 from cmfsep.audio.recording import Excerpt
 from cmfsep.batch import worker
+from cmfsep.roster import make_roster
 from cmfsep.separation.plan import Plan
-from cmfsep.settings import stem_names
 
 MARKS = "0.000000\t0.400000\tben\n0.500000\t1.000000\tanna\n"
 
@@ -38,12 +38,18 @@ def surveys(monkeypatch):
     calls = []
 
     class Sharing(Separator):
+        found = 2
+
         def survey(self, mixture, progress, *, labels, **_):
             calls.append((self.settings, labels))
-            names = stem_names(list(self.bases), self.settings, [name for *_, name in labels])
+            roster = make_roster(list(self.bases), self.settings, [name for *_, name in labels])
+            names = roster.stems(min(max(Sharing.found, roster.least), roster.most))
             turns = labels or [Turn(0.1, 0.3004, names[0]), Turn(0.25, 0.9, names[1])]
             return SimpleNamespace(
-                names=names, turns=turns, notes=["a.wav: heard a dog"], plan=Plan(names, (), 0)
+                names=names,
+                turns=turns,
+                notes=["a.wav: heard a dog"],
+                plan=Plan(names, (), 0, Sharing.found if roster.counting else None),
             )
 
         def stream(self, mixture, progress, *, survey, start, end):
@@ -139,6 +145,34 @@ def test_an_earlier_runs_stems_stay_but_are_no_part_of_the_next(template, separa
     assert list(filter(is_left_over, Path("out").rglob("*.wav"))) == [old]
     assert "skipped 1 of 2" in separate(f"a.wav b.wav {rest} 3 --skip-existing").stderr
     assert len(contents(Path("out"))) == 6
+
+
+def test_with_no_hint_the_talkers_are_counted_and_there_is_a_catch_all(separate, surveys):
+    result = separate("a.wav -o out")
+    assert result.stdout.split() == [f"out/a/{name}.wav" for name in ("talker-1", "talker-2", "other")]
+    assert "a.wav: found 2 talkers" in result.stderr and "found" not in separate("a.wav -o out -q").stderr
+    assert len(contents(Path("out"))) == 3
+    record = json.loads(separate("a.wav -o out --json --skip-existing").stdout)
+    assert (record["status"], list(record["stems"])) == ("skipped", ["talker-1", "talker-2", "other"])
+    assert "skipped" not in separate("a.wav -o out --talkers 3-5 --skip-existing").stderr
+
+
+@pytest.mark.parametrize("template", ["{mixture}/{stem}", "{stem}/{mixture}", "{mixture}-{stem}"])
+def test_counting_replaces_the_talkers_of_an_earlier_higher_count(template, separate, surveys):
+    separate(f"a.wav b.wav -o out --template {template} --talkers 4")
+    assert separate(f"a.wav -o out --template {template}").stderr.count("is removed") == 2
+    assert len(contents(Path("out"))) == 3 + 4 and not any(Path("out").rglob("*talker-5*"))
+
+
+@pytest.mark.parametrize(("word", "talkers"), [("Auto", "auto"), ("2-4", (2, 4)), ("2–2", (2, 2)), ("3", 3)])
+def test_talkers_may_be_a_range(word, talkers, separate, surveys):
+    assert separate(f"a.wav -o out --talkers {word}").exit_code == 0
+    assert surveys[0][0].talkers == talkers
+
+
+@pytest.mark.parametrize("word", ["0", "17", "4-2", "2-", "two", "1-99"])
+def test_other_counts_are_refused(word, separate):
+    assert separate(f"a.wav -o out --talkers {word}").exit_code == 2
 
 
 def test_an_output_that_cannot_be_written_is_refused_before_the_survey(separate, surveys, write_audio):

@@ -4,11 +4,9 @@ from seating import around_a_table, spoken
 from signals import RATE, si_sdr
 
 import cmfsep
-from cmfsep.diarization.affinity import link
-from cmfsep.diarization.frames import FRAME_RATE, Frames
+from cmfsep.diarization.frames import FRAME_RATE
 from cmfsep.diarization.powerset import PowersetHmm
 from cmfsep.diarization.spatial_features import SpatialFeatures, spatial_spectra
-from cmfsep.system.threads import Threads
 
 TURNS = [(0, 0, 4), (1, 4.3, 8), (0, 8.3, 14), (1, 12, 16), (0, 16.3, 20)]
 
@@ -46,15 +44,6 @@ def test_noise_on_the_sides_says_nothing(speech):
     mixture = spoken(speech, TURNS, 20).sum(axis=0)[:, None] * [1, 0]
     mixture += 1e-3 * np.random.default_rng(0).standard_normal(mixture.shape)
     assert judged(mixture.astype(np.float32)).mean() > -0.05
-
-
-def test_voices_that_swap_seats_are_borne_out_and_mingled_ones_are_not(speech):
-    turns = [(n % 2 + 2 * (n > 9), 4 * n, 4 * n + 3.8) for n in range(20)]
-    mixture = around_a_table(spoken(speech, turns, 80), [0, 2, 2, 0]).sum(axis=0)
-    spatial = SpatialFeatures.of(spatial_spectra(mixture))
-    graph, time = link(Frames.of(mixture[:, 0]), Threads()), np.arange(len(spatial.weights)) / FRAME_RATE
-    assert spatial.bear_out(graph, time // 4 % 2 == [[0], [1]])
-    assert not spatial.bear_out(graph, time // 1.3 % 2 == [[0], [1]])
 
 
 def test_one_voice_in_two_seats_is_told_apart(speech):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import soxr
 from scipy.signal import fftconvolve
-from signals import RATE, gain, noise, si_sdr
+from signals import RATE, buzz, gain, in_noise, noise, si_sdr
 
 import cmfsep
 from cmfsep import CmfsepError, Separator, Settings, Turn
 from cmfsep.audio.recording import ArrayRecording
-from cmfsep.diarization import excerpt, pipeline
+from cmfsep.diarization import frames, pipeline
 
 
 def separate(mixture, bases=None, labels=(), rate=RATE, threads=None, **settings):
@@ -142,8 +142,8 @@ def test_a_room_gets_a_longer_window_unless_the_user_chose_one(talk, counted, sa
 
 
 def test_a_long_recording_is_learned_from_a_sample_and_followed_in_chunks(talk, monkeypatch):
-    monkeypatch.setitem(pipeline.SAMPLE_SECONDS, "fast", 32)
-    monkeypatch.setattr(excerpt, "CHUNK", 300)
+    monkeypatch.setitem(pipeline.SECONDS, "fast", 32)
+    monkeypatch.setattr(frames, "CHUNK", 300)
     stems, _ = separate(talk.mixture, labels=talk.turns[-3:])
     assert gain(stems, talk.references) > 9
 
@@ -183,9 +183,56 @@ def test_a_few_seconds_of_each_are_enough(speech):
     assert np.median(gains) > 4
 
 
+def test_with_no_hint_talkers_are_counted_and_a_jingle_is_nobodys(talk):
+    jingle = np.concatenate(
+        [buzz(220 * 2 ** (n % 5 / 6), [0, 1], 5000) * np.hanning(5000) for n in range(16)]
+    )
+    jingle *= talk.mixture.std() / jingle.std()
+    stems, survey = separate(np.r_[jingle, talk.mixture].astype(np.float32))
+    assert (list(stems), survey.notes) == (["talker-1", "talker-2", "other"], [])
+    assert survey.turns[0].start > 4.5 and si_sdr(stems["other"][: len(jingle)], jingle) > 10
+    spoken = {name: stem[len(jingle) :] for name, stem in named(stems, "allison", "carlo").items()}
+    assert gain(spoken, talk.references) > 12
+
+
+def test_one_talker_is_not_split_and_is_cleaned(clips):
+    stems, survey = separate(in_noise(clips["allison"], 10))
+    assert list(stems) == ["talker-1", "other"] and {turn.name for turn in survey.turns} == {"talker-1"}
+    assert si_sdr(stems["talker-1"], clips["allison"]) > 13
+
+
+@pytest.mark.parametrize("talkers", [None, "auto"])
+def test_a_name_does_not_go_to_a_stranger(talk, clips, samples, talkers):
+    host = {"allison": samples["allison"]}
+    stems, survey = separate(clips["carlo"], host, talkers=talkers)
+    assert np.abs(stems["allison"]).max() < 1e-3 and "allison is empty" in survey.notes[0]
+    stems, _ = separate(talk.mixture, host, talkers=talkers)
+    assert si_sdr(stems["allison"], talk.references["allison"]) > 12
+
+
+def test_factorised_bases_name_their_talkers(talk, clips):
+    bases = {
+        n: cmfsep.train(clips[n][: 10 * RATE], RATE, method="factorize", rank=20)
+        for n in ("carlo", "allison")
+    }
+    assert gain(separate(talk.mixture, bases)[0], talk.references) > 10
+
+
+def test_two_who_always_overlap_are_not_made_worse_and_are_told_to_give_samples(clips):
+    truth = {name: clip[: 20 * RATE] for name, clip in clips.items()}
+    stems, survey = separate(sum(truth.values()), talkers=2)
+    assert gain(named(stems, *truth), truth) > -0.5 and "sample" in survey.notes[0]
+
+
+def test_too_low_a_count_is_reported(clips, speech):
+    child = soxr.resample(speech("carlo", "train")[-30 * RATE :], 1.3 * RATE, RATE)
+    talk = cmfsep.mix_conversation({**clips, "child": child}, RATE, overlap=0.05)
+    assert "--talkers 3" in separate(talk.mixture, talkers=2)[1].notes[0]
+
+
 def test_a_count_that_is_too_high_is_reported(talk):
     _, survey = separate(talk.mixture, talkers=3)
-    assert any("sound alike" in note or "found 2 of 3" in note for note in survey.notes)
+    assert any("sound alike" in note or "is empty" in note for note in survey.notes)
 
 
 def test_a_talker_with_bases_who_never_speaks_gets_nothing(clips, samples):
@@ -207,7 +254,7 @@ def test_a_background_comes_off_the_talkers(talk, samples, trained):
         talk.mixture + hiss, **({"bases": bases} if trained else {"talkers": 2, "other": True})
     )
     stems = named(stems, "allison", "carlo", "hiss")
-    assert len(survey.plan.stages[-1].parts) == 2
+    assert survey.plan.stages[-1].background
     assert si_sdr(stems.pop("hiss"), hiss) > 2
     assert min(si_sdr(stem, talk.references[name]) for name, stem in stems.items()) > 8
 
@@ -222,7 +269,7 @@ def test_a_lone_label_on_a_noise_marks_a_sample_of_it(speech):
 def test_silence_has_no_turns_and_says_so():
     stems, survey = separate(np.zeros(RATE, np.float32), talkers=3)
     assert (len(stems), survey.turns) == (3, [])
-    assert survey.notes == ["talk: holds too little speech to tell its talkers apart"]
+    assert survey.notes == ["talk: is not separated into talkers, as no speech was found in it"]
 
 
 @pytest.mark.parametrize(
@@ -235,7 +282,8 @@ def test_silence_has_no_turns_and_says_so():
         ({"labels": [(0, 1, 7)]}, "name of label 1"),
         ({"labels": [(0, 1, "a"), (0, 1, "b")], "talkers": 1}, "at most the 1 talkers"),
         ({"talkers": 2, "adapt": False}, "need adaptation"),
-        ({}, "nothing was said"),
+        ({"talkers": (3, 2)}, "most of talkers"),
+        ({"talkers": "many"}, "expected one of auto"),
     ],
 )
 def test_bad_hints_are_named(options, message):

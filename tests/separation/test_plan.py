@@ -146,7 +146,7 @@ def test_a_preview_may_end_anywhere_near_the_start_of_a_turn(surveyed, hint, hop
 def test_python_callers_hear_the_commands_notes(caplog):
     with caplog.at_level(logging.WARNING, "cmfsep"):
         cmfsep.separate(np.zeros(RATE), RATE, talkers=2)
-    assert caplog.messages == ["the mixture: holds too little speech to tell its talkers apart"]
+    assert caplog.messages == ["the mixture: is not separated into talkers, as no speech was found in it"]
 
 
 def test_a_used_separator_can_be_pickled(brief_voices, two_voices):

@@ -1,0 +1,91 @@
+"""Speaker counting: add a cluster for as long as all of them are still different people."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cmfsep.arrays import Real, shares
+from cmfsep.diarization.clustering import Owners, Partition, Space
+from cmfsep.diarization.embedding import Segments
+from cmfsep.diarization.verification import pairwise_distinctness
+
+JUDGED = 3  # of the likeliest guesses at each count
+PATIENCE = 2  # counts that fail in a row before the search ends
+DISTINCT = 1.0  # log-odds that each pair must have. Of many guesses at a split, one passes 0 by chance.
+SAME = -4.0  # under which two clusters are one voice, even if the user counted two
+SURE, MISSED = 2.0, 5  # log-odds and seconds, from which a voice beyond the count is reported
+BRIEFEST = 1.5  # seconds of speech. Less is a laugh or an aside more often than another person.
+
+
+class Clusters(NamedTuple):
+    """distinctness: (clusters, clusters). weakest: the lowest of it, but for that between two labels."""
+
+    owners: Owners
+    distinctness: Real
+    weakest: float
+    seconds: Real
+
+    @property
+    def distinct(self) -> bool:
+        return self.weakest > DISTINCT
+
+    @property
+    def substantial(self) -> int:
+        """How many of them surely say enough to be missed."""
+        return int(np.sum((self.seconds > MISSED) & (self.distinctness.min(axis=1) > SURE)))
+
+
+def count_talkers(segments: Segments, anchors: Real, least: int, most: int) -> tuple[Clusters, Clusters]:
+    """The best clusters within these bounds, and the best if there may be more.
+
+    anchors: (segments, labels), how much of each segment each label covers. They are the first clusters.
+    """
+    found = list(_partitions(Space(segments, anchors), least, most + PATIENCE))
+    free = next(each for each in reversed(found) if each.distinct)
+    allowed = [each for each in found if len(each.seconds) <= most]
+    chosen = next(each for each in reversed(allowed) if each.distinct)
+    if len(free.seconds) > most:
+        return allowed[-1], free
+    for each in allowed[len(chosen.seconds) - len(found[0].seconds) + 1 :]:
+        if len(each.seconds) <= least and each.weakest > SAME:
+            chosen = each
+    if least > len(free.seconds) and segments.place.size:
+        # People change seats, so position says who is who only where the voices cannot.
+        seats = count_talkers(
+            replace(segments, session=segments.place, place=segments.place[:, :0]), anchors, least, least
+        )
+        if seats[0].distinct and len(seats[0].seconds) == least:
+            return seats[0], seats[0]
+    return chosen, free
+
+
+def _partitions(space: Space, least: int, most: int) -> Iterator[Clusters]:
+    """The best of each count in turn: up to `least` if it can, and then while more may be distinct."""
+    labels, misses, owners = space.anchors.shape[1], 0, np.zeros(len(space.points), np.intp)
+    if labels:
+        owners = (space.points @ (shares(space.anchors).T @ space.points).T + 9 * space.anchors).argmax(
+            axis=1
+        )
+    yield (best := _judge(space, space.refine(owners, max(labels, 1))))
+    for count in range(max(labels, 1) + 1, min(most, len(owners)) + 1):
+        if count > least and misses >= PATIENCE:
+            return
+        refined = (space.refine(guess, count) for guess in space.guesses(best.owners, count))
+        # By their fit, since the same clusters come in any order.
+        if not (ranked := sorted({round(p.fit, 1): p for p in refined if p.whole}.items(), reverse=True)):
+            return
+        judged = [_judge(space, partition) for _, partition in ranked[:JUDGED]]
+        yield (best := next((each for each in judged if each.distinct), judged[0]))
+        misses = 0 if best.distinct else misses + 1
+
+
+def _judge(space: Space, partition: Partition) -> Clusters:
+    owners, labels = partition.owners, space.anchors.shape[1]
+    scores = pairwise_distinctness(space.segments, owners, partition.count)
+    seconds = np.bincount(owners, space.segments.seconds, partition.count).astype(np.float32)
+    weakest = float(scores[labels:].min(initial=np.inf))
+    if partition.count > 1 and seconds[labels:].min(initial=np.inf) < BRIEFEST:
+        weakest = min(weakest, 0)
+    return Clusters(owners, scores, weakest, seconds)

@@ -1,0 +1,125 @@
+"""Voice activity detection and speaker embeddings: one pass over a recording with the two fitted networks.
+
+Speech is cut at its pauses into segments of under a second. Each gets two embeddings. The voice's is meant to
+be the same through any channel. The session's also follows the talker's seat, microphone or line, which is
+the stronger evidence within one recording.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmfsep.arrays import TINY, Flags, Real
+from cmfsep.audio.recording import Recording
+from cmfsep.diarization.calibration import softmax
+from cmfsep.diarization.frames import FRAME_RATE, Chunk, Frames, map_chunks
+from cmfsep.diarization.spatial_features import directions
+from cmfsep.dsp.levels import audible, loud_level, ramp
+from cmfsep.dsp.smoothing import blur, dilate, erode, nearby, runs
+from cmfsep.dsp.tdnn import fitted
+from cmfsep.progress import Progress, no_progress
+from cmfsep.system.threads import Threads
+
+VOICE = 64  # of the speaker network's outputs. The rest are the session's.
+SHORTEST, LONGEST = 4, 24  # frames of a segment
+CLEAR = np.array([0, 1, 0.3], np.float32)  # the weight of a frame with no voice, one, and more
+FAINT, AUDIBLE = -48, -36  # dB under the recording's loud speech: from another room's, to a quiet talker's
+
+
+@dataclass(frozen=True)
+class Segments:
+    """spans: (segments, 2), the start and stop of each, in frames. weights: their frames of one clear voice.
+
+    voice, session, place: (segments, any), their embeddings. place is empty for one channel. level: in dB.
+    """
+
+    spans: NDArray[np.intp]
+    weights: Real
+    voice: Real
+    session: Real
+    place: Real
+    level: Real
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def __getitem__(self, which: object) -> "Segments":
+        return Segments(*(array[which] for array in vars(self).values()))
+
+    @property
+    def seconds(self) -> Real:
+        return np.asarray(np.diff(self.spans)[:, 0] / FRAME_RATE, np.float32)
+
+    def means(self, values: Real) -> Real:
+        """(frames, any) -> (segments, any)."""
+        sums = np.add.reduceat(np.pad(values, ((0, 1), (0, 0))), self.spans.ravel())[::2]
+        return np.asarray(sums / np.diff(self.spans), np.float32)
+
+    def cover(self, owners: NDArray[np.intp], count: int, length: int) -> Flags:
+        """(count, length): the frames of each one's segments."""
+        covered = np.zeros((count, length), bool)
+        for owner, (start, stop) in zip(owners, self.spans, strict=True):
+            covered[owner, start:stop] = True
+        return covered
+
+
+@dataclass(frozen=True)
+class Scan:
+    """voices: (frames, 3), the probability that nobody speaks, one person, or more.
+
+    sounding: (frames,), which are no pause, whatever their sound is.
+    """
+
+    voices: NDArray[np.float16]
+    sounding: NDArray[np.bool_]
+    segments: Segments
+
+    @cached_property
+    def lone(self) -> float:
+        """The share of the speech in which, for a second or so, one person is clearly alone."""
+        _, one, more = blur(self.voices.astype(np.float32), FRAME_RATE / 2).T
+        return float((np.sum((one + more) * (more < 0.4 * (one + more))) + 1) / (np.sum(one + more) + 1))
+
+
+def scan(downmix: Recording, threads: Threads, progress: Progress = no_progress) -> Scan:
+    """downmix: at RATE, with any sides after it."""
+    posteriors, level, *arrays = map(
+        np.concatenate, zip(*map_chunks(_scan, downmix, threads, progress), strict=True)
+    )
+    found = Segments(*arrays)
+    if len(found):
+        # The networks ignore level, so they would also hear a television next door.
+        loud = loud_level(found.level)
+        posteriors[:, 1:] *= ramp(nearby(level, 8).max(axis=1) - loud, FAINT, AUDIBLE)[:, None]
+        posteriors[:, 0] = 1 - posteriors[:, 1:].sum(axis=1)
+        found = found[found.level > loud + (FAINT + AUDIBLE) / 2]
+    return Scan(posteriors, audible(10 ** (level / 10)), found)
+
+
+def _scan(chunk: Chunk) -> tuple[NDArray[Any], ...]:
+    frames, network = Frames.of(chunk.audio[:, 0]), fitted("speakers")
+    voices = softmax(fitted("speech")(frames.features))[chunk.own]
+    loud, level = frames.loud[chunk.own], frames.level[chunk.own]
+    spans, places = (
+        np.array([*_cut(loud & (voices[:, 0] < 0.5))], np.intp).reshape(-1, 2),
+        np.arange(len(loud)),
+    )
+    pooling = (spans[:, :1] <= places) * (places < spans[:, 1:]) * (loud * (voices @ CLEAR))
+    weights = pooling.sum(axis=1)
+    pooling = np.asarray(pooling / (weights[:, None] + TINY), np.float32)
+    voice, session = np.hsplit(pooling @ network(frames.features)[chunk.own], [VOICE])
+    session += pooling @ frames.features[chunk.own] @ network.stored["skip"]
+    place, spans = pooling @ directions(chunk.audio)[chunk.own], spans + chunk.first + chunk.own.start
+    return voices.astype(np.float16), level, spans, weights, voice, session, place, pooling @ level
+
+
+def _cut(speech: NDArray[np.bool_]) -> Iterator[tuple[int, int]]:
+    """At pauses of three frames or more, and then into equal parts."""
+    for start, stop in runs(erode(dilate(speech, 1), 1)):
+        if stop - start >= SHORTEST:
+            yield from pairwise(np.linspace(start, stop, 1 - (start - stop) // LONGEST).round().astype(int))

@@ -1,0 +1,37 @@
+"""Speaker identification: which clusters are the enrolled talkers. A name never goes to a stranger."""
+
+import numpy as np
+
+from cmfsep.arrays import Real
+from cmfsep.diarization.counting import DISTINCT, Clusters
+
+
+def identify(clusters: Clusters, matches: Real, labels: int, room: int) -> list[int]:
+    """The talker of each cluster: the labels' first, then the samples', and then at most `room` others.
+
+    matches: (clusters, samples), the log-odds that each is that sample's voice.
+    """
+    (count, samples), distinctness = matches.shape, clusters.distinctness
+    talkers = [n if n < labels else -1 for n in range(count)]
+    if samples and count > labels:
+        from scipy.optimize import linear_sum_assignment
+
+        # With no room for strangers, the least unlikely names are given.
+        scores = matches[labels:].clip(0) if room else matches[labels:]
+        for row, sample in zip(*linear_sum_assignment(scores, maximize=True), strict=True):
+            if scores[row, sample] > 0 or not room:
+                talkers[labels + row] = labels + sample
+        # A voice that was split to make up the count goes to one name, if the sound says so.
+        for n in np.argsort(clusters.seconds[labels:]) + labels:
+            own = matches[n, talkers[n] - labels] if talkers[n] >= 0 else 0
+            for other, talker in enumerate(talkers):
+                if talker >= labels and distinctness[n, other] < min(
+                    DISTINCT, matches[n, talker - labels] - own
+                ):
+                    talkers[n] = talker
+    strangers = sorted((n for n in range(count) if talkers[n] < 0), key=lambda n: -clusters.seconds[n])
+    for number, n in enumerate(strangers):
+        hosts = strangers[:room] or [other for other in range(count) if other not in strangers]
+        nearest = min(hosts, key=lambda other: distinctness[n, other])
+        talkers[n] = labels + samples + number if number < room else talkers[nearest]
+    return talkers
