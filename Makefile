@@ -5,11 +5,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 VOICES := allison carlo
 DEMO := out/demo
+FITS := fit-speech fit-speakers fit-verification fit-mask fit-fusion
 BUILD_REQUIREMENTS := $(BIN)/python -c \
     'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")'
 
 .PHONY: demo test lint bench bench-compare bench-conversations bench-microphones bench-noise \
-    bench-batch bench-factorize fit-denoiser experiment augmented clean
+    bench-recordings bench-batch bench-factorize fit $(FITS) experiment augmented clean
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/installed
@@ -20,8 +21,8 @@ demo: $(VENV)/installed
 	$(BIN)/cmfsep separate $(DEMO)/both.wav $(VOICES:%=-b $(DEMO)/%.npz) -o $(DEMO)/stems -q
 	$(BIN)/cmfsep mix $(VOICES:%=sample_data/%/train.flac) $(VOICES:%=--name %) --conversation \
 	    -o $(DEMO)/talk.wav --references $(DEMO)/talkers -q
-	$(BIN)/cmfsep separate $(DEMO)/talk.wav --talkers 2 --turns -o $(DEMO)/stems -q
-	@echo; echo "SI-SDRi is how many dB each voice gained. A conversation, from the number of talkers alone:"
+	$(BIN)/cmfsep separate $(DEMO)/talk.wav --turns -o $(DEMO)/stems -q
+	@echo; echo "SI-SDRi is how many dB each voice gained. A conversation, with no hint:"
 	@$(BIN)/cmfsep evaluate $(DEMO)/stems/talk --references $(DEMO)/talkers --mixture $(DEMO)/talk.wav --no-bss --permute
 	@echo; echo "Both at once, from a clean minute of each:"
 	@$(BIN)/cmfsep evaluate $(DEMO)/stems/both --references $(DEMO)/truth --mixture $(DEMO)/both.wav --no-bss
@@ -37,29 +38,34 @@ lint: $(VENV)/extra-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# make bench CORPUS=talkers PAIRS="anna+ben cora+dora" ROOMS=responses NOISES=noises
+# make bench CORPUS=talkers PAIRS="anna+ben cora+dora" ROOMS=responses NOISES=noises RECORDINGS=talks
 corpus = $(if $(CORPUS),--corpus "$(CORPUS)") $(if $(PAIRS),--pairs $(PAIRS))
 rooms = $(if $(ROOMS),--rooms "$(ROOMS)")
 benchmark_compare = $(BIN)/python benchmarks/compare.py $(corpus)
 benchmark_conversations = $(BIN)/python benchmarks/conversations.py $(corpus) $(rooms)
 benchmark_microphones = $(BIN)/python benchmarks/microphones.py $(corpus) $(rooms)
+benchmark_recordings = $(BIN)/python benchmarks/recordings.py "$(RECORDINGS)"
 benchmark_noise = $(BIN)/python benchmarks/noise.py $(corpus) $(if $(NOISES),--noises "$(NOISES)")
 
 # One at a time even under -j, or they would spoil each other's timings.
 bench: $(VENV)/extra-bench
+	$(if $(RECORDINGS),$(benchmark_recordings))
 	$(benchmark_compare)
 	$(benchmark_conversations)
 	$(benchmark_microphones)
 	$(benchmark_noise)
 
-bench-compare bench-conversations bench-microphones bench-noise: bench-%: $(VENV)/extra-bench
+bench-compare bench-conversations bench-microphones bench-noise bench-recordings: bench-%: $(VENV)/extra-bench
 	$(benchmark_$*)
 
 bench-batch bench-factorize: bench-%: $(VENV)/installed
 	$(BIN)/python benchmarks/$*.py
 
-# make fit-denoiser CORPUS=folder, as docs/fitting.md says. Each writes its weights into the package.
-fit-denoiser: fit-%: $(VENV)/extra-fit
+# make fit CORPUS=folder, as docs/fitting.md says. In this order, as each may use the weights before it.
+fit:
+	for model in $(FITS); do $(MAKE) $$model || exit; done
+
+$(FITS): fit-%: $(VENV)/extra-fit
 	$(if $(CORPUS),,$(error give CORPUS; see docs/fitting.md))
 	$(BIN)/python fitting/$*.py "$(CORPUS)"
 

@@ -81,5 +81,18 @@ class Settings:
                 check_number(name, getattr(self, name), 0, most)
 
     @property
+    def of_factorisation(self) -> list[str]:
+        """Those that are set, and that only a factorisation can honour."""
+        names = [
+            "cost",
+            "resynthesis",
+            "sparsity",
+            "steps",
+            "literal",
+            *["model"] * (self.model == "kameoka"),
+        ]
+        return [name for name in names if getattr(self, name) != getattr(Settings, name)]
+
+    @property
     def euclidean(self) -> bool:
         return self.cost == "euclidean" or self.model == "kameoka"

@@ -7,7 +7,7 @@ import soxr
 from corpus import RATE
 from scipy import fft
 from scipy.ndimage import uniform_filter1d
-from scipy.signal import oaconvolve
+from scipy.signal import butter, lfilter, oaconvolve
 
 from cmfsep.dsp.stft import Stft
 
@@ -195,3 +195,26 @@ def machine(length, random):
         pulses * random.standard_normal(length)
     )
     return unit(through(noise * np.exp(2 * drift).astype(np.float32), equaliser(random, 12)))
+
+
+def cry(random):
+    """A wail or a bark: one arch of a high pitch, more or less hoarse."""
+    wail = random.random() < 0.55
+    length = int((random.uniform(0.4, 1.8) if wail else random.uniform(0.1, 0.4)) * RATE)
+    time, knots = np.linspace(0, 1, length), random.normal(0, 0.025, 3 + length // 1200)
+    arch = np.sin(np.pi * time ** random.uniform(0.4, 1.2))
+    pitch = random.uniform(*((300, 560) if wail else (180, 750))) * np.exp(
+        random.uniform(0.05, 0.5) * (arch - 0.6)
+    )
+    pitch *= np.exp(
+        np.interp(time, np.linspace(0, 1, len(knots)), knots)
+        + random.normal(0, 0.3 * random.random() ** 2, length)
+    )
+    phase = 2 * np.pi * np.cumsum(pitch) / RATE
+    sound = unit(sum(np.sin(n * phase) for n in range(1, int(7500 / np.quantile(pitch, 0.9)) + 1)))
+    sound += random.random() ** (3 if wail else 1) * random.standard_normal(length) * (1 + np.cos(phase))
+    formant = random.uniform(*((900, 1700) if wail else (450, 1400)))
+    sound = lfilter(
+        *butter(1, [0.7 * formant, 1.5 * formant], "band", fs=RATE), through(sound, equaliser(random, 9))
+    )
+    return unit(sound * arch.clip(0) ** random.uniform(0.2, 1.5))

@@ -21,6 +21,18 @@ class Tdnn(nn.Module):
         self.linears = nn.ModuleList(nn.Linear(a * (3 if delay else 1), b) for (a, b), delay in shapes)
         self.norms = nn.ModuleList(nn.BatchNorm1d(size) for size in sizes[1:-1])
 
+    @classmethod
+    def load(cls, name):
+        """A saved one, whose normalisation is in its weights already."""
+        delays, weights, biases = zip(*tdnn.Tdnn(np.load(tdnn.FOLDER / f"{name}.npz")).layers, strict=True)
+        network = cls([weights[0].shape[1], *map(len, biases)], delays)
+        network.norms = nn.ModuleList(nn.Identity() for _ in network.norms)
+        for linear, own, bias in zip(network.linears, weights, biases, strict=True):
+            linear.load_state_dict(
+                {"weight": torch.tensor(own.reshape(-1, len(bias)).T), "bias": torch.tensor(bias)}
+            )
+        return network
+
     def hidden(self, x, causal=0):
         """(examples, frames, inputs) -> what the last layer is given. The first `causal` see no future."""
         ahead = (torch.arange(len(x)) >= causal).to(x.dtype)[:, None, None]
@@ -36,7 +48,7 @@ class Tdnn(nn.Module):
     def save(self, name, **more):
         stored = {"delays": np.array(self.delays), **more}
         for n, (delay, linear) in enumerate(zip(self.delays, self.linears, strict=True)):
-            if n < len(self.norms):
+            if n < len(self.norms) and isinstance(self.norms[n], nn.BatchNorm1d):
                 linear = nn.utils.fuse_linear_bn_eval(linear.eval(), self.norms[n].eval())
             weights = linear.weight.detach().numpy().T.reshape(3 if delay else 1, -1, linear.out_features)
             scale = np.abs(weights).max(axis=(0, 1)) / 127

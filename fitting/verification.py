@@ -14,7 +14,7 @@ import simulation as sim
 import torch
 import training
 from corpus import RATE
-from scipy.signal import oaconvolve
+from scipy.signal import firwin2, oaconvolve, welch
 
 from cmfsep.audio.recording import ArrayRecording
 from cmfsep.diarization.clustering import Space
@@ -41,7 +41,7 @@ def cast(random):
 
 def turns_of(clips, speed, heard, random):
     """Yield a talker's turns as the recording has them. They change their register, and now and then move."""
-    restless, typical, response = random.random(), random.uniform(1, 5), heard()
+    restless, typical, response = random.random() ** 2, random.uniform(1, 5), heard()
     while clips:
         seconds, parts = random.exponential(typical) + 0.3, []
         while clips and sum(map(len, parts)) < seconds * RATE:
@@ -55,16 +55,28 @@ def turns_of(clips, speed, heard, random):
         yield sim.through(turn, sim.equaliser(random, 1.5 * restless)) * 10 ** random.normal(0, 0.13)
 
 
+def levelled(clips, like, amount):
+    """A filter that takes so much of a talker's own microphone off them, and gives them another's."""
+    own, wanted = (welch(np.concatenate(each)[: 30 * RATE], nperseg=128)[1] for each in (clips, like))
+    return firwin2(
+        129,
+        np.linspace(0, 1, 65),
+        ((wanted + 1e-5 * wanted.max()) / (own + 1e-5 * own.max())) ** (amount / 2),
+    )
+
+
 def conversation(talkers, random):
     """The recording, and who speaks in each of its samples."""
     line, shared = sim.equaliser(random, band=sim.any_band(random)), random.random() < 0.65
     echo = random.uniform(0.15, 0.7) if random.random() < 0.65 else None
 
-    def channel():
+    def channel(clips):
         own, direct = line if shared else sim.Channel.draw(random, 0.1).response, random.uniform(0, 14)
+        if shared:
+            own = oaconvolve(own, levelled(clips, talkers[0][0], random.uniform(0.3, 0.9)))
         return lambda: sim.unit(oaconvolve(own, sim.room(random, echo, direct)) if echo else own)
 
-    voices = [turns_of(list(clips), speed, channel(), random) for clips, speed in talkers]
+    voices = [turns_of(list(clips), speed, channel(clips), random) for clips, speed in talkers]
     length = int(np.exp(random.uniform(2.5, 4.6)) * len(talkers) ** 0.7 * RATE)
     audio, speaking = np.zeros(length, np.float32), np.zeros((len(talkers), length), bool)
     at, who, keen = 0, 0, random.dirichlet(np.full(len(talkers), 2))

@@ -47,3 +47,17 @@ def machine(length, start=0):
     running = np.clip(3 * np.sin(1.7 * time) + 1, 0.05, 1)
     turns = 2 * np.pi * np.cumsum(150 * (1 + 0.1 * np.sin(0.9 * time)) * (0.8 + 0.2 * running)) / RATE
     return running * sum(np.sin(h * turns + h * h) / h for h in range(1, 25))
+
+
+def dense(weights, bases):
+    """Sparse `Weights` as a matrix of (frames, bases)."""
+    matrix = np.zeros((len(weights.values), bases), np.float32)
+    np.add.at(matrix, (np.arange(len(matrix))[:, None], weights.chosen), weights.values)
+    return matrix
+
+
+def hum(length, hz=50, harmonics=30):
+    """Of unit power. The mains wander by a few hundredths of a hertz."""
+    phase = 2 * np.pi * np.cumsum(hz + 0.03 * np.sin(np.arange(length) / RATE / 3)) / RATE
+    samples = sum(np.sin(n * phase + n * n) / n**0.7 for n in range(1, harmonics + 1))
+    return (samples / samples.std()).astype(np.float32)

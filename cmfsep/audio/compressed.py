@@ -51,7 +51,7 @@ class CompressedDecoder:
         container = self._container
         self._stream = stream = choose_stream(container, number)
         streams = container.streams.audio
-        self.number = streams.index(stream) + 1
+        self.number, self.streams = streams.index(stream) + 1, len(streams)
         if number is None and len(streams) > 1:
             self.notes.append(
                 f"has {len(streams)} audio streams ({list_streams(container)}); "

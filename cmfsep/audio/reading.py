@@ -66,6 +66,7 @@ class AudioFile:
         self.name = input_name(path)
         self.rate = self.channels = self.length = 0
         self.notes: tuple[str, ...] = ()
+        self.streams = 1  # of audio, in the file
         self._source = stack.enter_context(open_source(path))
         self._layout = layout = find_layout(self._source)
         self._kept = stack.enter_context(closing(KeptAudio(on_disk=layout.kind in _SLOW_TO_DECODE)))
@@ -179,7 +180,7 @@ class AudioFile:
         else:
             promised = flac_length(source, layout) if layout.kind == "FLAC" else 0
             decoder = CompressedDecoder(whole_view(source, layout), None, self._asked, promised)
-        self._stream = decoder.number
+        self._stream, self.streams = decoder.number, decoder.streams
         self._may_be_joined |= decoder.may_be_joined
         return decoder
 

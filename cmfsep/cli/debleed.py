@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from cmfsep.audio.formats import AudioFormat, suffix
+from cmfsep.audio.metadata import Metadata
 from cmfsep.cli.common import (
     FORMAT_HELP,
     FORMATS,
@@ -28,19 +29,27 @@ from cmfsep.system.paths import STDIN, short_name
 @click.argument("tracks", metavar="TRACK...", type=PATH, nargs=-1, required=True)
 @click.option("-o", "--output", metavar="DIR", type=PATH, required=True, help="Where the cleaned tracks go.")
 @click.option("--format", type=FORMATS, default="float", help=FORMAT_HELP)
+@click.option("--align", is_flag=True, help="Write all on one clock, with one start and length.")
+@click.option("--clean", is_flag=True, help="Take each track's noise and hum off too.")
 @stream_option
 @quiet_option
 def debleed(
-    tracks: tuple[Path, ...], output: Path, format: AudioFormat, stream: int | None, quiet: bool
+    tracks: tuple[Path, ...],
+    output: Path,
+    format: AudioFormat,
+    align: bool,
+    clean: bool,
+    stream: int | None,
+    quiet: bool,
 ) -> None:
     """Write each TRACK to DIR/<its name>.wav, without the talkers who have other tracks.
 
-    Give 2 to 16 files with one talker's microphone in each, or one file with a microphone in each channel.
-    Files may come from separate recorders, with any starts, lengths, rates and gains. Each output has its
-    own track's rate, channels, length and timing. No samples or labels are needed.
+    Give 2 to 16 files with one talker's microphone in each, or one file with a microphone in each channel
+    or stream. Files may come from separate recorders, with any starts, pauses, lengths, rates and gains. Each
+    output has its own track's rate and channels, and without --align its length and timing.
 
     \b
-      cmfsep debleed anna.wav ben.wav -o clean
+      cmfsep debleed anna.wav ben.wav -o clean --align --clean
       cmfsep debleed four-microphones.wav -o clean --format flac
     """
     from cmfsep.audio import AudioWriter, open_audio
@@ -49,18 +58,35 @@ def debleed(
     require(os.fspath(output) != STDIN, "Tracks cannot go to standard output; give -o a folder.")
     check_stdin_once(tracks)
     debleeder.check_count(len(tracks))
-    outputs = [output / _output_name(track, format) for track in tracks]
     with ExitStack() as stack:
-        temporaries = stack.enter_context(atomic_outputs(outputs, tracks))
         progress = stack.enter_context(progress_bar("Debleeding", quiet))
         files = [stack.enter_context(open_audio(track, stream=stream)) for track in tracks]
-        writers = [
-            stack.enter_context(
-                AudioWriter(temporary, file.rate, file.channels, format, name=path, metadata=file.metadata)
-            )
-            for file, temporary, path in zip(files, temporaries, outputs, strict=True)
-        ]
-        session = debleeder.survey(files, part_of(progress, 0, debleeder.SURVEY_SHARE))
+        outputs, (file, *others) = [output / _output_name(track, format) for track in tracks], files
+        if file.streams > 1 and file.channels <= 2 and not (others or stream) and tracks[0].is_file():
+            debleeder.check_count(file.streams)
+            files = [stack.enter_context(open_audio(tracks[0], stream=n + 1)) for n in range(file.streams)]
+            outputs = [
+                output / f"{short_name(tracks[0])}-{n + 1}{suffix(format)}" for n in range(file.streams)
+            ]
+            for number, each in enumerate(files, start=1):
+                each.name += f", stream {number}"
+        temporaries = stack.enter_context(atomic_outputs(outputs, tracks))
+
+        def open_writers(metadata: list[Metadata]) -> list[AudioWriter]:
+            return [
+                stack.enter_context(
+                    AudioWriter(temporary, file.rate, file.channels, format, name=path, metadata=own)
+                )
+                for file, temporary, path, own in zip(files, temporaries, outputs, metadata, strict=True)
+            ]
+
+        # First if possible, so that a format that cannot hold this audio is refused before the work.
+        originals = [file.metadata for file in files]
+        writers = [] if align else open_writers(originals)
+        session = debleeder.survey(
+            files, part_of(progress, 0, debleeder.SURVEY_SHARE), align=align, clean=clean
+        )
+        writers = writers or open_writers(session.metadata(originals))
         for note in [*(note for file in files for note in file.notes), *session.notes]:
             print_error(note)
         for index, block in debleeder.stream(session, part_of(progress, debleeder.SURVEY_SHARE, 1)):

@@ -103,8 +103,10 @@ def separate(
 
     found = find_mixtures(mixtures, lists, output, recursive=recursive, hints=not settings.components)
     require(settings.adapt or bases or any(mixture.bases for mixture in found), "--no-adapt needs -b.")
-    if settings.talkers == 1 and not (bases or any(mixture.bases for mixture in found)):
-        refuse_given(["literal"], "is about copied bases, and --talkers 1 has none.")
+    if settings.talkers == 1 and not (bases or labels or any(each.bases or each.labels for each in found)):
+        refuse_given(
+            settings.of_factorisation, "has no effect with --talkers 1, which needs no factorisation."
+        )
     piped = any(os.fspath(mixture.path) == STDIN for mixture in found)
     require(
         not (piped and (scheduler or min(processes, len(found)) > 1)), "Workers cannot read standard input."

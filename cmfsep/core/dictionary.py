@@ -160,20 +160,11 @@ class Dictionary:
     def charged(self, penalty: Real) -> "Dictionary":
         """A copy with these penalties."""
         new = copy(self)
-        new.penalty, new.coarse = self.penalty.copy(), self.coarse.copy()
-        new.charge(slice(None), penalty)
+        new.penalty, new.coarse = (
+            penalty,
+            self.coarse * ((self.mass + self.penalty) / (self.mass + penalty))[:, None],
+        )
         return new
-
-    def charge(self, rows: slice, penalty: Real) -> None:
-        """Give these bases these penalties."""
-        self.coarse[rows] *= ((self.mass[rows] + self.penalty[rows]) / (self.mass[rows] + penalty))[:, None]
-        self.penalty[rows] = penalty
-
-    def replace_last(self, spectra: Real, penalty: Real) -> None:
-        """Give the last bases these spectra and penalties."""
-        rows = slice(-len(spectra), None)
-        self.spectra[rows], self.penalty[rows] = spectra, penalty
-        self.mass[rows], self.fit[rows], self.coarse[rows] = self._derive(spectra, penalty)
 
 
 def _spans(counts: Iterable[int]) -> Indices:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmfsep.arrays import Complex, Real
-from cmfsep.core.magnitude.weights import Weights
 from cmfsep.dsp.bands import Grid
 
 
@@ -36,7 +35,6 @@ class Fit:
     """
 
     grid: Grid
-    weights: Weights
     power: Real
     phase: PhaseModel | None = None
 
@@ -47,4 +45,4 @@ class Fit:
             waveforms = np.tensordot(ownership, phase.waveforms, 1).astype(np.complex64)
             claims = np.tensordot(ownership, phase.claims, 1).astype(np.float32)
             phase = PhaseModel(waveforms, claims, list(range(len(ownership))))
-        return Fit(self.grid, self.weights, np.tensordot(ownership, np.sqrt(self.power), 1) ** 2, phase)
+        return Fit(self.grid, np.tensordot(ownership, np.sqrt(self.power), 1) ** 2, phase)

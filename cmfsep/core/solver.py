@@ -38,16 +38,16 @@ class Solver:
         if self.model == "kameoka":
             return fit_free_phase(dictionary, weights, spectrum, budget, self.sparsity, threads)
         if budget.plain:
-            return Fit(grid, weights, combine(weights, dictionary.spectra, threads) ** 2)
+            return Fit(grid, combine(weights, dictionary.spectra, threads) ** 2)
         models = source_models(dictionary, weights, observed, threads)
         if self.model == "nmf" or not any(links.size for links in dictionary.links):
-            return Fit(grid, weights, models**2)
+            return Fit(grid, models**2)
         phase = LearnedPhase(dictionary, spectrum, weights, models, budget, threads)
         if phase.hopeless:
-            return Fit(grid, weights, models**2)
+            return Fit(grid, models**2)
         for rounds in budget.rounds[:-1]:
             phase.improve(rounds)
             weights = refit_weights(dictionary, phase.magnitudes(models, observed), budget, threads)
             models = source_models(dictionary, weights, observed, threads)
             phase.adopt(weights, models)
-        return Fit(grid, weights, models**2, phase.improve(budget.rounds[-1]))
+        return Fit(grid, models**2, phase.improve(budget.rounds[-1]))

@@ -5,12 +5,16 @@ leaves the owner's voice as it was, and a Wiener gain turns what is missed down 
 Spectra are (tracks, frames, bins).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cmfsep.arrays import Complex, Real, power
+from cmfsep.dsp.hum import find_hum
+from cmfsep.dsp.levels import ramp
 from cmfsep.dsp.smoothing import smooth
 from cmfsep.dsp.stft import Stft
 from cmfsep.kernels.bleed import follow_bleed
@@ -41,17 +45,29 @@ BEFORE, AFTER = 2, 5  # frames by which speech is widened, for soft consonants a
 
 @dataclass(frozen=True)
 class Room:
-    """bleed: (tracks, talkers, bins), power over that on the talker's own track. tone: (tracks, bins)."""
+    """bleed: (tracks, talkers, bins), power over that on the talker's own track. tone: (tracks, bins).
+
+    delays: (tracks, talkers), in frames, of an echo. interludes: spans of samples in which nobody speaks.
+    """
 
     bleed: Real
     tone: Real
+    delays: NDArray[np.intp]
+    interludes: Sequence[tuple[int, int]] = ()
 
 
-def remove_bleed(audio: Real, room: Room, stft: Stft, rate: int, seed: int) -> Real:
-    """(tracks, samples) -> (2, tracks, samples): what to subtract, and how far each is shut, 0 to 1."""
+def remove_bleed(audio: Real, room: Room, stft: Stft, rate: int, start: int) -> Real:
+    """(tracks, samples) -> (2, tracks, samples): what to subtract, and how far each is shut, 0 to 1.
+
+    start: where these samples are in the whole.
+    """
     low = min(stft.bins, round(TOP * stft.size / rate) + 1)
     spectra = np.stack([stft.analyse(track)[:, :low].copy() for track in audio])
-    tracks = _Tracks(spectra, room.bleed[:, :, :low], room.tone[:, :low])
+    # Hum is no part of the bleed, and goes on evenly under all that is done to the rest.
+    hums = [find_hum(spectrum, stft, rate) for spectrum in spectra]
+    for spectrum, hum in zip(spectra, hums, strict=True):
+        spectrum -= 0 if hum is None else hum
+    tracks = _Tracks(spectra, room.bleed[:, :, :low], room.tone[:, :low], room.delays)
     for done in range(ROUNDS):
         overlapping = (tracks.speaking & (tracks.speaking.sum(axis=0) > 1)).any(axis=1)
         for track in np.argsort(-tracks.speaking.sum(axis=1), kind="stable"):
@@ -60,17 +76,22 @@ def remove_bleed(audio: Real, room: Room, stft: Stft, rate: int, seed: int) -> R
     result = np.zeros((2, *audio.shape), np.float32)
     for track, samples in enumerate(audio):
         shut = tracks.shut(track)
-        white = np.random.default_rng([seed, track]).standard_normal(samples.shape, np.float32)
+        white = np.random.default_rng([start, track]).standard_normal(samples.shape, np.float32)
         hiss, frames = stft.frames(white / np.sqrt(np.mean(stft.window**2))), stft.frames(samples)
         removed = np.empty((len(frames), stft.bins), np.complex64)
         for first in range(0, len(frames), CHUNK):
             part = slice(max(first - 1, 0), first + CHUNK + 1)  # with the neighbours that are blurred in
             spectrum, filler = stft.transform(frames[part]), stft.transform(hiss[part])
+            spectrum[:, :low] = spectra[track, part]
             rest, missed = tracks.rest[track, part], tracks.missed[track, part]
             spectrum -= _cleaned(spectrum, rest, missed, shut[part], room.tone[track], filler)
             removed[first : first + CHUNK] = spectrum[first - part.start :][:CHUNK]
         result[0, track] = stft.synthesise(removed, len(samples))
         result[1, track] = np.interp(np.arange(len(samples)), stft.centres(len(samples)), shut)
+    for first, last in room.interludes:
+        if first < start + audio.shape[1] and last > start:
+            places = np.arange(start, start + audio.shape[1])
+            result *= ramp(np.minimum(places - first, last - places), stft.size, 0)
     return result
 
 
@@ -96,8 +117,8 @@ def _cleaned(
 class _Tracks:
     """Each talker's voice on their own track. Knowing one better helps to take it out of the others."""
 
-    def __init__(self, spectra: Complex, bleed: Real, tone: Real) -> None:
-        self.spectra, self.bleed, self.tone = spectra, bleed, tone
+    def __init__(self, spectra: Complex, bleed: Real, tone: Real, delays: NDArray[np.intp]) -> None:
+        self.spectra, self.bleed, self.tone, self.delays = spectra, bleed, tone, delays
         self.rest, self.voices = spectra.copy(), np.empty_like(spectra)
         self.missed = np.empty(spectra.shape, np.float32)  # the power of the bleed in the rest
         self.speaking = np.zeros(spectra.shape[:2], bool)
@@ -111,14 +132,14 @@ class _Tracks:
         noise = smooth(power(self.voices[track]), share=0.15) + self.tone[track] + MISFIT * expected
         rest, missed = self.spectra[track].copy(), MISSED * expected
         for talker in np.flatnonzero(self.speaking.any(axis=1) & self.bleed[track].any(axis=1)):
-            level = self.bleed[track, talker]
-            others = np.maximum(expected - level * self.reverberation[talker], 0)
+            level, delay = self.bleed[track, talker], self.delays[track, talker]
+            others = np.maximum(expected - level * _later(self.reverberation[talker], delay), 0)
             bleed, variance = follow_bleed(
-                self.voices[talker] * np.sqrt(level),
+                _later(self.voices[talker], delay) * np.sqrt(level),
                 rest,
                 1 / (noise + others),
                 block=BLOCK,
-                keep=_keep(self.speaking[talker]),
+                keep=_keep(_later(self.speaking[talker], delay)),
                 always=ALWAYS,
                 ridge=RIDGE,
                 lead=LEAD,
@@ -131,19 +152,27 @@ class _Tracks:
 
     def shut(self, track: int) -> Real:
         """(frames,): 1 where only others speak, and 0 where the owner or nobody does."""
-        others = self.speaking[self.bleed[track].any(axis=1)].any(axis=0)
+        others = self._heard_on(track, self.speaking)[self.bleed[track].any(axis=1)].any(axis=0)
         return smooth((others & ~self.speaking[track]).astype(np.float32), 0)
 
     def _expected(self, track: int) -> Real:
         """The power of all bleed in a track."""
-        result: Real = np.einsum("jf,jtf->tf", self.bleed[track], self.reverberation)
+        result: Real = np.einsum("jf,jtf->tf", self.bleed[track], self._heard_on(track, self.reverberation))
         return result
+
+    def _heard_on(self, track: int, talkers: NDArray[Any]) -> NDArray[Any]:
+        delays = self.delays[track]
+        return np.array([*map(_later, talkers, delays)]) if delays.any() else talkers
 
     def _find_voice(self, track: int, missed: Real, caution: Real | float) -> None:
         level = power(self.rest[track])
         self.missed[track] = missed
         self.speaking[track] = speaking = _speaking(level, missed + caution + self.tone[track])
         self.voices[track] = self.rest[track] * (speaking[:, None] * level / (level + missed + 1e-30))
+
+
+def _later(frames: NDArray[Any], delay: int) -> NDArray[Any]:
+    return np.concatenate([np.zeros_like(frames[:delay]), frames[:-delay]]) if delay else frames
 
 
 def _ring(level: Real) -> Real:

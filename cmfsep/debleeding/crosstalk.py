@@ -51,6 +51,8 @@ def crosstalk_gains(bands: Real, fine: Real, tone: Real, speech: slice) -> tuple
         overall[:, owner] = theirs[:, speech].sum(axis=1) / own[speech].sum()
         bleed[:, owner] = np.minimum(theirs / own, BAND_RANGE * overall[:, owner, None])
         said[owner] = len(slices)
+    trips = (overall * overall.T)[np.triu(np.outer(said >= FEW, said >= FEW), 1)]
+    most = 3 * min(ROUND_TRIP, 3 * trips.max() if trips.any() else 1)
     for talker, track in np.argwhere(overall.T > 0):
         if not said[track]:
             bleed[talker, track] = ROUND_TRIP / max(
@@ -59,7 +61,7 @@ def crosstalk_gains(bands: Real, fine: Real, tone: Real, speech: slice) -> tuple
         elif said[talker] < min(FEW, said[track]):
             # Someone who has only spoken over another would seem to bleed far more than they do.
             trip = overall[track, talker] * overall[talker, track]
-            bleed[track, talker] /= max(trip / (3 * ROUND_TRIP), 1)
+            bleed[track, talker] /= max(trip / most, 1)
     bleed[np.diag_indices(tracks)] = 0
     return bleed, said > 0
 

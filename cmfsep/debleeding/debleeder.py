@@ -2,20 +2,27 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from cmfsep.arguments import check_callback, check_type
-from cmfsep.arrays import TINY, Real, power
-from cmfsep.audio.recording import ArrayRecording, Block, Recording, check_spectrum_rate, even_blocks
+from cmfsep.arguments import check_callback, check_flag, check_type
+from cmfsep.arrays import Flags, Real, power, shares
+from cmfsep.audio.metadata import Metadata
+from cmfsep.audio.recording import ArrayRecording, Block, Recording, check_spectrum_rate
+from cmfsep.core.rendering import share_out
+from cmfsep.debleeding.aligning import Aligner, Filled
 from cmfsep.debleeding.cancellation import WINDOW, Room, remove_bleed
-from cmfsep.debleeding.crosstalk import crosstalk_gains, room_tone
-from cmfsep.debleeding.synchronisation import Clock, Fingerprint, fingerprint, link
+from cmfsep.debleeding.linking import Links, link
+from cmfsep.debleeding.room import learn_room
+from cmfsep.debleeding.synchronisation import Fingerprint, fingerprint
 from cmfsep.debleeding.timeline import Take, Timeline
+from cmfsep.dsp.smoothing import smooth
 from cmfsep.dsp.statistics import measure
 from cmfsep.dsp.stft import Stft
+from cmfsep.enhancement import estimator
+from cmfsep.enhancement.denoiser import Denoiser
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress, part_of
 from cmfsep.separation.segments import AT_ONCE, stream_segments
@@ -24,10 +31,9 @@ from cmfsep.system.threads import Threads, serial_blas
 
 MAX_TRACKS = 16
 SURVEY_SHARE = 0.2  # of the time, roughly
+LOUD = 0.1  # the level of a track's loud speech, once its peak is one
+LISTED = 20  # gaps in one message
 SHARED_SECONDS = 2  # by neighbouring segments, so that a filter is never fitted to one side alone
-FRAME_SECONDS, SLICE = 0.064, 8  # the survey's frames, which overlap by half, and how many make a slice
-BANDS = 32
-SPEECH = 200, 4000  # Hz; below are thumps and breath, which reach one microphone alone
 
 
 @dataclass(frozen=True)
@@ -38,39 +44,49 @@ class Session:
     stft: Stft
     room: Room
     notes: list[str]
+    aligners: list[Aligner] | None
+    clean: bool
+
+    def metadata(self, originals: Sequence[Metadata]) -> list[Metadata]:
+        """Of each output, from that of each recording."""
+        if not self.aligners:
+            return list(originals)
+        pairs = list(zip(self.aligners, originals, strict=True))
+        starts = ((old.time_reference - a.lead) / a.track.rate for a, old in pairs if old.time_reference)
+        start = next(starts, None)
+        return [aligner.metadata(old, start) for aligner, old in pairs]
 
 
-def survey(recordings: Sequence[Recording], progress: Progress = no_progress) -> Session:
+def survey(
+    recordings: Sequence[Recording],
+    progress: Progress = no_progress,
+    *,
+    align: bool = False,
+    clean: bool = False,
+) -> Session:
     """Several recordings are a track each. Of a single one, each channel is a track."""
-    single = len(recordings) == 1
-    names = _track_names(recordings)
-    takes, fingerprints = [], []
+    single, names = len(recordings) == 1, _track_names(recordings)
+    measured, fingerprints = [], []
     with serial_blas():
         for index, recording in enumerate(recordings):
             check_spectrum_rate(recording)
-            take, own = _measure_take(recording, single)
-            takes.append(take)
+            axes, scales, own = _measure_take(recording, single)
+            measured.append((axes, scales))
             fingerprints += own
             progress((index + 1) / len(recordings) / 2)
-        clocks, groups = link(fingerprints)
-        if not single:
-            takes = [replace(take, clock=clock) for take, clock in zip(takes, clocks, strict=True)]
+        links = link(fingerprints, one_clock=single)
+        takes = [
+            Take(Filled(x, links.gaps[n]), *measured[n], links.clocks[n]) for n, x in enumerate(recordings)
+        ]
         timeline = Timeline(takes)
         stft = Stft.lasting(WINDOW, timeline.rate)
-        room, heard = _learn_room(timeline, stft, groups, part_of(progress, 0.5, 1))
-    notes = []
-    for group in groups:
-        if len(group) == 1:
-            notes.append(f"{names[group[0]]}: shares no sound with another track, and is unchanged")
-            continue
-        notes += [_clock_note(names[i], names[group[0]], clocks[i]) for i in group if not single]
-        if not heard[group].any():
-            notes.append(
-                f"{names[group[0]]}: no voice stands out on it or its neighbours; they are unchanged"
-            )
-            continue
-        notes += [f"{names[i]}: has no voice of its own, only the others'" for i in group if not heard[i]]
-    return Session(timeline, stft, room, [note for note in notes if note])
+        room, heard = learn_room(timeline, stft, links, part_of(progress, 0.5, 1))
+    aligners = [
+        Aligner(take.recording, start / timeline.rate, take.clock.speed, timeline.length / timeline.rate)
+        for take, start in zip(takes, timeline.starts, strict=True)
+    ]
+    notes = list(_notes(names, links, heard, align, "is only cleaned" if clean else "is unchanged"))
+    return Session(timeline, stft, room, notes, aligners if align and not single else None, clean)
 
 
 def stream(session: Session, progress: Progress = no_progress) -> Iterator[tuple[int, Block]]:
@@ -80,18 +96,38 @@ def stream(session: Session, progress: Progress = no_progress) -> Iterator[tuple
     def work(audio: Block, first: int) -> Real:
         tracks = np.ascontiguousarray(audio.T)
         found = remove_bleed(tracks, session.room, session.stft, timeline.rate, first)
+        for track, less, shut in zip(tracks, *found, strict=True) if session.clean else ():
+            noise, share = _noise_of(track - less, timeline.rate)
+            less += noise
+            np.maximum(shut, share, out=shut)
         found[0] -= found[1] * tracks  # shutting takes this much away already
         return found.transpose(0, 2, 1)
 
-    threads = Threads(min(count_cores(), AT_ONCE))
-    shared = SHARED_SECONDS * timeline.rate
-    yield from timeline.corrected(stream_segments(timeline, work, 2, shared, threads, progress))
+    threads, done = Threads(min(count_cores(), AT_ONCE)), [0] * len(timeline.takes)
+    segments = stream_segments(timeline, work, 2, SHARED_SECONDS * timeline.rate, threads, progress)
+    for index, block in timeline.corrected(segments):
+        if session.aligners:
+            yield from ((index, part) for part in session.aligners[index].moved(done[index], block))
+        else:
+            yield index, timeline.takes[index].recording.recorded(done[index], block)
+        done[index] += len(block)
+
+
+def _noise_of(track: Real, rate: int) -> tuple[Real, Real]:
+    """And its share of each sample, for the channels and the band that the timeline does not have."""
+    denoiser = Denoiser.of_any_voice(stft := Stft.lasting(estimator.WINDOW, rate), rate, LOUD)
+    parts = denoiser.split(stft.analyse(track), 1, share_out)
+    share = smooth(shares(np.sqrt(power(parts).sum(axis=2)))[1], 0)
+    everywhere = np.interp(np.arange(len(track)), stft.centres(len(track)), share)
+    return stft.synthesise(parts[1], len(track)), everywhere.astype(np.float32)
 
 
 def debleed(
     tracks: Mapping[str, ArrayLike] | ArrayLike,
     rate: Mapping[str, int] | int,
     *,
+    align: bool = False,
+    clean: bool = False,
     progress: Progress = no_progress,
     notify: Callable[[str], object] = logging.getLogger("cmfsep").warning,  # noqa: B008
 ) -> dict[str, Real] | Real:
@@ -99,8 +135,11 @@ def debleed(
 
     tracks: a dict of them by name, or one array of (samples, channels) with a talker on each channel.
     rate: of all tracks, or a dict of each one's.
+    align: put all on one clock, with one start and length. clean: take each one's noise and hum off too.
     notify: is told of a track that shares no sound, has no voice of its own, or is on another clock.
     """
+    check_flag("align", align)
+    check_flag("clean", clean)
     check_callback("notify", notify)
     check_callback("progress", progress)
     named = dict(tracks) if isinstance(tracks, Mapping) else {"the tracks": tracks}
@@ -114,14 +153,14 @@ def debleed(
         ArrayRecording(audio, rate[name] if isinstance(rate, Mapping) else rate, name)
         for name, audio in named.items()
     ]
-    session = survey(recordings, part_of(progress, 0, SURVEY_SHARE))
+    session = survey(recordings, part_of(progress, 0, SURVEY_SHARE), align=align, clean=clean)
     for note in session.notes:
         notify(note)
     blocks: list[list[Block]] = [[] for _ in named]
     for index, block in stream(session, part_of(progress, SURVEY_SHARE, 1)):
         blocks[index].append(block)
     cleaned = {
-        name: np.concatenate(own).reshape(np.shape(audio))
+        name: np.concatenate(own).reshape(-1, *np.shape(audio)[1:])
         for (name, audio), own in zip(named.items(), blocks, strict=True)
     }
     return cleaned if isinstance(tracks, Mapping) else cleaned["the tracks"]
@@ -144,7 +183,8 @@ def _track_names(recordings: Sequence[Recording]) -> list[str]:
     return [f"{name}, channel {number}" for number in range(1, channels + 1)]
 
 
-def _measure_take(recording: Recording, single: bool) -> tuple[Take, list[Fingerprint]]:
+def _measure_take(recording: Recording, single: bool) -> tuple[Real, Real, list[Fingerprint]]:
+    """`Take.axes`, `Take.scales`, and each track's fingerprint."""
     axes = np.eye(recording.channels, dtype=np.float32)
     if not single and recording.channels > 1:
         axes = measure(recording, inclusive=False).axis[:, None]
@@ -156,52 +196,36 @@ def _measure_take(recording: Recording, single: bool) -> tuple[Take, list[Finger
             np.maximum(peaks, [np.abs(track).max() for track in mixed.T], out=peaks)
 
     fingerprints = fingerprint(tracks(), len(peaks), recording.rate)
-    return Take(recording, axes, np.reciprocal(peaks)), fingerprints
+    return axes, np.reciprocal(peaks), fingerprints
 
 
-def _learn_room(
-    timeline: Timeline, stft: Stft, groups: list[list[int]], progress: Progress
-) -> tuple[Room, NDArray[np.bool_]]:
-    """Each track's room tone and each talker's bleed on the bins of `stft`, and whose voice was heard."""
-    short = Stft.lasting(FRAME_SECONDS, timeline.rate, 2)
-    edges = np.unique(np.geomspace(2, short.bins + 2, BANDS + 1).round().astype(int) - 2)
-    speech = slice(*np.searchsorted(edges[:-1] * timeline.rate / short.size, SPEECH))
-    length = SLICE * short.hop
-    bands = np.zeros((-(-timeline.length // length), timeline.channels, len(edges) - 1), np.float32)
-    fine = np.zeros((len(bands), SLICE, timeline.channels), np.float32)
-    before, done = np.zeros((short.hop, timeline.channels), np.float32), 0
-    for block in even_blocks(timeline, 8 * length):
-        slices = -(-len(block) // length)
-        audio = np.concatenate(
-            [before, np.pad(block, ((0, slices * length - len(block)), (0, 0)), "symmetric")]
-        )
-        frames, before = short.frames(audio.T)[:, 1:-1], audio[-short.hop :]
-        levels = np.add.reduceat(power(short.transform(frames)), edges[:-1], axis=2)
-        levels = levels.swapaxes(0, 1).reshape(slices, SLICE, timeline.channels, -1)
-        bands[done : done + slices], fine[done : done + slices] = (
-            levels.mean(axis=1),
-            levels[..., speech].sum(3),
-        )
-        done += slices
-        progress(done / len(bands))
-    tone = room_tone(bands, speech)
-    bleed, heard = np.zeros((timeline.channels, *tone.shape), np.float32), np.zeros(timeline.channels, bool)
-    for group in groups:
-        if len(group) > 1:
-            found = crosstalk_gains(bands[:, group], fine[:, :, group], tone[group], speech)
-            bleed[np.ix_(group, group)], heard[group] = found
-    centres = (edges[:-1] + edges[1:] - 1) / 2 * stft.size / short.size
-    spread = np.array(
-        [np.interp(np.arange(stft.bins), centres, row) for row in np.eye(len(centres))], np.float32
-    )
-    tone /= np.diff(edges)
-    return Room(bleed @ spread, np.maximum(tone @ spread, TINY)), heard
-
-
-def _clock_note(name: str, first: str, clock: Clock) -> str:
-    found = []
-    if abs(clock.start) > 0.05:  # less is the time that sound takes
-        found.append(f"starts {abs(clock.start):.2f} s {'later' if clock.start > 0 else 'earlier'}")
-    if abs(drift := 1e6 * (1 / clock.speed - 1)) > 5:
-        found.append(f"runs {abs(drift):.0f} ppm {'faster' if drift > 0 else 'slower'}")
-    return f"{name}: {' and '.join(found)} than {first}, and keeps its own timing" if found else ""
+def _notes(names: list[str], links: Links, heard: Flags, align: bool, untouched: str) -> Iterator[str]:
+    timing = "is aligned with it" if align else "keeps its own timing"
+    for group in links.groups:
+        first = names[group[0]]
+        if len(group) == 1:
+            fate = "cannot be aligned, " * align + f"and {untouched}"
+            yield f"{first}: shares no sound with another track, {fate}"
+            continue
+        for n in group:
+            found, (start, speed) = [], links.clocks[n]
+            if abs(start) > 0.05:  # less is the time that sound takes
+                found.append(f"starts {abs(start):.2f} s {'later' if start > 0 else 'earlier'}")
+            if abs(drift := 1e6 * (1 / speed - 1)) > 5:
+                found.append(f"runs {abs(drift):.0f} ppm {'faster' if drift > 0 else 'slower'}")
+            if found:
+                yield f"{names[n]}: {' and '.join(found)} than {first}, and {timing}"
+            if gaps := [f"{seconds:.3f} s at {time:.1f} s" for time, seconds in links.gaps[n]]:
+                more = f" and {len(gaps) - LISTED} more" * (len(gaps) > LISTED)
+                yield (
+                    f"{names[n]}: lacks {', '.join(gaps[:LISTED])}{more}"
+                    + ", which are filled with silence" * align
+                )
+            for talker in np.flatnonzero(links.delays[n]):
+                yield f"{names[n]}: has an echo of {names[talker]}, {links.delays[n, talker]:.2f} s late"
+        if not heard[group].any():
+            yield f"{first}: no talker bleeds between it and its neighbours, so each {untouched}"
+        else:
+            yield from (
+                f"{names[n]}: has no voice of its own, only the others'" for n in group if not heard[n]
+            )

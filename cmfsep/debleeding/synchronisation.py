@@ -6,7 +6,8 @@ one-bit fingerprints of the waveforms then scores that match, and its peaks' slo
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,25 +37,58 @@ class Clock(NamedTuple):
     def within(self, outer: "Clock") -> "Clock":
         return Clock(outer.start + outer.speed * self.start, outer.speed * self.speed)
 
+    @property
+    def inverse(self) -> "Clock":
+        return Clock(-self.start / self.speed, 1 / self.speed)
+
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """Enough of a track to find it in another, in 3 MB an hour.
+    """Enough of a track to find it in another, in 5 MB an hour.
 
-    signs: of the waveform's slope, eight to a byte. changes: of the loudness, standardised.
+    signs: of the waveform's slope, eight to a byte. levels: the log of the loudness, every STEP samples.
     """
 
     signs: NDArray[np.uint8]
-    changes: NDArray[np.float32]
+    levels: NDArray[np.float32]
 
-    def piece(self, first: int) -> Floats:
-        """PIECE signs as ±1, with zeros outside the track."""
-        places = np.arange(first, first + PIECE)
-        inside = (places >= 0) & (places < 8 * len(self.signs))
-        bits = self.signs[places[inside] // 8] >> (7 - places[inside] % 8) & 1
-        piece = np.zeros(PIECE)
-        piece[inside] = bits - bits.sum() / max(len(bits), 1)
+    @property
+    def length(self) -> int:
+        return 8 * len(self.signs)
+
+    @cached_property
+    def changes(self) -> NDArray[np.float32]:
+        changes = np.zeros_like(self.levels)
+        changes[2:-2] = (self.levels[4:] - self.levels[:-4]).clip(-1.5, 1.5)
+        return changes
+
+    def level(self, first: float) -> float:
+        """Of the loudest moment in a piece."""
+        return float(
+            self.levels[max(int(first // STEP), 0) : max(int(first + PIECE) // STEP, 0)].max(initial=-99)
+        )
+
+    def piece(self, first: int, length: int = PIECE) -> Floats:
+        """So many signs, less their mean, with zeros outside the track."""
+        start, stop = np.clip([first, first + length], 0, self.length)
+        bits = np.unpackbits(self.signs[start // 8 : -(-stop // 8)])[start % 8 :][: stop - start]
+        piece = np.zeros(length)
+        piece[start - first :][: len(bits)] = bits - bits.sum() / max(len(bits), 1)
         return piece
+
+    def filled(self, gaps: Sequence[tuple[float, float]]) -> "Fingerprint":
+        """With silence of so many seconds at each of these times."""
+        times, seconds = np.transpose(gaps)
+
+        def fill(values: NDArray[Any], rate: float, silence: float) -> NDArray[Any]:
+            counts = np.diff(np.rint(seconds.cumsum() * rate).astype(int), prepend=0)
+            parts = np.split(values, np.rint(times * rate).astype(int).clip(0))
+            return np.concatenate(
+                [np.pad(x, (0, n), constant_values=silence) for x, n in zip(parts, [*counts, 0], strict=True)]
+            )
+
+        signs = np.packbits(fill(np.unpackbits(self.signs), RATE, 0))
+        return Fingerprint(signs, fill(self.levels, RATE / STEP, float(self.levels.min())))
 
 
 def fingerprint(blocks: Iterable[Block], tracks: int, rate: int) -> list[Fingerprint]:
@@ -68,31 +102,15 @@ def fingerprint(blocks: Iterable[Block], tracks: int, rate: int) -> list[Fingerp
         signs.append(np.packbits(slopes > 0, axis=0))
         energies.append(np.sqrt(np.square(slopes).reshape(-1, STEP, tracks).sum(axis=1)).astype(np.float32))
     return [
-        Fingerprint(own.copy(), _changes(loudness))
+        Fingerprint(own.copy(), _logs(loudness))
         for own, loudness in zip(np.concatenate(signs).T, np.concatenate(energies).T, strict=True)
     ]
 
 
-def _changes(loudness: NDArray[np.float32]) -> NDArray[np.float32]:
-    changes = np.zeros_like(loudness)
-    if loudness.any():
-        levels = np.log(loudness + 2 * np.quantile(loudness[loudness > 0], 0.1))
-        changes[2:-2] = (levels[4:] - levels[:-4]).clip(-1.5, 1.5)
-    return changes
-
-
-def link(fingerprints: Sequence[Fingerprint]) -> tuple[list[Clock], list[list[int]]]:
-    """Each track's clock on that of the first in its group, and the groups of tracks that share sound."""
-    clocks, groups, left = [Clock()] * len(fingerprints), [], list(range(len(fingerprints)))
-    while left:
-        groups.append(group := [left.pop(0)])
-        for placed in group:  # grows as it goes, so that a track may be tied in through a neighbour
-            for track in list(left):
-                if clock := match(fingerprints[track], fingerprints[placed]):
-                    clocks[track] = clock.within(clocks[placed])
-                    left.remove(track)
-                    group.append(track)
-    return clocks, [sorted(group) for group in groups]
+def _logs(loudness: NDArray[np.float32]) -> NDArray[np.float32]:
+    if not loudness.any():
+        return loudness
+    return np.asarray(np.log(loudness + 2 * np.quantile(loudness[loudness > 0], 0.1)), np.float32)
 
 
 def match(track: Fingerprint, other: Fingerprint) -> Clock | None:
@@ -108,14 +126,12 @@ def match(track: Fingerprint, other: Fingerprint) -> Clock | None:
 
 def _shared(track: Fingerprint, other: Fingerprint, clock: Clock) -> tuple[float, float]:
     """The track's first and last samples that the other has too."""
-    end = (8 * len(other.signs) - clock.start * RATE) / clock.speed
-    return max(-clock.start / clock.speed * RATE, 0), min(8 * len(track.signs), end)
+    end = (other.length - clock.start * RATE) / clock.speed
+    return max(-clock.start / clock.speed * RATE, 0), min(track.length, end)
 
 
-def _by_loudness(track: NDArray[np.float32], other: NDArray[np.float32]) -> list[Clock]:
-    """The clocks on which most of a track's phrases agree, or that fit one of them best."""
-    if len(track) > len(other):
-        return [Clock(-start / speed, 1 / speed) for start, speed in _by_loudness(other, track)]
+def phrase_offsets(track: NDArray[np.float32], other: NDArray[np.float32]) -> tuple[Floats, Floats, Floats]:
+    """From changes of loudness: some phrases' times, their offsets in seconds, and how well those fit."""
     length = min(PHRASE, len(track))
     firsts = np.linspace(0, len(track) - length, min(2 * len(track) // length - 1, PHRASES)).astype(int)
     size = 1 << (len(other) + length).bit_length()
@@ -126,7 +142,14 @@ def _by_loudness(track: NDArray[np.float32], other: NDArray[np.float32]) -> list
         fits = np.roll(np.fft.irfft(spectrum * np.fft.rfft(phrase, size).conj(), size), length)
         offsets[index] = (fits.argmax() - length - first) * STEP / RATE
         strengths[index] = fits.max() / (np.linalg.norm(phrase) + 1e-9)
-    times = (firsts + length / 2) * STEP / RATE
+    return (firsts + length / 2) * STEP / RATE, offsets, strengths
+
+
+def _by_loudness(track: NDArray[np.float32], other: NDArray[np.float32]) -> list[Clock]:
+    """The clocks on which most of a track's phrases agree, or that fit one of them best."""
+    if len(track) > len(other):
+        return [clock.inverse for clock in _by_loudness(other, track)]
+    times, offsets, strengths = phrase_offsets(track, other)
     agree = np.abs(offsets - offsets[:, None]) <= SLACK + MAX_DRIFT * np.abs(times - times[:, None])
     clocks = []
     for best in sorted({int(np.argmax(agree @ strengths)), int(strengths.argmax())}):
@@ -144,11 +167,10 @@ def _by_waveform(track: Fingerprint, other: Fingerprint, guess: Clock) -> tuple[
     if last - first < PIECE / 4:
         return 0.0, guess
     count = int(np.clip((last - first) // PIECE, 1, PIECES))
-    places = _liveliest(track, np.linspace(first, last, count + 1).astype(int))
+    places = liveliest(track, np.linspace(first, last, count + 1).astype(int))
     theirs = np.rint(guess.start * RATE + guess.speed * places).astype(int)
-    evidence = np.array(
-        [_gcc_phat(track.piece(a), other.piece(b)) for a, b in zip(places, theirs, strict=True)]
-    )
+    fits = np.array([gcc_phat(track.piece(a), other.piece(b)) for a, b in zip(places, theirs, strict=True)])
+    evidence = np.minimum(np.roll(fits, REACH, axis=1)[:, : 2 * REACH + 1], 100)
     # Each talker is a straight ridge in the evidence, at their own delay, and the drift is the ridges' slope.
     middle, span = places.mean(), max(int(np.ptp(places)), PIECE)
     steps = int(min(MAX_DRIFT * span * 2, REACH / 2))
@@ -167,7 +189,7 @@ def _by_waveform(track: Fingerprint, other: Fingerprint, guess: Clock) -> tuple[
     return ridges[best].max() / (40 + 12 * np.sqrt(count)), Clock(meets - speed * middle / RATE, speed)
 
 
-def _liveliest(track: Fingerprint, edges: NDArray[np.intp]) -> NDArray[np.intp]:
+def liveliest(track: Fingerprint, edges: NDArray[np.intp]) -> NDArray[np.intp]:
     """Between each two edges, where the piece starts in which the loudness changes most."""
     totals, width = np.cumsum(np.abs(track.changes), dtype=np.float64), PIECE // STEP
     places = []
@@ -177,8 +199,7 @@ def _liveliest(track: Fingerprint, edges: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.array(places)
 
 
-def _gcc_phat(ours: Floats, theirs: Floats) -> Floats:
-    """The squared GCC-PHAT at each lag within reach. By chance it is 1 on average."""
+def gcc_phat(ours: Floats, theirs: Floats) -> Floats:
+    """Squared, at each circular lag. By chance it is 1 on average."""
     cross = np.fft.rfft(theirs) * np.fft.rfft(ours).conj()
-    fits = np.roll(np.fft.irfft(cross / (np.abs(cross) + 1e-9)), REACH)[: 2 * REACH + 1]
-    return np.minimum(PIECE * fits**2, 100)
+    return np.asarray(ours.shape[-1] * np.fft.irfft(cross / (np.abs(cross) + 1e-9)) ** 2)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cmfsep.arrays import Real
-from cmfsep.audio.recording import Block, BlockReader, Recording, block_length
+from cmfsep.audio.recording import Block, BlockReader, block_length
 from cmfsep.audio.resampling import resample_blocks
+from cmfsep.debleeding.aligning import Filled
 from cmfsep.debleeding.synchronisation import Clock
 
 MAX_RATE = 48000  # Hz; what lies above its band is shut along with the treble
@@ -18,7 +19,7 @@ MAX_RATE = 48000  # Hz; what lies above its band is shut along with the treble
 class Take:
     """One recorder's file. axes: (channels, tracks), orthonormal. scales: (tracks,), to a peak of one."""
 
-    recording: Recording
+    recording: Filled
     axes: Real
     scales: Real
     clock: Clock = Clock()  # noqa: RUF009 (a tuple)
@@ -35,10 +36,10 @@ class Timeline:
         self.channels = sum(len(take.scales) for take in takes)
         self._rates = [take.recording.rate / take.clock.speed for take in takes]
         earliest = min(take.clock.start for take in takes)
-        self._starts = [round((take.clock.start - earliest) * self.rate) for take in takes]
+        self.starts = [round((take.clock.start - earliest) * self.rate) for take in takes]
         self._stops = [
             start + int(np.ceil(take.recording.length * self.rate / rate))
-            for take, start, rate in zip(takes, self._starts, self._rates, strict=True)
+            for take, start, rate in zip(takes, self.starts, self._rates, strict=True)
         ]
         self.length = max(self._stops)
         self._originals: list[deque[Block]] = []
@@ -51,7 +52,7 @@ class Timeline:
                 start,
             )
             for index, (take, start, rate) in enumerate(
-                zip(self.takes, self._starts, self._rates, strict=True)
+                zip(self.takes, self.starts, self._rates, strict=True)
             )
         ]
         step = block_length(self.channels)
@@ -86,7 +87,7 @@ class Timeline:
                 if position >= self._stops[index]:
                     return
                 block = next(corrections)
-                for each, (start, stop) in enumerate(zip(self._starts, self._stops, strict=True)):
+                for each, (start, stop) in enumerate(zip(self.starts, self._stops, strict=True)):
                     part = block[:, max(start - position, 0) : max(stop - position, 0)]
                     if part.size:
                         waiting[each].append(np.hstack(list(part[:, :, edges[each] : edges[each + 1]])))
@@ -101,7 +102,7 @@ class Timeline:
         done = dict.fromkeys(range(len(self.takes)), 0)
         while done:
             # The take that is furthest behind goes next, so that little waits for any.
-            index = min(done, key=lambda i: self._starts[i] + done[i] * self.rate / self._rates[i])
+            index = min(done, key=lambda i: self.starts[i] + done[i] * self.rate / self._rates[i])
             take, originals = self.takes[index], self._originals[index]
             first = queues[index].take(1)  # draws the timeline as far as this block
             block = originals.popleft()

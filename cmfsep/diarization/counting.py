@@ -13,7 +13,8 @@ from cmfsep.diarization.verification import pairwise_distinctness
 
 JUDGED = 3  # of the likeliest guesses at each count
 PATIENCE = 2  # counts that fail in a row before the search ends
-DISTINCT = 1.0  # log-odds that each pair must have. Of many guesses at a split, one passes 0 by chance.
+DISTINCT = 0.9  # log-odds that each pair of three or more needs: of many guesses, one passes 0 by chance
+NEARLY = 0.4  # less than they need, at which the user is told that there may be one more
 SAME = -4.0  # under which two clusters are one voice, even if the user counted two
 SURE, MISSED = 2.0, 5  # log-odds and seconds, from which a voice beyond the count is reported
 BRIEFEST = 1.5  # seconds of speech. Less is a laugh or an aside more often than another person.
@@ -28,8 +29,13 @@ class Clusters(NamedTuple):
     seconds: Real
 
     @property
+    def margin(self) -> float:
+        """Positive if all are different people."""
+        return self.weakest - DISTINCT * (len(self.seconds) > 2)
+
+    @property
     def distinct(self) -> bool:
-        return self.weakest > DISTINCT
+        return self.margin > 0
 
     @property
     def substantial(self) -> int:
@@ -37,8 +43,8 @@ class Clusters(NamedTuple):
         return int(np.sum((self.seconds > MISSED) & (self.distinctness.min(axis=1) > SURE)))
 
 
-def count_talkers(segments: Segments, anchors: Real, least: int, most: int) -> tuple[Clusters, Clusters]:
-    """The best clusters within these bounds, and the best if there may be more.
+def count_talkers(segments: Segments, anchors: Real, least: int, most: int) -> tuple[Clusters, int]:
+    """The best clusters within these bounds, and how many voices there may be if that is more.
 
     anchors: (segments, labels), how much of each segment each label covers. They are the first clusters.
     """
@@ -47,7 +53,7 @@ def count_talkers(segments: Segments, anchors: Real, least: int, most: int) -> t
     allowed = [each for each in found if len(each.seconds) <= most]
     chosen = next(each for each in reversed(allowed) if each.distinct)
     if len(free.seconds) > most:
-        return allowed[-1], free
+        return allowed[-1], free.substantial
     for each in allowed[len(chosen.seconds) - len(found[0].seconds) + 1 :]:
         if len(each.seconds) <= least and each.weakest > SAME:
             chosen = each
@@ -57,8 +63,9 @@ def count_talkers(segments: Segments, anchors: Real, least: int, most: int) -> t
             replace(segments, session=segments.place, place=segments.place[:, :0]), anchors, least, least
         )
         if seats[0].distinct and len(seats[0].seconds) == least:
-            return seats[0], seats[0]
-    return chosen, free
+            return seats[0], 0
+    likely = [len(each.seconds) for each in allowed if each.margin > -NEARLY and each.seconds.min() > MISSED]
+    return chosen, max(likely, default=0)
 
 
 def _partitions(space: Space, least: int, most: int) -> Iterator[Clusters]:
@@ -87,5 +94,5 @@ def _judge(space: Space, partition: Partition) -> Clusters:
     seconds = np.bincount(owners, space.segments.seconds, partition.count).astype(np.float32)
     weakest = float(scores[labels:].min(initial=np.inf))
     if partition.count > 1 and seconds[labels:].min(initial=np.inf) < BRIEFEST:
-        weakest = min(weakest, 0)
+        weakest = min(weakest, -NEARLY)
     return Clusters(owners, scores, weakest, seconds)

@@ -70,7 +70,7 @@ class Segments:
 
 @dataclass(frozen=True)
 class Scan:
-    """voices: (frames, 3), the probability that nobody speaks, one person, or more.
+    """voices: (frames, 3), as from `count_voices`.
 
     sounding: (frames,), which are no pause, whatever their sound is.
     """
@@ -84,6 +84,11 @@ class Scan:
         """The share of the speech in which, for a second or so, one person is clearly alone."""
         _, one, more = blur(self.voices.astype(np.float32), FRAME_RATE / 2).T
         return float((np.sum((one + more) * (more < 0.4 * (one + more))) + 1) / (np.sum(one + more) + 1))
+
+
+def count_voices(frames: Frames) -> Real:
+    """The speech detector: (frames, 3), the probability that nobody speaks, one person, or more."""
+    return softmax(fitted("speech")(frames.features))
 
 
 def scan(downmix: Recording, threads: Threads, progress: Progress = no_progress) -> Scan:
@@ -103,7 +108,7 @@ def scan(downmix: Recording, threads: Threads, progress: Progress = no_progress)
 
 def _scan(chunk: Chunk) -> tuple[NDArray[Any], ...]:
     frames, network = Frames.of(chunk.audio[:, 0]), fitted("speakers")
-    voices = softmax(fitted("speech")(frames.features))[chunk.own]
+    voices = count_voices(frames)[chunk.own]
     loud, level = frames.loud[chunk.own], frames.level[chunk.own]
     spans, places = (
         np.array([*_cut(loud & (voices[:, 0] < 0.5))], np.intp).reshape(-1, 2),

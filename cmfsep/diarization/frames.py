@@ -51,13 +51,16 @@ class Frames:
     @classmethod
     def of(cls, audio: Real) -> "Frames":
         """Of mono audio at RATE."""
-        frames, low, high = STFT.frames(audio), [], []
-        for start in range(0, len(frames), CHUNK):
-            spectrum = STFT.transform(frames[start : start + CHUNK])
-            spectrum[:, :3] = 0  # an offset or a rumble is nobody's voice
-            low.append(spectrum[:, :LOW].copy())
-            high.append(power(spectrum[:, LOW:]) @ MEL[LOW:])
-        return cls(np.concatenate(low), np.concatenate(high))
+        frames = STFT.frames(audio)
+        parts = [cls.of_spectrum(STFT.transform(frames[n : n + CHUNK])) for n in range(0, len(frames), CHUNK)]
+        return cls(np.vstack([part.low for part in parts]), np.vstack([part.high for part in parts]))
+
+    @classmethod
+    def of_spectrum(cls, spectrum: Complex) -> "Frames":
+        """Of STFT's bins, as many as the audio's rate has."""
+        low, high = np.zeros((len(spectrum), LOW), np.complex64), spectrum[:, LOW:]
+        low[:, 3 : spectrum.shape[1]] = spectrum[:, 3:LOW]  # an offset or a rumble is nobody's voice
+        return cls(low, power(high) @ MEL[LOW:][: high.shape[1]])
 
     def __len__(self) -> int:
         return len(self.low)

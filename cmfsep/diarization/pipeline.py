@@ -118,7 +118,7 @@ def _converse(
     order = np.argsort(unheard := anchors.max(axis=0) < 0.1, kind="stable")
     labelled, alone, labels = [labelled[n] for n in order], alone[order], len(order) - int(unheard.sum())
     bounds = (max(bound - len(labelled) + labels, 1) for bound in (hints.least, hints.most))
-    clusters, free = count_talkers(segments, anchors[:, order[:labels]], *bounds)
+    clusters, voices = count_talkers(segments, anchors[:, order[:labels]], *bounds)
 
     crowd = (max(len(clusters.seconds), 2) / 2) ** 0.5
     times = (segments.spans / FRAME_RATE).tolist()
@@ -166,7 +166,7 @@ def _converse(
         solos=[excerpt.cut(solo[n]) for n in rows],
         distinctness=scores[np.ix_(rows, rows)],
         matches=[likeness[n] for n in rows],
-        surplus=max(free.substantial - len(talkers), 0),
+        surplus=max(max(voices, clusters.substantial) - len(talkers), 0),
         reverberant=excerpt.reverberant,
     )
 

@@ -15,7 +15,8 @@ from cmfsep.diarization.excerpt import Excerpt
 from cmfsep.diarization.frames import Chunk, Frames, Places, map_chunks
 from cmfsep.diarization.label_prior import LabelPrior
 from cmfsep.diarization.spatial_features import SpatialFeatures, spatial_spectra
-from cmfsep.dsp.smoothing import erode
+from cmfsep.dsp.levels import ramp
+from cmfsep.dsp.smoothing import blur, erode
 from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads
 
@@ -23,6 +24,7 @@ WEIGHT = 0.85  # of a reliable classifier's evidence
 CLIP = 10  # nats, at most, that one frame's sound counts against a state
 SPEECH = 0.45  # the weight of the speech detector's log-odds
 QUIET = 0.45  # and of the classifier's, for silence
+VOUCHED = 0.3, 0.8  # the detector's mean nearby, between which the classifier may speak against silence
 CROWD = 0.3  # and of the detector's for a second voice
 OVERLAP = 0.2  # nats a frame against two voices: a frame unlike any in training passes for a sum too easily
 LIKELY = 0.6  # nats a frame, for a talker whose cluster is there
@@ -76,7 +78,9 @@ class Resegmenter:
         # Neighbouring frames make the same mistakes, so the more there are, the less each frame adds.
         scores *= WEIGHT * np.clip(self.classifier.reliability, 0, 1)
         none, one, more = self._voices[places].astype(np.float32).clip(0).T + np.float32(2e-3)
-        scores[:, 0] = QUIET * scores[:, 0] + SPEECH * np.log(none / (one + more))
+        # The classifier's silence is the room's. It takes any other sound for a talker.
+        heard = np.where(scores[:, 0] < 0, ramp(blur(one + more, 12), *VOUCHED), 1)
+        scores[:, 0] = QUIET * heard * scores[:, 0] + SPEECH * np.log(none / (one + more))
         return np.asarray(
             scores + (CROWD * np.log(3 * more / one)[:, None] - OVERLAP) * (self.hmm.voices == 2), np.float32
         )

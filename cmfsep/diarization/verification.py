@@ -4,6 +4,7 @@ The one score counts the talkers, chooses among guesses, matches samples to voic
 a result. It is a small perceptron on the statistics below, fitted by fitting/verification.py.
 """
 
+import math
 from itertools import combinations
 
 import numpy as np
@@ -45,22 +46,33 @@ def statistics(first: Segments, second: Segments, elsewhere: bool) -> Real:
         values += _separation(embeddings, weights)
     a, b = (share @ each.voice for share, each in zip(weights, pair, strict=True))
     values.append(float(a @ b / norms(a) / norms(b)))
+    # A cluster of overlaps, or of some other sound, has few clear frames.
+    values.append(3 * min(float(each.weights.sum() / np.diff(each.spans).sum()) for each in pair))
     # People change at pauses, and the halves of one voice also within a phrase.
     spans = np.vstack([first.spans, second.spans])
     order = spans[:, 0].argsort()
     joined, changes = spans[order[1:], 0] - spans[order[:-1], 1] < PHRASE, np.diff(order < len(first))
-    within = np.log((np.sum(joined & changes) + 0.5) / (min(map(len, pair)) + 1))
-    return np.array([*values, 0 if elsewhere else within / 2], np.float32)
+    by_chance = 2 * len(first) * len(second) / len(order)
+    switches = np.log((np.array([np.sum(joined & changes), changes.sum()]) + 0.5) / (by_chance + 0.5))
+    return np.array([*values, *(0 * switches if elsewhere else switches / 2)], np.float32)
 
 
 def _separation(clusters: list[Real], weights: list[Real]) -> list[float]:
-    """The means' squared distance over the variance within, and the sensitivity d′ along the line between."""
+    """The means' distance against three spreads within: the total, that along the line between them (d′),
+    and the largest, along which either would be split next.
+    """
     means = [share @ rows for share, rows in zip(weights, clusters, strict=True)]
-    rests = [rows - mean for rows, mean in zip(clusters, means, strict=True)]
     axis, sizes = means[0] - means[1], [1 / float(share @ share) for share in weights]
-    spread = sum(n * float(w @ norms(rest) ** 2) for n, w, rest in zip(sizes, weights, rests, strict=True))
-    variance = spread / max(sum(sizes) - 2, 0.5) + 1e-4 * float(axis @ axis) + 1e-15
-    distance = max(float(axis @ axis) / variance - 1 / sizes[0] - 1 / sizes[1], 0)  # less what chance gives
-    along = sum(n * float(w @ (rest @ axis) ** 2) for n, w, rest in zip(sizes, weights, rests, strict=True))
-    along = (along + variance * float(axis @ axis) / 10) / sum(sizes) + 1e-15
-    return [float(np.log(distance + 0.02)), float(np.log(distance * variance / along**0.5 + 0.3))]
+    rests = np.vstack(
+        [
+            np.sqrt(n * w)[:, None] * (x - m)
+            for n, w, x, m in zip(sizes, weights, clusters, means, strict=True)
+        ]
+    )
+    square, chance = float(axis @ axis) + 1e-12, 1 / sizes[0] + 1 / sizes[1]
+    variance = float(np.square(rests).sum()) / max(sum(sizes) - 2, 0.5) + 1e-4 * square
+    distance = max(square / variance - chance, 0)
+    along = (float(np.square(rests @ axis).sum()) + variance * square / 10) / sum(sizes)
+    largest = np.linalg.eigvalsh(rests @ rests.T if len(rests) < len(axis) else rests.T @ rests)[-1]
+    gap = square / chance / (float(largest) + square / chance / 30)
+    return [math.log(distance + 0.02), math.log(distance * variance / along**0.5 + 0.3), math.log(gap + 0.05)]

@@ -41,11 +41,6 @@ def block_levels(observed: Real, grid: Grid) -> tuple[Real, NDArray[np.intp]]:
     return np.log(np.add.reduceat(observed, starts) / counts[:, None].astype(np.float32) + SILENCE), counts
 
 
-def steadiness(levels: Real, floor: Real) -> Real:
-    """The share of nearby blocks that lie on the floor. Both are logs, (blocks, bands)."""
-    return np.asarray(_closeness(_nearby(levels) - floor).mean(axis=0))
-
-
 def _closeness(distance: Real) -> Real:
     return np.asarray(np.exp(np.maximum(np.square(distance) * np.float32(-0.5 / SPREAD**2), -30)))
 
@@ -59,11 +54,6 @@ def pauses(powers: NDArray[np.floating]) -> Flags:
     """The frames that hold only the floor of a whole recording. Digital silence says nothing of that."""
     live = ~dilate(powers <= 1e-11 * powers.max(), 2)  # frames beside a muted stretch are partly muted
     return np.asarray(live & (powers <= 2 * np.quantile(powers[live], 0.01))) if live.any() else live
-
-
-def above_floor(observed: Real, floor: Real) -> Real:
-    """These magnitudes less their floor, but never silent."""
-    return np.asarray(np.maximum(observed - floor, 0.1 * observed))
 
 
 def floor_bases(floor: Real, grid: Grid) -> Real:

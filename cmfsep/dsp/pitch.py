@@ -15,7 +15,8 @@ from cmfsep.dsp.levels import ramp
 LOWEST_PITCH, PITCH_STEP = 70, 0.015  # in Hz, and in nepers
 HARMONICS_HZ = 1500  # a voice's harmonics are distinct below this
 SPEAKING_HZ = 340.0  # anyone may speak at this pitch. A higher one is more often a cry, a bark or a beep.
-RAISED = 2.4  # times a talker's median pitch: that of a call or a question
+MOST_BASES = 600  # of a source, that are judged
+FORMANT_BANDS = np.array([400, 800, 1200, 1700, 2300, 3000], np.float32)  # Hz
 
 
 def pitches(highest: float) -> Real:
@@ -40,41 +41,24 @@ def matches(magnitudes: Real, grid: Grid) -> Real:
     return np.asarray(ripple @ patterns.T / norms(ripple)[:, None])
 
 
-def clarity(match: Real) -> Real:
-    """How surely such a match is a pitch."""
-    return ramp(match, 0.35, 0.65)
+def voicing(magnitudes: Real, grid: Grid) -> Real:
+    """(frames, bands) -> how surely each frame has a speaking pitch, from zero to one."""
+    lower, higher = np.split(matches(magnitudes, grid), [np.searchsorted(PITCHES, SPEAKING_HZ)], axis=1)
+    return ramp(lower.max(axis=1), 0.35, 0.65) * ramp(lower.max(axis=1) - higher.max(axis=1), -0.02, 0.02)
 
 
-def voicing(magnitudes: Real, grid: Grid, highest: float = SPEAKING_HZ) -> Real:
-    """(frames, bands) -> how surely each frame has a pitch under `highest`, from zero to one."""
-    lower, higher = np.split(matches(magnitudes, grid), [np.searchsorted(PITCHES, highest)], axis=1)
-    return clarity(lower.max(axis=1)) * ramp(lower.max(axis=1) - higher.max(axis=1), -0.02, 0.02)
-
-
-def highest_pitch(magnitudes: Real, grid: Grid) -> float:
-    """That the talker in these frames may reach."""
-    pitch = matches(magnitudes, grid)[:, PITCHES < SPEAKING_HZ].argmax(axis=1)
-    heard = np.bincount(pitch, weights=importance(norms(magnitudes)) * voicing(magnitudes, grid))
-    return max(RAISED * float(PITCHES[np.searchsorted(heard.cumsum(), heard.sum() / 2)]), SPEAKING_HZ)
-
-
-def second_pitch(match: Real, grid: Grid) -> Real:
-    """From `matches`: how surely each frame has another speaking pitch beside its best one.
-
-    An octave is no other pitch, and neither is the last frame's, which may still ring in the room.
-    """
-    _, patterns = _patterns(grid)
-    best, logs = match.argmax(axis=1), np.log(PITCHES)
-    distance = np.abs(logs - logs[best, None])
-    left = match - match.max(axis=1, keepdims=True) * (patterns @ patterns.T)[best]
-    left *= (distance > 0.1) & (np.abs(distance - np.log(2)) > 0.06) & (PITCHES < SPEAKING_HZ)
-    new = np.abs(logs[left.argmax(axis=1)] - np.roll(logs[best], 1)) > 0.06
-    return np.asarray(ramp(left.max(axis=1), 0.25, 0.45) * new)
-
-
-def importance(levels: Real) -> Real:
-    """Each frame's share of a vote, by its level. The loudest fifth count alike."""
-    return shares(np.minimum(levels, np.quantile(levels, 0.8)))
+def speech_likeness(spectra: Real, grid: Grid) -> float:
+    """How surely these bases are a voice's, from zero to one: they have a speaking pitch, and vowels."""
+    step = -(-len(spectra) // MOST_BASES)
+    voiced = voicing(spectra[::step], grid)
+    # A machine may have a speaking pitch, and change it, but it has just one vowel.
+    hz = grid.detail.edges[:, None].astype(np.float32) * grid.spacing
+    filters = np.exp(np.maximum(-0.5 * ((hz - FORMANT_BANDS) / (200 + FORMANT_BANDS / 20)) ** 2, -30))
+    envelopes = np.log(np.square(spectra[::step] / grid.detail.roots) @ filters + 1e-7) / 2
+    envelopes -= envelopes.mean(axis=1, keepdims=True)
+    vowels = shares(voiced + np.float32(0.01))
+    variety = np.sqrt(vowels @ np.square(envelopes - vowels @ envelopes).mean(axis=1))
+    return float(ramp(voiced.mean(), 0.18, 0.29) * ramp(variety, 0.2, 0.32))
 
 
 def _patterns(grid: Grid) -> tuple[Real, Real]:

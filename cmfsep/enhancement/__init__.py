@@ -1,1 +1,1 @@
-"""Speech enhancement: `decomposition` fits speech and noise, `mask` splits them, `denoiser` does both."""
+"""Speech enhancement. `denoiser` is the way in."""

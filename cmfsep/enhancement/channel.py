@@ -25,23 +25,16 @@ RISE = 0.15  # of a gain above one that is believed
 FLOOR_PENALTY = 0.5
 
 
-def learn_channels(
-    dictionary: Dictionary, observed: Real, floor: Real, threads: Threads, kin: Real | None = None
-) -> tuple[Real, Real]:
-    """Each source's gains for `Dictionary.through`, and its model in the last fit.
-
-    observed, floor: (frames, detail bands), the magnitudes of any frames and their noise floor.
-    kin: (sources, sources), how far each one's sound counts towards each other's channel.
-    """
+def learn_channels(dictionary: Dictionary, observed: Real, floor: Real, threads: Threads) -> Real:
+    """Each source's gains for `Dictionary.through`, from any frames and their noise floor."""
     rough = through = dictionary.thinned(BASES)
     gains, steady = np.ones((len(rough.spans), observed.shape[1]), np.float32), floor_bases(floor, rough.grid)
     for done in range(ROUNDS):
         through = rough.through(gains) if done else rough
         through = through.extended([steady], np.full(len(steady), FLOOR_PENALTY, np.float32))
         models = combine(fit_weights(through, observed, BUDGETS["fast"], threads), through.spectra, threads)
-        heard = models[:-1] if kin is None else np.tensordot(kin, models[:-1], 1)
-        gains *= _correction(heard, models.sum(axis=0) + TINY, observed) ** STRIDE
-    return _cautious(gains, heard), models[:-1]
+        gains *= _correction(models[:-1], models.sum(axis=0) + TINY, observed) ** STRIDE
+    return _cautious(gains, models[:-1])
 
 
 def _cautious(gains: Real, models: Real) -> Real:

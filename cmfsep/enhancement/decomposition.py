@@ -1,202 +1,165 @@
-"""Semi-supervised NMF of speech and noise: V ≈ B_speech W + B_trained W + B_floor W + B_free W.
+"""Semi-supervised NMF of speech and noise: V ≈ B_samples W + B_universal W + B_free W + B_floor W.
 
-Which stem each part goes to is a matter of degree, by how surely each trained source is a voice.
+The models correct the mask estimator's split of speech from noise. Then the speech is shared among the voices
+by their models' powers, and the noise among the noises.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 
 import numpy as np
 
-from cmfsep.arrays import TINY, Real, norms, shares
-from cmfsep.core.dictionary import Dictionary
-from cmfsep.core.effort import Budget
-from cmfsep.core.magnitude.models import fit_envelopes, fit_weights
-from cmfsep.core.magnitude.weights import combine
-from cmfsep.dsp.levels import ramp, usual_level
-from cmfsep.dsp.noise_floor import above_floor, track_floor
-from cmfsep.dsp.pitch import SPEAKING_HZ, highest_pitch
-from cmfsep.dsp.smoothing import smooth
+from cmfsep.arrays import Complex, Real, norms, shares
+from cmfsep.core.fit import Fit
+from cmfsep.core.magnitude.models import fit_weights, refit_weights, source_models
+from cmfsep.core.phase.free import fit_free_phase
+from cmfsep.core.phase.learned import LearnedPhase
+from cmfsep.core.solver import PENALTY, Solver
+from cmfsep.dsp.levels import ramp
+from cmfsep.dsp.noise_floor import floor_bases, track_floor
+from cmfsep.enhancement import fusion
 from cmfsep.enhancement.channel import learn_channels
-from cmfsep.enhancement.features import Evidence
-from cmfsep.enhancement.noise_bases import RANK, learn_noise_bases
-from cmfsep.enhancement.scene import Scene
+from cmfsep.enhancement.estimator import speech_share
+from cmfsep.enhancement.noise_bases import learn_noise_bases
 from cmfsep.enhancement.universal import universal_dictionary
-from cmfsep.enhancement.voices import second_talker, speech_presence, talker_level
-from cmfsep.system.threads import Threads
 
-# Sparsity penalties. Of two bases that explain a sound alike, the one with the lower penalty takes it.
-TRAINED_PENALTY, UNIVERSAL_PENALTY = 1.7, 1.6
-HISS_PENALTY = 0.1  # more, for each unit of a universal basis's sum above a vowel's 8: noise hisses too
-RIVAL_PENALTY = 0.3  # more again beside a trained voice, which the universal one fits nearly as well
-ALONE = 0.2  # less where nothing is trained, and only free bases compete
-CLEAR = 5.0  # times the floor's level
-RESERVE = 1.0  # more while it only helps that voice, or it would take a cry as well
-WELCOME = 0.3  # less, once a second talker is found
-FEW_BASES = 800  # factorised ones, or a second or two of copies
-UNLIKE, LIKE = 0.88, 0.98  # a free basis's cosine to a trained noise, over that noise's to itself
-LENIENCE = 0.42  # added to that cosine if the recording holds speech, as all else is then unwanted
+# Sparsity penalties, against a sample's. Of two bases that explain a sound alike, the cheaper takes it.
+SAMPLE, UNIVERSAL, RIVAL, FREE, FLOOR = 1.7, 0.0, 0.0, -0.3, -1.4
+HISS = 0.1  # more, for each unit of a universal basis's sum above a vowel's 8: noise hisses too
+SPOKEN = 0.05, 0.2  # of the frames: between these shares of speech, a recording becomes one of speech
+UNEXPLAINED = 0.18  # of a voice's power, by its waveforms, if they clearly repeat
+SOFT = 0.5  # the exponent on powers, when a voice with a sample is told from one with none
 
 
 @dataclass(frozen=True)
 class Decomposer:
-    """dictionary: the trained sources, and then the universal voice if the recording may need it.
+    """The solver's sources are the samples, then any universal dictionary, and then the free bases.
 
-    voices: how surely each trained source is a voice. untrained: and that an untrained voice speaks.
-    speech: how surely anyone speaks in the recording. highest: the pitch that they may reach.
-    level: of the whole recording's talker, in its own samples' units.
+    voices: which of the samples are. untrained: the stem of the universal dictionary, and its share of that.
+    rest: the stem of the noise that has no sample, if there is one.
+    spoken: from 0 to 1, whether the recording holds speech. If not, the mask estimator has no say.
     """
 
-    dictionary: Dictionary
-    voices: Real
-    untrained: float
-    catch_all: bool
-    speech: float = 0
-    highest: float = SPEAKING_HZ
-    level: float | None = None
+    solver: Solver
+    voices: tuple[bool, ...]
+    untrained: tuple[int, float] | None
+    rest: int | None
+    spoken: float = 1.0
 
     @classmethod
     def of(
-        cls,
-        trained: Dictionary,
-        voices: Real,
-        universal: Sequence[bool],
-        sparsity: float | None,
-        catch_all: bool,
+        cls, solver: Solver, voices: Sequence[bool], untrained: tuple[int, float] | None, rest: int | None
     ) -> "Decomposer":
-        """universal: which of the sources are the universal dictionary, standing in for a sample."""
-        grid, penalty = trained.grid, np.full_like(trained.penalty, TRAINED_PENALTY)
-        for rows in compress(trained.rows(), universal):
-            penalty[rows] = _universal_penalty(trained.spectra[rows]) - ALONE
-        more = np.float32(0 if sparsity is None else sparsity - penalty.min())
-        trained = trained.charged(penalty + more)
-        decomposer = cls(trained, voices, float(catch_all * (1 - voices.max())), catch_all)
-        if any(universal) or not (catch_all or decomposer._has_few_bases()):
-            return decomposer
-        voice = universal_dictionary(grid)
-        penalty = _universal_penalty(voice.spectra) + RIVAL_PENALTY * voices.max() + more
-        dictionary = trained.extended([voice.spectra], penalty, voice.loudness)
-        return replace(decomposer, dictionary=dictionary)
+        """From a solver of the samples alone."""
+        more = 0 if solver.sparsity is not None and solver.model != "kameoka" else SAMPLE - PENALTY
+        dictionary = solver.dictionary.charged(solver.dictionary.penalty + np.float32(more))
+        if untrained:
+            voice = universal_dictionary(dictionary.grid)
+            penalty = dictionary.penalty[0] + (RIVAL if any(voices) else UNIVERSAL)
+            penalty = penalty + HISS * np.maximum(voice.spectra.sum(axis=1) - 8, 0)
+            dictionary = dictionary.extended([voice.spectra], penalty, voice.loudness)
+        return cls(replace(solver, dictionary=dictionary), tuple(voices), untrained, rest)
 
     @property
-    def contrast(self) -> float:
-        """How surely there is both a voice and a background."""
-        return 1.0 if self.catch_all else float(np.ptp(self.voices))
+    def noises(self) -> list[int]:
+        return [j for j, voice in enumerate(self.voices) if not voice]
 
-    def adapted(
-        self, observed: Real, floor: Real, scale: float, threads: Threads, *, adapt: bool
-    ) -> "Decomposer":
-        """For the recording of which these frames, divided by `scale`, are a sample."""
-        grid, trained, untrained = self.dictionary.grid, len(self.voices), self.untrained
-        # The universal voice shares a trained one's channel. With its own, it would become that voice.
-        kin, voice = np.eye(len(self.dictionary.spans), dtype=np.float32), self.voices.argmax()
-        kin[voice, trained:] = kin[trained:, voice] = self.voices[voice]
-        gains, models = learn_channels(self.dictionary, observed, floor, threads, kin)
-        if not adapt:
-            gains[:trained] = 1
-        if len(models) > trained and self.catch_all:
-            known = np.tensordot(self.voices, models[:trained], 1)
-            untrained = max(
-                untrained, second_talker(known, models[-1], observed, floor, grid, self.voices.sum())
-            )
-        level, above = talker_level(observed, floor, grid), above_floor(observed, floor)
-        # Where a lone voice is clear of the floor, the universal one can take the sounds that its bases lack.
-        clear = level > CLEAR * usual_level(norms(floor / grid.detail.roots))
-        kept = range(
-            min(len(models), trained + (untrained > 0 or (trained == 1 and clear) or self._has_few_bases()))
-        )
-        dictionary = self.dictionary.only(kept).through(gains[kept])
-        universal_rows = slice(dictionary.spans[trained - 1, 1], None)
-        change = RESERVE * (1 - untrained) * (not self._has_few_bases()) - WELCOME * untrained
-        dictionary.charge(universal_rows, dictionary.penalty[universal_rows] + change * self.voices.max())
-        return replace(
-            self,
-            dictionary=dictionary,
-            untrained=untrained,
-            speech=speech_presence(above, grid),
-            highest=highest_pitch(above, grid),
-            level=scale * level,
-        )
+    @property
+    def foreground(self) -> int:
+        return self.untrained[0] if self.untrained and not any(self.voices) else int(np.argmax(self.voices))
 
-    def decompose(self, observed: Real, scale: float | None, budget: Budget, threads: Threads) -> Scene:
-        """Fit these magnitudes, of samples that were divided by `scale`."""
-        grid, floor = self.dictionary.grid, track_floor(observed, self.dictionary.grid)
-        known = len(self.dictionary.spans)
-        voices = np.append(self.voices, np.float32(1))[:known]
-        dictionary, events = learn_noise_bases(
-            self.dictionary, voices, observed, floor, self.highest, budget, threads
+    @property
+    def background(self) -> int:
+        shared = self.untrained and self.untrained[0] == self.rest and self.noises
+        return self.noises[0] if shared or self.rest is None else self.rest
+
+    def adapted(self, observed: Real, odds: Real, *, channels: bool) -> "Decomposer":
+        dictionary, threads, samples = self.solver.dictionary, self.solver.threads, len(self.voices)
+        grid, floor = dictionary.grid, track_floor(observed, dictionary.grid)
+        # Frames that share no samples are enough to learn from, and silent ones teach nothing.
+        kept = np.flatnonzero(observed.any(axis=1))[:: grid.overlap]
+        observed, share, floor = (
+            x[kept] if len(kept) else x + 1 for x in (observed, speech_share(odds), floor)
         )
-        free = events.spectra
+        if channels:
+            gains = learn_channels(dictionary, observed, floor, threads)
+            gains[samples:] = 1  # with a channel of its own, the universal dictionary would become any sound
+            dictionary = dictionary.through(gains)
+        spoken = float(ramp(np.mean(norms(share * observed) > norms(observed) / 2), *SPOKEN))
+        known = dictionary.only(self.noises) if self.noises else None
+        free = learn_noise_bases((1 - spoken * share) * observed, known, threads)
+        free /= norms(free / grid.detail.roots)[:, None]
+        dictionary = dictionary.extended([free], self._penalty(FREE, len(free)))
+        return replace(self, solver=replace(self.solver, dictionary=dictionary), spoken=spoken)
+
+    def fit(self, spectrum: Complex, odds: Real, left: float) -> Fit:
+        """left: the share of the noise that stays with the speech."""
+        solver, grid = self.solver, self.solver.dictionary.grid
+        observed, budget, threads = grid.detail.pool(np.abs(spectrum)), solver.budget, solver.threads
+        floor = floor_bases(track_floor(observed, grid), grid)
+        dictionary = solver.dictionary.extended([floor], self._penalty(FLOOR, len(floor)))
         weights = fit_weights(dictionary, observed, budget, threads, together=2)
-        # The penalties shrink the weights. Each free basis is a sound of its own, with its own owner.
-        weights.values *= (
-            observed.sum(axis=1) / ((weights.values * dictionary.mass[weights.chosen]).sum(axis=1) + TINY)
-        )[:, None]
-        models = smooth(combine(weights, dictionary.spectra, threads)[:-1])
-        activity = smooth(weights.dense(len(dictionary.spectra) - RANK, RANK))
-        roles = self._roles(free)
-        front, back = (
-            np.tensordot(roles[..., :-RANK], models, 1) + (roles[..., None, -RANK:] * activity) @ free
+        if solver.model == "kameoka":
+            fit = fit_free_phase(dictionary, weights, spectrum, budget, solver.sparsity, threads)
+            return fit.merged(np.add(*self._ownership()))
+        models = source_models(dictionary, weights, observed, threads)
+        powers = self._powers(models, observed, odds, left)
+        voices = [j for j, voice in enumerate(self.voices) if voice and dictionary.links[j].size]
+        if solver.model == "nmf" or not voices:
+            return Fit(grid, powers)
+        phase = LearnedPhase(dictionary, spectrum, weights, np.sqrt(powers), budget, threads, voices)
+        if phase.hopeless:
+            return Fit(grid, powers)
+        for rounds in budget.rounds[:-1]:
+            phase.improve(rounds)
+            magnitudes = phase.magnitudes(np.sqrt(powers), observed)[voices]
+            refitted = refit_weights(dictionary.only(voices), magnitudes, budget, threads)
+            for j, columns in zip(voices, refitted.columns(), strict=True):
+                own = weights.columns()[j]
+                weights.chosen[:, own], weights.values[:, own] = (
+                    refitted.chosen[:, columns],
+                    refitted.values[:, columns],
+                )
+            models = source_models(dictionary, weights, observed, threads)
+            phase.adopt(weights, np.sqrt(powers := self._powers(models, observed, odds, left)))
+        model = phase.improve(budget.rounds[-1])
+        # The voices keep their claims on the residual against each other; the mask sets the background's.
+        unsure = np.ones_like(phase.incoherence)
+        unsure[voices] = UNEXPLAINED + (1 - UNEXPLAINED) * phase.incoherence[voices]
+        claims = shares(unsure * shares(powers[:, :, : grid.low]))
+        claims[voices] = claims[voices].sum(axis=0) * shares(model.claims[voices])
+        return Fit(grid, powers, replace(model, claims=claims))
+
+    def _penalty(self, change: float, count: int) -> Real:
+        return np.full(count, max(self.solver.dictionary.penalty[0] + change, 0), np.float32)
+
+    def _ownership(self) -> tuple[Real, Real]:
+        """Each (stems, sources): how much of each source is each stem's, as speech and as noise."""
+        samples, voices = len(self.voices), np.array(self.voices, np.float32)
+        stems = max(samples, 1 + (self.rest or 0), 1 + (self.untrained or (0,))[0])
+        speech, noise = np.zeros((2, stems, samples + bool(self.untrained) + 2), np.float32)
+        speech[range(samples), range(samples)], noise[range(samples), range(samples)] = voices, 1 - voices
+        if self.untrained:
+            stem, share = self.untrained
+            speech[stem, samples] += share
+            speech[voices.argmax(), samples] += 1 - share
+        noise[self.background, -2:] = 1
+        if self.rest is not None and self.rest != self.background:
+            # Beside a noise's sample, the catch-all is the speech; with no speech, it is all that is new.
+            noise[self.rest, -2], noise[self.background, -2] = 1 - self.spoken, self.spoken
+        return speech, noise
+
+    def _powers(self, models: Real, observed: Real, odds: Real, left: float) -> Real:
+        """Each stem's, from the sources' magnitudes."""
+        owned = self._ownership()
+        speech, noise = (np.tensordot(own, models + np.float32(1e-7), 1) for own in owned)
+        kind = "both" if any(self.voices) and self.noises else "noise" if self.noises else "voice"
+        totals = speech.sum(axis=0), noise.sum(axis=0), models[self.noises].sum(axis=0)
+        share = speech_share(
+            fusion.fuse(fusion.features(odds, observed, *totals), fusion.WEIGHTS[kind]), left
         )
-
-        behind = roles[1].sum(axis=0)
-        trained = np.tensordot(behind[:known], models[:known], 1) / (back.sum(axis=0) + TINY)
-        level = self.level / scale if self.level and scale else talker_level(observed, floor, grid)
-        activity_behind = activity * behind[-RANK:]
-        evidence = Evidence(grid, observed, floor, trained, events, activity_behind, level, self.highest)
-        # spoken = (front + ε_front) / (front + back + ε_front + ε_back). The ε keep a silent stem from 0 / 0,
-        # and make it a voice's or a background's as its sources are.
-        faint = 1e-3 * floor * roles.max(axis=2)[..., None, None]
-        spoken = (front + faint[0]) / (front + back + faint.sum(axis=0))
-        ownership = roles.sum(axis=0)
-        ownership = shares(np.column_stack([ownership[:, :-RANK], ownership[:, -RANK:] @ norms(activity.T)]))
-        return Scene(
-            dictionary,
-            weights,
-            ownership,
-            fit_envelopes(front + back, observed),
-            spoken,
-            evidence,
-            self.contrast,
-        )
-
-    def _has_few_bases(self) -> bool:
-        """Whether the voice has so few bases that free ones would take it, but for the universal one."""
-        return bool(np.ptp(self.dictionary.spans[self.voices.argmax()]) < FEW_BASES)
-
-    def _roles(self, free: Real) -> Real:
-        """(2, stems, sounds): how much of each sound is each stem's, as a voice and as a background.
-
-        The sounds are the dictionary's sources, the floor, and the free bases.
-        """
-        trained, known = len(self.voices), len(self.dictionary.spans)
-        roles = np.zeros((2, trained + self.catch_all, known + 1 + RANK), np.float32)
-        (front, back), own = roles, np.arange(trained)
-        front[own, own], back[own, own] = self.voices, 1 - self.voices
-        if known > trained:
-            front[-1, trained] = self.untrained
-            front[self.voices.argmax(), trained] += 1 - self.untrained
-        noisiest = int(self.voices.argmin())
-        back[noisiest, known:] = 1 - self.voices[noisiest]
-        if self.catch_all:
-            back[noisiest, -RANK:] *= self._likeness(free, noisiest)
-            # The rest is noise if a voice was trained. If none was, the catch-all is the voice, and keeps it.
-            back[-1, known:] = 1 - back[noisiest, known:]
-            front[-1, -RANK:] = (1 - self.voices.max()) * back[-1, -RANK:]
-            back[-1, -RANK:] -= front[-1, -RANK:]
-        return roles
-
-    def _likeness(self, spectra: Real, source: int) -> Real:
-        """How surely each of these is a sound of that source, which its training audio did not have."""
-        bands, rows = self.dictionary.grid.coarse, self.dictionary.rows()[source]
-        known, found = self.dictionary.coarse[rows][::3] / bands.roots, bands.pool(spectra) / bands.roots
-        known /= norms(known)[:, None]
-        nearest = np.quantile(found @ known.T, 0.88, axis=1)  # the very nearest may be a thump in the sample
-        # The more its own sounds are alike, the nearer to one of them a new one must be.
-        typical = max(float(np.median(known @ known.mean(axis=0))), 0.6)
-        return ramp(nearest / norms(found) / typical + LENIENCE * self.speech, UNLIKE, LIKE)
-
-
-def _universal_penalty(spectra: Real) -> Real:
-    return np.asarray(UNIVERSAL_PENALTY + HISS_PENALTY * np.maximum(spectra.sum(axis=1) - 8, 0))
+        if self.spoken < 1 and self.noises:
+            share += (1 - self.spoken) * (shares(np.square(totals[:2]))[0] - share)
+        exponent = 2 * SOFT if self.untrained and any(self.voices) and sum(self.voices) == 1 else 2
+        voices, noises = (x / x.sum(axis=0) for x in (speech**exponent, noise**2))
+        return np.asarray((share * voices + (1 - share) * noises) * observed**2)

@@ -1,84 +1,79 @@
-"""The denoiser: decompose a spectrum into speech and noise, then split it by an estimated mask."""
+"""The denoiser: subtract the hum, and split the rest by a mask of speech against noise.
 
+With no sample that is all. With samples, a factorisation corrects the mask and says whose each part is.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmfsep.arrays import TINY, Complex, Real, shares
+from cmfsep.arrays import TINY, Complex, norms, power
 from cmfsep.core.fit import Fit
-from cmfsep.core.magnitude.models import fit_envelopes, refit_weights
-from cmfsep.core.magnitude.weights import combine
-from cmfsep.core.phase.free import fit_free_phase
-from cmfsep.core.phase.learned import LearnedPhase
-from cmfsep.core.solver import Solver
-from cmfsep.dsp.noise_floor import track_floor
-from cmfsep.dsp.smoothing import smooth
+from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.hum import find_hum
+from cmfsep.dsp.levels import ramp
+from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement.decomposition import Decomposer
-from cmfsep.enhancement.scene import Scene
+from cmfsep.enhancement.estimator import TOP, speech_odds, speech_share
 
-UNEXPLAINED = 0.18  # of a voice's power, by its waveforms, if they clearly repeat
+# A hum is taken off from these A-weighted dB under all sound, or from these shares of its power.
+AUDIBLE, FAINT = (-41, -36), (0.05, 0.08)
+ROOM_TONE = 0.026  # of the loud sound's amplitude: half of such a noise stays
 
 
 @dataclass(frozen=True)
 class Denoiser:
-    """solver: whose model, budget and threads it uses."""
+    """Its stems are the decomposer's, or else the voice and the rest. level: `Statistics.loud`."""
 
-    solver: Solver
-    decomposer: Decomposer
+    stft: Stft
+    grid: Grid
+    level: float
+    decomposer: Decomposer | None = None
 
-    def adapted(self, spectra: list[Complex], scale: float, *, adapt: bool) -> "Denoiser":
-        """For the recording of which these spectra, divided by `scale`, are an excerpt.
+    @classmethod
+    def of_any_voice(cls, stft: Stft, rate: int, level: float) -> "Denoiser":
+        bins = min(stft.bins, round(TOP * stft.size / rate) + 1)
+        return cls(stft, Grid(bins, rate / stft.size, stft.overlap), level)
 
-        adapt: whether the trained sources may change too, and not only the catch-all.
-        """
-        grid = self.solver.dictionary.grid
-        observed = np.concatenate([grid.detail.pool(np.abs(spectrum)) for spectrum in spectra])
-        # Frames that share no samples are enough to learn from, and silent ones teach nothing.
-        if not len(kept := np.flatnonzero(observed.any(axis=1))[:: grid.overlap]):
-            return self
-        floor, threads = track_floor(observed, grid)[kept], self.solver.threads
-        return replace(
-            self, decomposer=self.decomposer.adapted(observed[kept], floor, scale, threads, adapt=adapt)
+    def adapted(self, spectra: list[Complex], *, channels: bool) -> "Denoiser":
+        """For the recording of which these are an excerpt. channels: whether the samples may change too."""
+        assert self.decomposer
+        spectra = [spectrum - self._hum(spectrum) for spectrum in spectra]
+        odds = np.concatenate([speech_odds(spectrum, self.stft, self.grid) for spectrum in spectra])
+        observed = np.concatenate(
+            [self.grid.detail.pool(np.abs(each[:, : self.grid.bins])) for each in spectra]
         )
+        return replace(self, decomposer=self.decomposer.adapted(observed, odds, channels=channels))
 
-    def fit(self, spectrum: Complex, scale: float) -> Fit:
-        """scale: what the recording's samples were divided by, so that levels compare with the whole's."""
-        solver, grid = self.solver, self.solver.dictionary.grid
-        spectrum, budget, threads = spectrum[:, : grid.bins], solver.budget, solver.threads
-        observed = grid.detail.pool(np.abs(spectrum))
-        scene = self.decomposer.decompose(observed, scale, budget, threads)
-        dictionary, weights, models = scene.dictionary, scene.weights, scene.models
-        if solver.model == "kameoka":
-            fit = fit_free_phase(dictionary, weights, spectrum, budget, solver.sparsity, threads)
-            return fit.merged(scene.ownership)
-        voices = [
-            j for j, voice in enumerate(self.decomposer.voices) if voice > 0 and dictionary.links[j].size
-        ]
-        if solver.model == "cmf" and voices:
-            phase = LearnedPhase(dictionary, spectrum, weights, models, budget, threads, voices)
-            if not phase.hopeless:
-                return self._with_phase(scene, phase, observed)
-        return Fit(grid, weights, scene.powers(models))
+    def split(self, spectrum: Complex, scale: float, render: Callable[[Fit, Complex], Complex]) -> Complex:
+        """(frames, bins) -> (stems, frames, bins). scale: what the recording's samples were divided by."""
+        rest = spectrum - (hum := self._hum(spectrum))
+        odds, observed = (
+            speech_odds(rest, self.stft, self.grid),
+            self.grid.detail.pool(np.abs(rest[:, : self.grid.bins])),
+        )
+        # A noise as faint as a quiet room's tone is left, so that a clean recording stays as it is.
+        noise = np.sqrt(np.mean(norms((1 - speech_share(odds)) * observed / self.grid.detail.roots) ** 2))
+        tone = ROOM_TONE * self.level / scale * np.linalg.norm(self.stft.window) / np.sqrt(2)
+        left = float(1 / (1 + min(noise / (tone + TINY), 100) ** 4))
+        if self.decomposer:
+            fit = self.decomposer.fit(rest[:, : self.grid.bins], odds, left)
+            voice, background = self.decomposer.foreground, self.decomposer.background
+        else:
+            share, voice, background = speech_share(odds, left), 0, 1
+            fit = Fit(self.grid, np.stack([share, 1 - share]) * observed**2)
+        parts = render(fit, rest)
+        if hum.ndim:
+            # A faint fundamental with no buzz to it is near the threshold of hearing, and is left too.
+            hz = np.arange(spectrum.shape[1]) * self.grid.spacing
+            heard = power(hum).sum(axis=0) @ (hz**4 / (hz**2 + 108**2) / (hz**2 + 738**2))  # A-weighted
+            audible = ramp(10 * np.log10(heard / power(spectrum).sum() + 1e-9), *AUDIBLE)
+            audible = np.maximum(audible, ramp(float(power(hum).sum() / power(spectrum).sum()), *FAINT))
+            parts[background] += audible * hum
+            parts[voice] += (1 - audible) * hum
+        return parts
 
-    def _with_phase(self, scene: Scene, phase: LearnedPhase, observed: Real) -> Fit:
-        """The waveforms first correct the voices' models, and then refine the masked split."""
-        weights, models, budget, threads = scene.weights, scene.models, phase.budget, phase.threads
-        for rounds in budget.rounds[:-1]:
-            phase.improve(rounds)
-            magnitudes = phase.magnitudes(models, observed)
-            for j in phase.sources:
-                own = refit_weights(scene.dictionary.only([j]), magnitudes[[j]], budget, threads)
-                columns = weights.columns()[j]
-                weights.chosen[:, columns], weights.values[:, columns] = own.chosen, own.values
-                models[j] = smooth(combine(own, scene.dictionary.spectra, threads)[0])
-                models[j] *= (magnitudes[j].sum(axis=1) / (models[j].sum(axis=1) + TINY))[:, None]
-            phase.adopt(weights, fit_envelopes(models, observed))
-        powers, grid = scene.powers(models), scene.dictionary.grid
-        phase.adopt(weights, np.sqrt(powers))
-        model = phase.improve(budget.rounds[-1])
-        # The voices keep their claims on the residual against each other; the mask sets the background's.
-        unsure = np.ones_like(phase.incoherence)
-        unsure[phase.sources] = UNEXPLAINED + (1 - UNEXPLAINED) * phase.incoherence[phase.sources]
-        claims = shares(unsure * shares(powers[:, :, : grid.low]))
-        claims[phase.sources] = claims[phase.sources].sum(axis=0) * shares(model.claims[phase.sources])
-        return Fit(grid, weights, powers, replace(model, claims=claims))
+    def _hum(self, spectrum: Complex) -> Complex:
+        hum = find_hum(spectrum, self.stft, self.stft.size * self.grid.spacing)
+        return np.zeros((), np.complex64) if hum is None else hum

@@ -20,8 +20,9 @@ from cmfsep.turns import Turn
 
 BRIEF, AMPLE = 10, 20  # seconds. A brief recording has less to teach than samples know already.
 LONE = CROWDED, 0.45  # of the speech: between these, enough of it is alone to learn from
-# Prior log-odds that a sample's owner is there: if the talkers are yet to be counted, and if not.
-PERHAPS, EXPECTED = 0.0, 2.0
+# Log-odds that are added to a sample's match: if the talkers are yet to be counted, and if its owner was
+# said to be there. A name on a stranger costs more than a number on its owner.
+PERHAPS, EXPECTED = -1.0, 1.0
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from itertools import combinations
 
 from cmfsep.separation.analysis import Analysis
 
-ALIKE = 0.0  # log-odds of two people, under which their stems are often mixed up
-STRANGER = -3.0  # log-odds that a voice is its sample's, under which it is doubted
+ALIKE = -1.0  # log-odds of two people, under which their stems are often mixed up
+# Log-odds that a voice is its sample's, under which that is doubted: for a lone sample, and among several.
+STRANGER = 0.0, -3.0
 
 
 def doubts(analysis: Analysis, stems: list[str]) -> Iterator[str]:
@@ -33,9 +34,9 @@ def doubts(analysis: Analysis, stems: list[str]) -> Iterator[str]:
             )
     if talk.surplus:
         count = len({*talkers}) + talk.surplus
-        yield f"a stem may hold two people, as {count} voices were heard; give --talkers {count} or auto"
+        yield f"a stem may hold two people, as there seem to be {count} voices; try --talkers {count}"
     for name, match in zip(talkers, talk.matches, strict=True):
-        if match < STRANGER:
+        if match < STRANGER[len(roster.named) > 1]:
             yield f"{name} may be someone else, as the voice is unlike its sample; try --talkers auto"
     if silent := [name for name in people if name not in talkers]:
         yield (

@@ -62,7 +62,7 @@ class Engine:
         if model is None:
             parts = np.repeat(spectrum[None] / len(self.rows), len(self.rows), axis=0)
         elif isinstance(model, Denoiser):
-            parts = render(model.fit(spectrum, scale), spectrum)
+            parts = model.split(spectrum, scale, render)
         elif self.activity:
             context = model.dictionary.grid.overlap - 1
             parts = split_by_turns(
@@ -97,42 +97,51 @@ def fit_engine(
     rows = [None if part.stem is None else plan.stems.index(part.stem) for part in stage.parts]
     if stage.engine == "even":
         return Engine(None, rows, stage.weight)
-    stft, statistics = Stft.lasting(plan.window, mixture.rate, samples.overlap), analysis.statistics
-    parts, budget = [part for part in stage.parts if part.bases != ("free",)], _budget(settings)
+    stft, budget = Stft.lasting(plan.window, mixture.rate, samples.overlap), _budget(settings)
+    denoising, talk = stage.engine == "denoiser", analysis.conversation
+    parts = [part for part in stage.parts if {"sample", "recording"} & {*part.bases} or not denoising]
     bases = [_bases(part, row, analysis, samples) for row, part in enumerate(parts)]
     grid = common_grid([each for own in bases for each in own], stft, mixture.rate)
-    penalty = PENALTY if settings.sparsity is None or settings.model == "kameoka" else settings.sparsity
+    level = analysis.statistics.loud(mixture.rate)
+    if not parts:
+        return Engine(Denoiser.of_any_voice(stft, mixture.rate, level), rows, stage.weight)
 
     def excerpt(seconds: float) -> list[Complex]:
-        pieces = choose_pieces(statistics, seconds)
-        return excerpt_spectra(Downmix(mixture, statistics), pieces, stft, grid.bins, progress)
+        downmix, pieces = Downmix(mixture, analysis.statistics), choose_pieces(analysis.statistics, seconds)
+        return excerpt_spectra(downmix, pieces, stft, grid.bins, progress)
 
     def make() -> Dictionary:
-        sources = [
-            _enrol(own, p.voice, grid, budget, samples.threads) for p, own in zip(parts, bases, strict=True)
-        ]
         if stage.engine == "no-train":
-            sources = learn_components(excerpt(COMPONENT_SECONDS), grid, len(stage.parts), settings)
+            sources = learn_components(excerpt(COMPONENT_SECONDS), grid, len(parts), settings)
+        else:
+            sources = [
+                _enrol(own, p.voice, grid, budget, samples.threads)
+                for p, own in zip(parts, bases, strict=True)
+            ]
+        penalty = PENALTY if settings.sparsity is None or settings.model == "kameoka" else settings.sparsity
         return Dictionary(grid, sources, penalty=penalty, euclidean=settings.euclidean)
 
-    lasting = parts and not any("recording" in part.bases for part in parts)
+    lasting = all({*part.bases} <= {"sample", "universal"} for part in parts)
     dictionary = samples.keep((*parts, stft, mixture.rate), make) if lasting else make()
-    model: Solver | Denoiser
-    model = solver = Solver(dictionary, budget, samples.threads, settings.model, settings.sparsity)
-    if stage.engine == "denoiser":
-        voices, universal = np.array([p.voice for p in parts], np.float32), [not own for own in bases]
-        sparsity, catch_all = (
-            None if settings.model == "kameoka" else settings.sparsity,
-            parts != [*stage.parts],
+    solver = Solver(dictionary, budget, samples.threads, settings.model, settings.sparsity)
+    if denoising:
+        untrained = next(
+            ((n, part.voice) for n, part in enumerate(stage.parts) if "universal" in part.bases), None
         )
-        model = Denoiser(solver, Decomposer.of(dictionary, voices, universal, sparsity, catch_all))
-        scale = 1 / float(np.linalg.norm(statistics.downmix.astype(np.float64)) or 1)
-        model = model.adapted(excerpt(ADAPTATION_SECONDS), scale, adapt=settings.adapt)
-    talk = analysis.conversation if stage.engine == "diarization" else None
+        rest = len(rows) - 1 if "free" in stage.parts[-1].bases else None
+        denoiser = Denoiser(
+            stft, grid, level, Decomposer.of(solver, [p.voice > 0.5 for p in parts], untrained, rest)
+        )
+        return Engine(
+            denoiser.adapted(excerpt(ADAPTATION_SECONDS), channels=settings.adapt), rows, stage.weight
+        )
     under = stage.background and replace(stage.background, weight=stage.weight)
-    background = fit_engine(under, plan, mixture, analysis, samples, settings, progress) if under else None
-    pauses = plan.stems.index(stage.pauses) if stage.pauses else None
-    return Engine(model, rows, stage.weight, talk.activity if talk else None, background, pauses)
+    return Engine(
+        *(solver, rows, stage.weight),
+        activity=talk.activity if talk and stage.engine == "diarization" else None,
+        background=fit_engine(under, plan, mixture, analysis, samples, settings, progress) if under else None,
+        pauses=plan.stems.index(stage.pauses) if stage.pauses else None,
+    )
 
 
 def _bases(part: Part, row: int, analysis: Analysis, samples: Samples) -> list[Bases]:

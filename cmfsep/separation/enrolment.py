@@ -13,8 +13,8 @@ from cmfsep.core.effort import Budget
 from cmfsep.diarization.pipeline import Sample, sample_of
 from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.levels import ramp
+from cmfsep.dsp.pitch import speech_likeness
 from cmfsep.dsp.stft import TAPER, Stft
-from cmfsep.enhancement.voices import speech_likeness
 from cmfsep.system.threads import Threads
 
 WIDEST_SHIFT = 0.12  # of pitch; beyond it the formants move enough to make another voice

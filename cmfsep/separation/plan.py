@@ -91,6 +91,12 @@ def make_plan(analysis: Analysis, samples: Samples, settings: Settings) -> Plan:
             window += turns * (ROOM_WINDOW - window)
     copies = (len(talkers) > 1 and turns) or any("recording" in part.bases for part in stages[0].parts)
     copies = copies or any(bases.method == "copy" for bases in samples.bases.values())
+    if (
+        settings.talkers == 1
+        and not (samples.bases or analysis.labels)
+        and (idle := settings.of_factorisation)
+    ):
+        raise CmfsepError(f"{idle[0]} is about the factorisation, and one talker with no sample needs none")
     if settings.literal and not copies and roster.most < 2:
         raise CmfsepError("literal is about copied bases, and there are none or all factorised; leave it out")
     count = (len({*talkers}) if talk else 2 * (analysis.lone < 1)) if roster.counting else None
@@ -106,6 +112,9 @@ def _without_turns(stems: list[str], analysis: Analysis, samples: Samples, setti
         (name,), voice = people, analysis.voices.get(people[0], 1.0)
         # A voice's labelled stretches have the noise in them, so only a noise is learned from its labels.
         part = Part(name, _origins(bool(sampled), voice <= 0.5 and any(analysis.learned)), voice)
+        # The catch-all has the speech beside a noise's sample, and a talker who overlaps a voice's.
+        speech = 1.0 if voice <= 0.5 else (1 - analysis.lone) * bool(sampled)
+        rest = (Part(rest[0].stem, ("universal", "free"), speech),) if speech else rest
         return Stage("denoiser", (part, *rest), "one source is wanted, against all else")
     if len(people) == len(sampled):
         why = "no turns were found" if analysis.ample == 1 else "it is brief"
@@ -155,4 +164,6 @@ def _throughout(parts: tuple[Part, ...], rest: tuple[Part, ...], reason: str, se
     contrast = (
         len({part.voice > 0.5 for part in parts}) > 1 and settings.adapt and settings.model != "kameoka"
     )
+    if rest and all(part.voice <= 0.5 for part in parts):
+        rest = (Part(rest[0].stem, ("universal", "free")),)
     return Stage("denoiser" if rest or contrast else "factorisation", (*parts, *rest), reason)

@@ -8,7 +8,7 @@ GRID = Grid(bins=32, spacing=100)
 SPECTRUM = np.full((2, 40), 10j, np.complex64)
 POWER = np.ones((2, 2, 32), np.float32) * np.float32([9, 1])[:, None, None]
 WAVEFORMS = np.ones((2, 2, 4), np.complex64) * np.complex64([2 + 6j, 0])[:, None, None]
-FIT = Fit(GRID, None, POWER, PhaseModel(WAVEFORMS, np.full((2, 2, 4), 0.5, np.float32), [0]))
+FIT = Fit(GRID, POWER, PhaseModel(WAVEFORMS, np.full((2, 2, 4), 0.5, np.float32), [0]))
 
 
 def test_what_the_waveforms_miss_is_shared_by_claim_and_the_rest_by_power():

@@ -4,7 +4,8 @@ import soxr
 from seating import close_microphones, spoken
 from signals import RATE
 
-from cmfsep.debleeding.synchronisation import fingerprint, link, match
+from cmfsep.debleeding.linking import link
+from cmfsep.debleeding.synchronisation import fingerprint, match
 
 
 def sketched(track):
@@ -26,7 +27,7 @@ def test_start_and_drift_are_found(tracks, start, stop, ppm):
 
 def test_tracks_that_never_ran_together_are_tied_through_a_third(tracks):
     parts = tracks[0][: 30 * RATE], tracks[0][50 * RATE :], tracks[1][10 * RATE : 75 * RATE]
-    clocks, groups = link([sketched(part) for part in parts])
+    clocks, _, groups, _ = link([sketched(part) for part in parts])
     assert groups == [[0, 1, 2]]
     assert [clock.start for clock in clocks] == pytest.approx([0, 50, 10], abs=0.02)
 

@@ -56,8 +56,8 @@ def test_a_minute_of_three_hours_is_found():
 
 def test_a_count_bounds_the_clusters_and_the_rest_are_still_seen():
     segments = segments_of(np.arange(90) // 5 % 3)
-    chosen, free = count_talkers(segments, no_labels(segments), 2, 2)
-    assert (len(chosen.seconds), free.substantial) == (2, 3)
+    chosen, voices = count_talkers(segments, no_labels(segments), 2, 2)
+    assert (len(chosen.seconds), voices) == (2, 3)
 
 
 def test_labels_are_the_first_clusters():

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from signals import RATE, gain, in_noise, noise, si_sdr
+import soxr
+from signals import RATE, gain, hum, in_noise, noise, si_sdr
 
 import cmfsep
 
@@ -101,3 +102,25 @@ def test_degenerate_audio_gives_finite_stems(clean, given):
         np.sin(time / 8),
     ):
         assert np.isfinite(clean(audio, given)).all()
+
+
+@pytest.mark.parametrize("given", ["both", "voice", "noise", "none"])
+def test_hum_comes_off_from_under_the_voice(clean, voice, given):
+    assert si_sdr(clean(voice + hum(len(voice), 60) * voice.std() / 3, given), voice) > 24
+
+
+def test_a_child_is_no_noise(clean, voice, speech):
+    child = soxr.resample(speech("allison", "test-2")[: 5 * RATE], 1.7 * RATE, RATE)
+    assert si_sdr(clean(in_noise(np.r_[voice, child], 40), "none")[len(voice) :], child) > 20
+
+
+def test_a_talker_over_the_trained_one_is_not_made_worse(voices, references):
+    truth = references()
+    stems = cmfsep.separate(sum(truth.values()), RATE, {"carlo": voices["carlo"]}, other_name="allison")
+    assert gain(stems, truth) > 0.5
+
+
+def test_the_gain_does_not_hang_on_where_the_recording_starts(clean, voice):
+    mixture = voice + noise(len(voice)) * np.sin(np.arange(len(voice)) / 900) ** 8 * 2 * voice.std()
+    found = [si_sdr(clean(np.pad(mixture, (n, 0)), "voice")[n:], voice) for n in (0, 777, 9 * RATE)]
+    assert np.ptp(found) < 0.7

@@ -2,16 +2,19 @@
 
 import numpy as np
 import pytest
-from signals import RATE, machine, noise, through
+from signals import RATE, in_noise, machine, noise, si_sdr, through
 
+import cmfsep
 from cmfsep.core.dictionary import Dictionary, copy_frames
 from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.levels import usual_level
 from cmfsep.dsp.noise_floor import track_floor
 from cmfsep.dsp.smoothing import blur
 from cmfsep.dsp.stft import Stft
+from cmfsep.enhancement import estimator
 from cmfsep.enhancement.channel import learn_channels
-from cmfsep.enhancement.voices import second_talker, speech_likeness, talker_level
+from cmfsep.enhancement.estimator import speech_odds, speech_share
+from cmfsep.separation.enrolment import hear_sample
 from cmfsep.system.threads import Threads
 
 GRID, STFT = Grid(513, 15.625), Stft(1024)
@@ -21,9 +24,9 @@ def magnitudes(audio):
     return GRID.detail.pool(np.abs(STFT.analyse(audio)))
 
 
-def likeness(audio):
-    source = copy_frames(audio.astype(np.float32), STFT, GRID, stride=4, offset=0)
-    return speech_likeness(source.spectra, source.loudness, GRID)
+def likeness(audio, method):
+    bases = cmfsep.train(audio, RATE, **({"method": method, "rank": 40} if method == "factorize" else {}))
+    return hear_sample(bases, Threads())[1]
 
 
 def test_the_floor_is_the_noise_under_speech_and_follows_its_steps(speech):
@@ -40,42 +43,39 @@ def test_a_telephone_band_is_learned_and_no_channel_is_left_alone(speech):
 
     def gains(audio):
         observed = magnitudes(audio)
-        return learn_channels(dictionary, observed[::4], track_floor(observed, GRID)[::4], Threads())[0][0]
+        return learn_channels(dictionary, observed[::4], track_floor(observed, GRID)[::4], Threads())[0]
 
     line, hz = gains(through(voice, 300, 3400)), GRID.detail.edges * GRID.spacing
     assert np.median(line[hz > 4000]) < 0.1 < 0.7 < np.median(line[(hz > 400) & (hz < 3000)])
     assert np.median(np.abs(np.log(gains(voice)))) < 0.1
 
 
-def test_a_voice_is_told_from_noise_a_machine_and_a_crowd(speech):
-    talkers = [speech(name, "train")[: 20 * RATE] for name in ("allison", "carlo")]
-    crowd = sum(np.roll(talker, 5 * RATE * n) for talker in talkers for n in range(4))
+@pytest.mark.parametrize("method", ["copy", "factorize"])
+def test_a_samples_kind_is_found(speech, method):
+    talkers = [speech(name, "train")[: 10 * RATE] for name in ("allison", "carlo")]
     swell = np.sin(np.arange(5 * RATE) / 3000) ** 4
-    assert [likeness(x) for x in (*talkers, through(talkers[0], 300, 3400))] == [1, 1, 1]
-    assert [likeness(x) for x in (crowd, noise(5 * RATE) * swell, machine(10 * RATE))] == [0, 0, 0]
+    assert min(likeness(x, method) for x in (*talkers, through(talkers[0], 300, 3400))) > 0.5
+    assert max(likeness(x, method) for x in (noise(5 * RATE) * swell, machine(10 * RATE))) < 0.5
 
 
-def test_two_models_of_one_voice_are_no_second_talker(speech):
-    one, two = (magnitudes(speech(name, "test-3")[: 4 * RATE]) for name in ("allison", "carlo"))
-    floor = track_floor(one + two, GRID)
-    assert second_talker(one, two, one + two, floor, GRID) == 1
-    assert second_talker(0.7 * one, 0.3 * one, one, floor, GRID) == 0
-
-
-def test_an_echo_is_no_second_talker(speech):
-    voice = magnitudes(speech("allison", "test-3")[: 6 * RATE])[::4]
-    echo = 0.6 * np.roll(voice, 1, axis=0)
-    assert second_talker(voice, echo, voice + echo, 1e-3 * np.ones_like(voice), GRID) == 0
-
-
-def test_a_door_and_a_beep_leave_the_talkers_level(speech):
-    def level(audio):
-        observed = magnitudes(audio)
-        return talker_level(observed, track_floor(observed, GRID), GRID)
-
+def test_the_causal_mask_needs_no_later_sample_and_is_nearly_as_good(speech):
     voice = speech("carlo", "test-3")[: 5 * RATE]
-    accidents = np.concatenate([5 * noise(RATE // 4), np.sin(0.375 * np.arange(RATE)), voice])
-    assert level(accidents) == pytest.approx(level(voice), rel=0.1)
+    spectrum = STFT.analyse(in_noise(voice, 5))
+    causal, early, whole = (
+        speech_odds(spectrum[:n], STFT, GRID, causal=c) for n, c in ((999, 1), (100, 1), (999, 0))
+    )
+    np.testing.assert_allclose(causal[:100], early, atol=1e-3)
+    stems = (
+        STFT.synthesise(GRID.detail.repeat(speech_share(x)) * spectrum, len(voice)) for x in (causal, whole)
+    )
+    assert si_sdr(next(stems), voice) > si_sdr(next(stems), voice) - 1.5 > 8
+
+
+def test_the_running_extremes_are_those_of_their_windows():
+    values = np.random.default_rng(0).random((50, 3), np.float32)
+    for causal, ahead in (True, 0), (False, 8):
+        plain = [values[max(t + ahead - 15, 0) : t + ahead + 1].min(axis=0) for t in range(50)]
+        np.testing.assert_array_equal(estimator._running(np.minimum, values, 16, causal), plain)
 
 
 def test_a_level_ignores_bangs_and_silence():

@@ -131,7 +131,9 @@ def test_stems_are_finite_and_sum_to_any_finite_mixture(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(analysis, "BRIEF", 1)
         patch.setitem(pipeline.STEPS, "fast", 3)
-        stems = cmfsep.separate(mixture, rate, model=model, effort="fast", steps=3, **options)
+        stems = cmfsep.separate(
+            mixture, rate, model="cmf" if hint == "none" else model, effort="fast", **options
+        )
     assert all(np.isfinite(stem).all() for stem in stems.values())
     np.testing.assert_allclose(sum(stems.values()), mixture, atol=1e-4 * np.abs(mixture).max() + 1e-44)
 

@@ -60,11 +60,12 @@ ROUTES = {  # samples, labels, settings, seconds, and the engines that they lead
     "a voice and a noise": (("carlo", "hiss"), (), {}, 3, ["denoiser"]),
     "a voice": (("allison",), (), {}, 2, ["denoiser"]),
     "one talker": ((), (), {"talkers": 1}, 2, ["denoiser"]),
-    "a label": ((), ("allison",), {"other": True}, 12, ["denoiser"]),
-    "a label and its count": ((), ("allison",), {"talkers": 1, "other": True}, 12, ["denoiser"]),
-    "a label and its sample": (("allison",), ("allison",), {"other": True}, 12, ["denoiser"]),
+    "a label": ((), ("allison",), {}, 12, ["diarization"]),
+    "a label and its count": ((), ("allison",), {"talkers": 1}, 12, ["diarization"]),
+    "a label and its sample": (("allison",), ("allison",), {}, 12, ["diarization"]),
+    "no hint": ((), (), {}, 19, ["diarization"]),
     "a count": ((), (), {"talkers": 2}, 16, ["diarization"]),
-    "labels and a noise": (("hiss",), BOTH, {}, 16, ["denoiser", "diarization"]),
+    "labels and a noise": (("hiss",), BOTH, {}, 16, ["diarization"]),
     "samples that take turns": (BOTH, (), {}, 19, ["factorisation", "diarization"]),
 }
 OPTIONS = {
@@ -79,16 +80,17 @@ OPTIONS = {
     "literal": True,
     "shift": 4,  # of the labels' times
 }
-REFUSED = {
-    ("no-train", "other"),
-    *((r, "literal") for r in ("no-train", "one talker", "a label and its count")),
+REFUSED = {("no-train", "other"), ("no-train", "literal")}
+REFUSED |= {
+    ("one talker", option) for option in ("model", "cost", "resynthesis", "sparsity", "steps", "literal")
 }
 
 
 def applies(route, option):
-    sampled, labelled, options, *_ = ROUTES[route]
-    has_other = options.get("other") or (options.get("talkers") or len(sampled)) == 1 > len(labelled)
-    return {"shift": labelled, "other": not has_other}.get(option, True)
+    """One talker with no sample has one effort, and a lone source has its catch-all already."""
+    sampled, labelled, *_ = ROUTES[route]
+    lone = route == "one talker" or len({*sampled, *labelled}) == 1
+    return {"shift": labelled, "other": not lone, "effort": route != "one talker"}.get(option, True)
 
 
 @pytest.mark.parametrize(("route", "option"), [(r, o) for r in ROUTES for o in OPTIONS if applies(r, o)])

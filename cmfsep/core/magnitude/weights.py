@@ -30,15 +30,6 @@ class Weights:
     def columns(self) -> list[slice]:
         return slices(self.places)
 
-    def dense(self, first: int, count: int) -> Real:
-        """(frames, count): the weights of so many bases, from this row on."""
-        matrix = np.zeros((len(self.values), count), np.float32)
-        frames, places = np.nonzero(
-            (self.chosen >= first) & (self.chosen < first + count) & (self.values > 0)
-        )
-        matrix[frames, self.chosen[frames, places] - first] = self.values[frames, places]
-        return matrix
-
     @classmethod
     def join(cls, parts: "list[Weights]") -> "Weights":
         widths = np.concatenate([[0], *(np.diff(part.places) for part in parts)])

@@ -34,7 +34,7 @@ def fit_free_phase(
     blocks = kameoka.blocks(len(spectrum), active.chosen.shape[1], grid.bins)
     parts = np.concatenate(threads.map(fit, blocks), axis=1)
     phase = PhaseModel(parts, shares(power(parts)), list(range(len(parts))))
-    return Fit(grid, active, grid.detail.pool(np.abs(parts)) ** 2, phase)
+    return Fit(grid, grid.detail.pool(np.abs(parts)) ** 2, phase)
 
 
 def strongest(weights: Weights, count: int) -> Weights:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from signals import dense
 
 from cmfsep.core.dictionary import Dictionary, from_factors
 from cmfsep.core.effort import BUDGETS
@@ -44,7 +45,7 @@ def test_each_source_is_fitted_again_to_its_own_target():
     dictionary = dictionary_of(([0, 1], [0, 0]), ([2, 3], [0, 0]))
     targets = np.tile(dictionary.spectra[[1, 2], None], (1, 8, 1))
     weights = models.refit_weights(dictionary, targets, BUDGETS["normal"], Threads())
-    found = weights.dense(0, 4)[0]
+    found = dense(weights, 4)[0]
     np.testing.assert_allclose(found / found.max(), [0, 1, 1, 0], atol=0.1)
 
 

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from signals import dense
 
 from cmfsep.core.dictionary import Dictionary, from_factors
 from cmfsep.core.magnitude import weights as solver
@@ -48,7 +49,7 @@ def test_the_shortlist_takes_long_dense_steps(monkeypatch):
     dictionary = make_dictionary()
     observed, _ = make_target(dictionary)
     found = solver.shortlist(dictionary, dictionary.spans, observed, 64, Threads())
-    np.testing.assert_allclose(found.dense(0, sum(SIZES)), dense_shortlist(dictionary, observed), 2e-3, 1e-7)
+    np.testing.assert_allclose(dense(found, sum(SIZES)), dense_shortlist(dictionary, observed), 2e-3, 1e-7)
 
 
 def test_a_short_list_holds_the_largest_weights_of_each_source(monkeypatch):
@@ -103,15 +104,15 @@ def test_planted_weights_are_recovered(euclidean):
     observed, planted = make_target(dictionary)
     found = solver.shortlist(dictionary, dictionary.spans, observed, 16, Threads())
     solver.refine(dictionary, found, dictionary.features(observed), NO_EXTRA, 200, Threads())
-    recovered = np.take_along_axis(found.dense(0, sum(SIZES)), planted, axis=1)
+    recovered = np.take_along_axis(dense(found, sum(SIZES)), planted, axis=1)
     np.testing.assert_allclose(recovered, np.broadcast_to([1, 2], recovered.shape), atol=0.05)
 
 
 def test_each_model_is_the_product_of_its_own_weights_and_bases():
     dictionary = make_dictionary()
     found = solver.shortlist(dictionary, dictionary.spans, make_target(dictionary)[0], 6, Threads())
-    dense = found.dense(0, sum(SIZES))
-    expected = [dense[:, rows] @ dictionary.spectra[rows] for rows in dictionary.rows()]
+    full = dense(found, sum(SIZES))
+    expected = [full[:, rows] @ dictionary.spectra[rows] for rows in dictionary.rows()]
     np.testing.assert_allclose(solver.combine(found, dictionary.spectra, Threads(3)), expected, rtol=1e-4)
 
 
