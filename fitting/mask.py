@@ -40,7 +40,7 @@ WEIGHTS = {
 
 
 class Stage(NamedTuple):
-    """first: the number of its first example. The last three are chances, for `speech`, `brighter` and `noise`."""
+    """first: the number of its first example. The last three are chances."""
 
     first: int
     steps: int
@@ -177,4 +177,4 @@ if __name__ == "__main__":
     for stage in STAGES:
         torch.manual_seed(SEED)
         network = training.Tdnn.load("mask") if stage.first else training.Tdnn(SIZES, DELAYS)
-        fit(network, stage, *training.gather(partial(example, stage), EXAMPLES))
+        fit(network, stage, *training.gather(partial(example, stage), range(EXAMPLES)))

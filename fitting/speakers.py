@@ -135,4 +135,4 @@ if __name__ == "__main__":
     CHANCES = np.array([WEIGHTS.get(name, 1) for name in SOURCES]) * np.sqrt(np.minimum(seconds, 120))
     torch.manual_seed(SEED)
     torch.set_num_threads(1)
-    fit(*training.gather(recording, RECORDINGS))
+    fit(*training.gather(recording, range(RECORDINGS)))

@@ -16,10 +16,11 @@ from scipy.signal import butter, lfilter, oaconvolve
 from torch.nn import functional
 
 SEED = 0
-SCENES, FRAMES, HOP = 36_000, 192, 512
+FRAMES, HOP, BATCH = 192, 512, 32
 LENGTH = (FRAMES - 1) * HOP
 SIZES, DELAYS = [110, 80, 80, 80, 80, 80, 80, 3], [1, 1, 2, 4, 8, 12, 0]
-STEPS, BATCH = 16_000, 32
+# Scenes, steps and learning rate. The second goes on from the stored weights, and adds `voicelike` sounds.
+STAGES = [(range(36_000), 16_000, 5e-3), (range(36_000, 48_000), 4000, 8e-4)]
 WEIGHTS = {"read": 8, "fillets": 2, "asterisk": 2, "festvox": 2, "klettres": 0.4, "flight": 0.7}
 
 
@@ -128,6 +129,30 @@ def other_sound(random):
     return sim.scattered(clips, LENGTH, random, gap=random.uniform(0.2, 1.5))
 
 
+def voicelike(random):
+    """A cry, an engine, or a wind instrument."""
+    if (kind := random.random()) < 0.25:
+        return sim.scattered([sim.cry(random) for _ in range(3)], LENGTH, random, gap=random.uniform(0.2, 1))
+    if kind < 0.45:
+        return sim.pick(DATA.sounds["noises"], random)[random.integers(15 * RATE) :][:LENGTH]
+    if kind < 0.6:
+        return sim.machine(LENGTH, random) * np.interp(
+            range(LENGTH), np.linspace(0, LENGTH, 9), random.random(9)
+        )
+    beat, attack, seed = (
+        int(random.uniform(0.12, 0.5) * RATE),
+        random.uniform(0.1, 2),
+        random.integers(1 << 30),
+    )
+    pitch, notes = 2 ** random.uniform(6.8, 9), []
+    while sum(map(len, notes)) < LENGTH:
+        length, step = beat * sim.pick([1, 1, 2], random), 2 ** (random.integers(12) / 12)
+        notes.append(
+            sim.tones(length, np.random.default_rng(seed), pitch * step) * np.hanning(length) ** attack
+        )
+    return np.concatenate(notes)[:LENGTH]
+
+
 def scene(number):
     """Features, and the number of voices in each frame."""
     random = np.random.default_rng([SEED, number])
@@ -145,7 +170,8 @@ def scene(number):
         audio += sim.unit(heard(dry)) * dry.std() * 10 ** (random.uniform(-10, 0) / 20)
         voices += speaking
     for _ in range(random.choice(3, p=[0.4, 0.45, 0.15]) or int(not talkers)):
-        sound = sim.unit(heard(other_sound(random))) * 10 ** (random.uniform(-30, -2) / 20)
+        make = voicelike if number in STAGES[1][0] and random.random() < 0.35 else other_sound
+        sound = sim.unit(heard(make(random))) * 10 ** (random.uniform(-30, -2) / 20)
         if random.random() < 0.5:  # louder, but only between the turns
             pauses = np.convolve(np.pad(voices, 2) == 0, np.ones(5) / 5, "valid") ** 4
             sound = sim.unit(sound) * random.uniform(0.1, 1.5) * pauses.repeat(HOP)[HOP // 2 :][:LENGTH]
@@ -157,9 +183,7 @@ def scene(number):
     return training.features(sim.coded(audio, random)), np.minimum(voices, 2)
 
 
-def fit(features, voices):
-    network = training.Tdnn(SIZES, DELAYS)
-
+def fit(network, steps, rate, features, voices):
     def loss(_):
         batch = torch.randint(len(features), (BATCH,))
         with torch.autocast("cpu", torch.bfloat16):
@@ -168,8 +192,8 @@ def fit(features, voices):
         speech = torch.stack([logs[:, 0], logs[:, 1:].logsumexp(1)], 1)
         return torch.stack([functional.nll_loss(logs, truth), functional.nll_loss(speech, truth.clip(0, 1))])
 
-    training.descend(network.parameters(), loss, STEPS, 5e-3, 0.05)
-    return network
+    training.descend(network.parameters(), loss, steps, rate, 0.05)
+    network.save("speech")
 
 
 if __name__ == "__main__":
@@ -177,6 +201,8 @@ if __name__ == "__main__":
     CHANCES = np.array([WEIGHTS.get(name.split("/")[0].split("-")[0], 1.0) for name in DATA.talkers])
     CHANCES /= CHANCES.sum()
     CROWDS = [crowd(number) for number in range(100)]
-    torch.manual_seed(SEED)
     torch.set_num_threads(1)
-    fit(*training.gather(scene, SCENES)).save("speech")
+    for numbers, steps, rate in STAGES:
+        torch.manual_seed(SEED)
+        network = training.Tdnn.load("speech") if numbers.start else training.Tdnn(SIZES, DELAYS)
+        fit(network, steps, rate, *training.gather(scene, numbers))

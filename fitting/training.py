@@ -61,12 +61,12 @@ def features(audio):
     return Frames.of(audio.astype(np.float32)).features.astype(np.float16)
 
 
-def gather(make, count):
-    """Stack the arrays that make(0), make(1) and so on return. Each seeds itself by its number."""
+def gather(make, numbers):
+    """Stack the arrays that `make` returns for each number, by which it seeds itself."""
     with Pool() as pool:
-        for number, arrays in enumerate(pool.imap(make, range(count), 16)):
+        for number, arrays in enumerate(pool.imap(make, numbers, 16)):
             if not number:
-                stacks = [np.empty((count, *array.shape), array.dtype) for array in arrays]
+                stacks = [np.empty((len(numbers), *array.shape), array.dtype) for array in arrays]
             for stack, array in zip(stacks, arrays, strict=True):
                 stack[number] = array
     return [torch.from_numpy(stack) for stack in stacks]

@@ -14,11 +14,14 @@ import simulation as sim
 import torch
 import training
 from corpus import RATE
-from scipy.signal import firwin2, oaconvolve, welch
+from scipy.signal import butter, firwin2, oaconvolve, sosfilt, welch
 
 from cmfsep.audio.recording import ArrayRecording
 from cmfsep.diarization.clustering import Space
 from cmfsep.diarization.embedding import scan
+from cmfsep.diarization.enrolled import Sample
+from cmfsep.diarization.excerpt import Excerpt
+from cmfsep.diarization.frames import Frames
 from cmfsep.diarization.verification import statistics
 from cmfsep.system.threads import Threads
 
@@ -90,15 +93,16 @@ def conversation(talkers, random):
         chances = keen * np.where(np.arange(len(keen)) == who, 0.2, 1)
         who = random.choice(len(keen), p=chances / chances.sum())
     audio = audio[:at]
-    audio += sim.steady_noise(len(audio), random) * 10 ** (-random.uniform(12, 45) / 20)
+    audio += sim.steady_noise(len(audio), random) * 10 ** (
+        -random.uniform(2 if random.random() < 0.3 else 12, 45) / 20
+    )
     if random.random() < 0.3:
         sounds = [sim.pick(DATA.sounds[kind], random) for kind in ("calls", "effects", "noises")]
         audio += sim.scattered(sounds, len(audio), random, gap=8) * 10 ** (-random.uniform(8, 25) / 20)
+    if random.random() < 0.15:  # a line with steep edges
+        band = random.uniform(200, 400), random.uniform(2500, 3800)
+        audio = sosfilt(butter(12, band, "band", fs=RATE, output="sos"), audio).astype(np.float32)
     return audio, speaking[:, ::512]
-
-
-def segments_of(audio):
-    return scan(ArrayRecording(audio, RATE, ""), Threads()).segments
 
 
 def examples(number):
@@ -112,7 +116,10 @@ def examples(number):
     audio, speaking = conversation(
         [(own, speed) for own, (_, speed) in zip(clips, talkers, strict=True)], random
     )
-    if len(segments := segments_of(audio)) < 4:
+    frames, scanned = Frames.of(audio), scan(ArrayRecording(audio, RATE, ""), Threads())
+    segments = scanned.segments
+    excerpt = Excerpt(audio, frames, np.arange(len(frames)), frames.loud & (scanned.voices[:, 0] < 0.5))
+    if len(segments) < 4:
         return []
     heard = np.array([speaking[:, start:stop].sum(axis=1) for start, stop in segments.spans])
     space, owners = (
@@ -128,7 +135,7 @@ def examples(number):
             who = [heard[owners == n].sum(axis=0).argmax() for n in range(count)]
             rows += [
                 (
-                    statistics(segments[owners == a], segments[owners == b], False),
+                    statistics(segments[owners == a], segments[owners == b], None),
                     who[a] != who[b],
                     1 / count / (1 + rank),
                 )
@@ -143,11 +150,13 @@ def examples(number):
             own[::-1], int(np.exp(random.uniform(1.3, 3.6)) * RATE), random, start=0, pause=0.3
         )
         sample = sim.faster(sample, speed)
-        if len(sample := segments_of(sim.Channel.draw(random)(sample) if random.random() < 0.6 else sample)):
+        sample = sim.Channel.draw(random)(sample) if random.random() < 0.6 else sample
+        if len((sample := Sample.of(sample, RATE, Threads())).segments):
+            enrolled, channel = sample.as_in(excerpt)
             for talker in np.unique(whose := heard.argmax(axis=1)):
                 same = talker == truth
                 rows.append(
-                    (statistics(sample, segments[whose == talker], True), not same, 1 if same else 0.35)
+                    (statistics(enrolled, segments[whose == talker], channel), not same, 1 if same else 0.35)
                 )
     return rows
 

@@ -100,7 +100,7 @@ class Dictionary:
         self.fit = aligned_stack([fit])
         self.atoms = aligned_stack([part.atoms for part in parts])
         offsets = iter(np.cumsum([0, *(len(part.atoms) for part in parts)], dtype=np.int32))
-        self.links = [np.concatenate([part.links + next(offsets) for part in source]) for source in sources]
+        self.links = [_stack_links([part.links + next(offsets) for part in source]) for source in sources]
 
     def _derive(self, spectra: Real, penalty: Real) -> tuple[Real, Real, Real]:
         mass = spectra.sum(axis=1)
@@ -165,6 +165,12 @@ class Dictionary:
             self.coarse * ((self.mass + self.penalty) / (self.mass + penalty))[:, None],
         )
         return new
+
+
+def _stack_links(parts: list[Indices]) -> Indices:
+    """Beside copied bases, which have one atom each, factorised ones keep their best."""
+    width = min((links.shape[1] for links in parts if links.shape[1]), default=0)
+    return np.concatenate([np.pad(links, ((0, 0), (0, width)))[:, :width] for links in parts])
 
 
 def _spans(counts: Iterable[int]) -> Indices:

@@ -14,6 +14,7 @@ from cmfsep.diarization.verification import pairwise_distinctness
 JUDGED = 3  # of the likeliest guesses at each count
 PATIENCE = 2  # counts that fail in a row before the search ends
 DISTINCT = 0.9  # log-odds that each pair of three or more needs: of many guesses, one passes 0 by chance
+LONG, PLENTY = 2.0, (20, 50)  # and that any pair needs with so many seconds each, when a mood alone shows
 NEARLY = 0.4  # less than they need, at which the user is told that there may be one more
 SAME = -4.0  # under which two clusters are one voice, even if the user counted two
 SURE, MISSED = 2.0, 5  # log-odds and seconds, from which a voice beyond the count is reported
@@ -21,17 +22,16 @@ BRIEFEST = 1.5  # seconds of speech. Less is a laugh or an aside more often than
 
 
 class Clusters(NamedTuple):
-    """distinctness: (clusters, clusters). weakest: the lowest of it, but for that between two labels."""
+    """distinctness: (clusters, clusters). weakest: the lowest of it, but for that between two labels.
+
+    margin: the least by which a pair passes what it needs, and so positive if all are different people.
+    """
 
     owners: Owners
     distinctness: Real
     weakest: float
+    margin: float
     seconds: Real
-
-    @property
-    def margin(self) -> float:
-        """Positive if all are different people."""
-        return self.weakest - DISTINCT * (len(self.seconds) > 2)
 
     @property
     def distinct(self) -> bool:
@@ -92,7 +92,8 @@ def _judge(space: Space, partition: Partition) -> Clusters:
     owners, labels = partition.owners, space.anchors.shape[1]
     scores = pairwise_distinctness(space.segments, owners, partition.count)
     seconds = np.bincount(owners, space.segments.seconds, partition.count).astype(np.float32)
-    weakest = float(scores[labels:].min(initial=np.inf))
+    needs = np.interp(np.minimum.outer(seconds, seconds), PLENTY, [DISTINCT * (partition.count > 2), LONG])
+    weakest, margin = (float(x[labels:].min(initial=np.inf)) for x in (scores, scores - needs))
     if partition.count > 1 and seconds[labels:].min(initial=np.inf) < BRIEFEST:
-        weakest = min(weakest, -NEARLY)
-    return Clusters(owners, scores, weakest, seconds)
+        margin = min(margin, -NEARLY)
+    return Clusters(owners, scores, weakest, margin, seconds)

@@ -106,21 +106,33 @@ def scan(downmix: Recording, threads: Threads, progress: Progress = no_progress)
     return Scan(posteriors, audible(10 ** (level / 10)), found)
 
 
+def embed(frames: Frames, spans: NDArray[np.intp], weights: Real) -> list[Real]:
+    """The voice's and the session's embedding of each span, with its frames so weighted."""
+    network, pooling = fitted("speakers"), _pooling(spans, weights)
+    voice, session = np.hsplit(pooling @ network(frames.features), [VOICE])
+    return [voice, session + pooling @ frames.features @ network.stored["skip"]]
+
+
 def _scan(chunk: Chunk) -> tuple[NDArray[Any], ...]:
-    frames, network = Frames.of(chunk.audio[:, 0]), fitted("speakers")
-    voices = count_voices(frames)[chunk.own]
-    loud, level = frames.loud[chunk.own], frames.level[chunk.own]
-    spans, places = (
-        np.array([*_cut(loud & (voices[:, 0] < 0.5))], np.intp).reshape(-1, 2),
-        np.arange(len(loud)),
+    frames, own = Frames.of(chunk.audio[:, 0]), chunk.own
+    voices = count_voices(frames)
+    spans = np.array([*_cut((frames.loud & (voices[:, 0] < 0.5))[own])], np.intp).reshape(-1, 2) + own.start
+    pooling = _pooling(spans, clear := np.asarray(frames.loud * (voices @ CLEAR), np.float32))
+    embeddings = *embed(frames, spans, clear), pooling @ directions(chunk.audio), pooling @ frames.level
+    return (
+        voices[own].astype(np.float16),
+        frames.level[own],
+        spans + chunk.first,
+        (pooling > 0) @ clear,
+        *embeddings,
     )
-    pooling = (spans[:, :1] <= places) * (places < spans[:, 1:]) * (loud * (voices @ CLEAR))
-    weights = pooling.sum(axis=1)
-    pooling = np.asarray(pooling / (weights[:, None] + TINY), np.float32)
-    voice, session = np.hsplit(pooling @ network(frames.features)[chunk.own], [VOICE])
-    session += pooling @ frames.features[chunk.own] @ network.stored["skip"]
-    place, spans = pooling @ directions(chunk.audio)[chunk.own], spans + chunk.first + chunk.own.start
-    return voices.astype(np.float16), level, spans, weights, voice, session, place, pooling @ level
+
+
+def _pooling(spans: NDArray[np.intp], weights: Real) -> Real:
+    """(spans, frames), with rows that sum to one."""
+    places = np.arange(len(weights))
+    rows = np.asarray((spans[:, :1] <= places) * (places < spans[:, 1:]) * weights, np.float32)
+    return np.asarray(rows / (rows.sum(axis=1, keepdims=True) + TINY))
 
 
 def _cut(speech: NDArray[np.bool_]) -> Iterator[tuple[int, int]]:

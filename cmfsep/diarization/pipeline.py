@@ -8,20 +8,20 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-import soxr
 
 from cmfsep.arrays import Complex, Real, shares
-from cmfsep.audio.recording import ArrayRecording, Recording
+from cmfsep.audio.recording import Recording
 from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.classifier import Classifier
 from cmfsep.diarization.counting import Clusters, count_talkers
 from cmfsep.diarization.embedding import Scan, Segments, scan
+from cmfsep.diarization.enrolled import Sample
 from cmfsep.diarization.excerpt import Excerpt, take_excerpt
-from cmfsep.diarization.frames import FRAME_RATE, RATE, STFT, Frames, count_frames
+from cmfsep.diarization.frames import FRAME_RATE, RATE, STFT, count_frames
 from cmfsep.diarization.label_prior import LabelPrior
 from cmfsep.diarization.naming import identify
 from cmfsep.diarization.resegmentation import Resegmenter
-from cmfsep.diarization.verification import distinctness, pairwise_distinctness
+from cmfsep.diarization.verification import pairwise_distinctness
 from cmfsep.dsp.smoothing import dilate, erode
 from cmfsep.dsp.statistics import Downmix, Statistics
 from cmfsep.progress import Progress, no_progress, part_of
@@ -35,16 +35,8 @@ MOST_SECONDS = 1200
 SHIFTS, SCARCE = (0.96, 1.04), 100  # other pitches for the classifier, with fewer seconds than this a talker
 APPEARANCE = 0.25  # seconds. A stray frame or two is no first appearance.
 FIT_FRAMES = 384  # of a cluster, that are fitted with factorised bases
-SAMPLE_SECONDS = 40  # of a sample, that are heard
 CROWDED = 0.2  # `Scan.lone`, under which no turns are sought
 MARGIN = 3  # frames of a solo that are kept clear of another talker
-
-
-class Sample(NamedTuple):
-    """A talker's speech from elsewhere."""
-
-    frames: Frames
-    segments: Segments
 
 
 @dataclass(frozen=True)
@@ -144,7 +136,7 @@ def _converse(
     activity = Activity.of_speech(heard.voices)
     if len(names) > 1:
         shifts = SHIFTS if len(excerpt.audio) < SCARCE * RATE * len(names) else ()
-        examples = [(sample := hints.samples.get(name or "")) and sample.frames for name in names]
+        examples = [sample.speech if (sample := hints.samples.get(name or "")) else None for name in names]
         classifier = Classifier(excerpt, excerpt.variants(shifts), solo, examples)
         resegmenter = Resegmenter(classifier, heard.voices, likely, _prior(names, hints.labels, length))
         solo = resegmenter.learn(
@@ -171,16 +163,6 @@ def _converse(
     )
 
 
-def sample_of(audio: Real, rate: int, threads: Threads) -> tuple[Sample, float]:
-    """And the share of its sound that is speech."""
-    audio = soxr.resample(audio[: SAMPLE_SECONDS * rate], rate, RATE)
-    heard = scan(ArrayRecording(audio if len(audio) else np.zeros(1), RATE, ""), threads)
-    speech = 1 - heard.voices[:, 0].astype(np.float32)
-    share = float(speech[heard.sounding].sum() / max(heard.sounding.sum(), 1))
-    frames = Frames.of(audio)
-    return Sample(frames[(speech > 0.5)[: len(frames)] & frames.loud], heard.segments), share
-
-
 def labelled_audio(recording: Recording, statistics: Statistics, labels: Sequence[Turn]) -> Real:
     """What the labels cover, end to end at RATE."""
     downmix = Downmix(recording, statistics, RATE)
@@ -204,7 +186,8 @@ def _matches(segments: Segments, clusters: Clusters, excerpt: Excerpt, hints: Hi
         if None in hints.samples.values() and len(own):
             powers = hints.fit(STFT.transform(STFT.frames(excerpt.audio)[own[:: -(-len(own) // FIT_FRAMES)]]))
             matches[n] = 4 * np.log(len(powers) * shares(powers.sum(axis=1)))[: len(hints.samples)]
-        for j, sample in enumerate(hints.samples.values()):
-            if sample:
-                matches[n, j] = -distinctness(sample.segments, segments[clusters.owners == n], elsewhere=True)
+    voices = [segments[clusters.owners == n] for n in np.unique(clusters.owners)]
+    for j, sample in enumerate(hints.samples.values()):
+        if sample and excerpt.speech.any():
+            matches[np.unique(clusters.owners), j] = sample.matches(voices, excerpt)
     return matches

@@ -18,8 +18,8 @@ PLENTY = 1200  # frames. More make no score surer: what still differs then is th
 PHRASE = 6  # frames. A shorter pause lies within a phrase.
 
 
-def distinctness(first: Segments, second: Segments, *, elsewhere: bool = False) -> float:
-    """elsewhere: whether they are of two recordings."""
+def distinctness(first: Segments, second: Segments, elsewhere: tuple[float, float] | None = None) -> float:
+    """elsewhere: if they are of two recordings, how their channels differ, as from `Sample.as_in`."""
     return float(fitted("verification")(statistics(first, second, elsewhere)[None])[0, 0])
 
 
@@ -34,12 +34,12 @@ def pairwise_distinctness(segments: Segments, owners: NDArray[np.intp], count: i
     return scores
 
 
-def statistics(first: Segments, second: Segments, elsewhere: bool) -> Real:
+def statistics(first: Segments, second: Segments, elsewhere: tuple[float, float] | None) -> Real:
     """The same whichever comes first."""
     pair = first, second
     weights = [shares(each.weights) for each in pair]
     values = [
-        float(elsewhere),
+        float(bool(elsewhere)),
         *np.log(sorted(min(float(each.weights.sum()), PLENTY) / 100 + 0.01 for each in pair)),
     ]
     for embeddings in [each.voice for each in pair], [each.session for each in pair]:
@@ -54,7 +54,9 @@ def statistics(first: Segments, second: Segments, elsewhere: bool) -> Real:
     joined, changes = spans[order[1:], 0] - spans[order[:-1], 1] < PHRASE, np.diff(order < len(first))
     by_chance = 2 * len(first) * len(second) / len(order)
     switches = np.log((np.array([np.sum(joined & changes), changes.sum()]) + 0.5) / (by_chance + 0.5))
-    return np.array([*values, *(0 * switches if elsewhere else switches / 2)], np.float32)
+    return np.array(
+        [*values, *switches / 2 * (not elsewhere), *np.multiply(3, elsewhere or (0, 0))], np.float32
+    )
 
 
 def _separation(clusters: list[Real], weights: list[Real]) -> list[float]:

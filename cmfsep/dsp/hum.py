@@ -15,7 +15,7 @@ from cmfsep.dsp.stft import Stft
 MAINS, STRAY = (50, 60), 0.5  # Hz, and how far from them it may be
 HIGHEST = 8000  # Hz
 SOUGHT = 24  # harmonics in which it is looked for
-SHORTEST = 1.5  # seconds. In less, a level vowel could pass for it.
+SHORTEST = 2.5  # seconds. In less, a level vowel could pass for it.
 COHERENT = 0.25  # of a harmonic's weighted power that is one sinusoid, from which it is taken for hum
 KNOT, STEADY = 1.0, 2.0  # seconds between the knots of φ, and on either side over which a is averaged
 CHANCE = 6  # times the variance of a harmonic's amplitude, that is taken off its power

@@ -8,17 +8,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmfsep.arrays import TINY, Complex, norms, power
+from cmfsep.arrays import Complex, Real, norms, power, shares
 from cmfsep.core.fit import Fit
 from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.hum import find_hum
 from cmfsep.dsp.levels import ramp
+from cmfsep.dsp.smoothing import nearby
 from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement.decomposition import Decomposer
 from cmfsep.enhancement.estimator import TOP, speech_odds, speech_share
 
 # A hum is taken off from these A-weighted dB under all sound, or from these shares of its power.
 AUDIBLE, FAINT = (-41, -36), (0.05, 0.08)
+WORD = 0.15  # seconds beside a vowel, in which its consonants lie
 ROOM_TONE = 0.026  # of the loud sound's amplitude: half of such a noise stays
 
 
@@ -53,10 +55,7 @@ class Denoiser:
             speech_odds(rest, self.stft, self.grid),
             self.grid.detail.pool(np.abs(rest[:, : self.grid.bins])),
         )
-        # A noise as faint as a quiet room's tone is left, so that a clean recording stays as it is.
-        noise = np.sqrt(np.mean(norms((1 - speech_share(odds)) * observed / self.grid.detail.roots) ** 2))
-        tone = ROOM_TONE * self.level / scale * np.linalg.norm(self.stft.window) / np.sqrt(2)
-        left = float(1 / (1 + min(noise / (tone + TINY), 100) ** 4))
+        left = self._left(speech_share(odds), observed / self.grid.detail.roots, scale)
         if self.decomposer:
             fit = self.decomposer.fit(rest[:, : self.grid.bins], odds, left)
             voice, background = self.decomposer.foreground, self.decomposer.background
@@ -73,6 +72,17 @@ class Denoiser:
             parts[background] += audible * hum
             parts[voice] += (1 - audible) * hum
         return parts
+
+    def _left(self, share: Real, magnitudes: Real, scale: float) -> float:
+        """How much of the noise stays: all of one as faint as a quiet room, for clean speech's sake.
+
+        It is judged in the pauses. What the mask takes only from within words is more often part of them.
+        """
+        loud = self.level / scale * float(np.linalg.norm(self.stft.window)) / 2**0.5 + 1e-12
+        speaking = ramp(norms(share * magnitudes) / loud, 0.03, 0.1)
+        weights = 1.003 - nearby(speaking, round(WORD / self.grid.hop)).max(axis=1)
+        noise = float(shares(weights) @ norms((1 - share) * magnitudes) ** 2) ** 0.5
+        return float(1 / (1 + min(noise / (ROOM_TONE * loud), 100) ** 4))
 
     def _hum(self, spectrum: Complex) -> Complex:
         hum = find_hum(spectrum, self.stft, self.stft.size * self.grid.spacing)

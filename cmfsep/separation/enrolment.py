@@ -10,7 +10,7 @@ from cmfsep.arrays import Complex, Real
 from cmfsep.bases.stored import EXAMPLE_RATE, MAX_RATE, Bases
 from cmfsep.core.dictionary import Source, copy_frames, equalise, from_factors
 from cmfsep.core.effort import Budget
-from cmfsep.diarization.pipeline import Sample, sample_of
+from cmfsep.diarization.enrolled import Sample
 from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.levels import ramp
 from cmfsep.dsp.pitch import speech_likeness
@@ -18,7 +18,7 @@ from cmfsep.dsp.stft import TAPER, Stft
 from cmfsep.system.threads import Threads
 
 WIDEST_SHIFT = 0.12  # of pitch; beyond it the formants move enough to make another voice
-SPEECH_SHARE = 0.3, 0.5  # of a sample's sound, between which it becomes a voice
+SPEECH_SHARE = 0.35, 0.65  # of a sample's sound, between which it becomes a voice
 FAINT = np.float32(1e-4)  # of a basis's norm: a band this weak tells nothing of a filter
 
 
@@ -39,8 +39,8 @@ def from_audio(audio: Real, rate: int, window: float) -> Bases | None:
 def hear_sample(bases: Bases, threads: Threads) -> tuple[Sample | None, float]:
     """A source's speech, and how surely it is a voice, from zero to one."""
     if bases.method == "copy":
-        sample, share = sample_of(bases.audio, bases.rate, threads)
-        return sample, float(ramp(share, *SPEECH_SHARE)) * bool(len(sample.segments))
+        sample = Sample.of(bases.audio, bases.rate, threads)
+        return sample, float(ramp(sample.share, *SPEECH_SHARE))
     # Factorised bases keep no audio for the speech detector.
     grid = common_grid([bases], bases.stft, bases.rate)
     return None, speech_likeness(from_factors(_regrid(bases, grid), grid).spectra, grid)

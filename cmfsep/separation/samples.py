@@ -11,8 +11,8 @@ from cmfsep.bases.stored import Bases
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import BUDGETS
 from cmfsep.core.solver import PENALTY, Solver
+from cmfsep.diarization.enrolled import Sample
 from cmfsep.diarization.frames import RATE, STFT
-from cmfsep.diarization.pipeline import Sample
 from cmfsep.dsp.stft import OVERLAP, Stft
 from cmfsep.enhancement.universal import universal_dictionary
 from cmfsep.errors import CmfsepError

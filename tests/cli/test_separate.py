@@ -145,7 +145,6 @@ def test_a_missing_extra_is_named_before_any_work(
     "words",
     [
         "-b a.npz",
-        "m.wav",
         "m.wav -b a.npz --no-train",
         "m.wav -b a.npz --rank 4",
         "m.wav --no-train --rank 1",

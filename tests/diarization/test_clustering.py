@@ -69,7 +69,7 @@ def test_labels_are_the_first_clusters():
 def test_the_score_does_not_depend_on_the_order():
     segments = segments_of(np.arange(40) // 5 % 2)
     a, b = segments[:13], segments[13:]
-    np.testing.assert_allclose(statistics(a, b, False), statistics(b, a, False), atol=1e-5)
+    np.testing.assert_allclose(statistics(a, b, None), statistics(b, a, None), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -85,5 +85,5 @@ def test_the_score_does_not_depend_on_the_order():
 )
 def test_names_go_to_their_owners(matches, room, distinctness, talkers):
     scores = np.where(np.eye(2), np.inf, distinctness)
-    clusters = Clusters(np.arange(2), scores, distinctness, np.array([20.0, 10.0]))
+    clusters = Clusters(np.arange(2), scores, distinctness, distinctness, np.array([20.0, 10.0]))
     assert identify(clusters, np.float32(matches), 0, room) == talkers
