@@ -25,9 +25,9 @@ SEED = 0
 SETUPS, MIXTURES = 60, 4  # choices of voice and noise for each kind of sample; and mixtures of each
 LENGTH = 8 * RATE
 CELLS = 4000  # of a mixture's 160,000, drawn by how much they matter
-STEPS, BATCH = 1000, 32
+STEPS, BATCH = 1200, 32
 LOSS_COST = 1.0  # for each dB by which a mixture is made worse, beside the dB itself
-PERCEPTUAL = 0.6  # the weight of the gain in compressed spectra, which follows PESQ
+PERCEPTUAL = 1.0  # the weight of the gain in compressed spectra, which follows PESQ
 HINTS = {"both": ("voice", "noise"), "voice": ("voice",), "noise": ("noise",)}
 
 
@@ -48,7 +48,7 @@ def pick_family(data, random):
 
 def draw_noise(data, random):
     """Half a minute or so to train on, and as much again to mix."""
-    kind, length = random.choice(5, p=[0.66, 0.12, 0.08, 0.1, 0.04]), 60 * RATE
+    kind, length = random.choice(5, p=[0.66, 0.08, 0.08, 0.16, 0.02]), 60 * RATE
     if kind == 0:
         noise = sim.faster(sim.pick(data.sounds["noises"], random), random.uniform(0.9, 1.1))
     elif kind == 1:

@@ -40,7 +40,7 @@ WEIGHTS = {
 
 
 class Stage(NamedTuple):
-    """first: the number of its first example. The last three are chances."""
+    """first: the number of its first example. children, bright and noises are chances."""
 
     first: int
     steps: int
@@ -48,12 +48,14 @@ class Stage(NamedTuple):
     children: float
     bright: float
     noises: list[float]
+    steep: int = 0  # mixtures of a batch that go down a line with steep edges
 
 
-# The second goes on from the stored weights, with more of the sounds that are most like a voice.
+# Each goes on from the stored weights: the second with more sounds like a voice, the third with more calls.
 STAGES = [
     Stage(0, 22_000, 3e-3, 0.1, 0, [0.3, 0.2, 0.12, 0.07, 0.1, 0.08, 0.11, 0.02]),
     Stage(EXAMPLES, 24_000, 1.2e-3, 0.05, 0.5, [0.38, 0.09, 0.14, 0.04, 0.08, 0.08, 0.06, 0.01, 0.12]),
+    Stage(2 * EXAMPLES, 3500, 5e-4, 0.05, 0.5, [0.4, 0.12, 0.16, 0.04, 0.08, 0.06, 0.05, 0.01, 0.08], 5),
 ]
 
 
@@ -108,7 +110,7 @@ def example(stage, number):
     return both
 
 
-def mix(speeches, noises, random):
+def mix(speeches, noises, steep, random):
     """A batch's power in each band: of the mixture, of its product with the speech, and of the speech."""
     hz = BANDS.edges * RATE / STFT.size + 8
     shapes = np.cos(np.arange(1, 9)[:, None] * np.pi * np.log1p(hz / 200) / 3.7) / np.arange(1, 9)[:, None]
@@ -133,6 +135,9 @@ def mix(speeches, noises, random):
     sn[..., LOW:] = 0  # over a band's many bins, it averages away
     low, high = np.transpose([sim.any_band(random) if n % 2 else (1, 9000) for n in range(BATCH)])[..., None]
     line = torch.from_numpy((1 / (1 + (low / hz) ** 6) / (1 + (hz / high) ** 60)).astype(np.float32))[:, None]
+    for n in range(2, 2 + 2 * steep, 2):
+        low, high, order = random.uniform(180, 420), random.uniform(3000, 3900), random.uniform(8, 30)
+        line[n, 0] = torch.from_numpy(1 / (1 + (low / hz) ** order) / (1 + (hz / high) ** (2 * order)))
     line = line * (line > 1e-9)
     return (ss + 2 * sn + nn).clip(0) * line, (ss + sn) * line, ss * line
 
@@ -155,7 +160,7 @@ def fit(network, stage, speeches, noises):
     random = np.random.default_rng(SEED + stage.first)
 
     def loss(_):
-        xx, xs, ss = mix(speeches, noises, random)
+        xx, xs, ss = mix(speeches, noises, stage.steep, random)
         parts = estimator.features(xx[:CAUSAL].numpy(), causal=True), estimator.features(xx[CAUSAL:].numpy())
         cells = torch.from_numpy(np.concatenate(parts))
         with torch.autocast("cpu", torch.bfloat16):

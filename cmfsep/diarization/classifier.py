@@ -55,6 +55,7 @@ class Classifier:
         self._examples = np.split(np.arange(len(self.frames)), np.cumsum([len(some) for some in known]))[
             1 + len(variants) : -1
         ]
+        self.examples = np.array([len(some) for some in self._examples])  # frames of each talker
         self._pauses = np.flatnonzero(quiet)
         self._floor = _spectra(frames[quiet]).mean(axis=0) + 1e-7 * frames.bands.mean() + 1e-25
         logs = self._logs(frames[solo.any(axis=0)])

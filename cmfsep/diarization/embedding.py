@@ -28,6 +28,7 @@ from cmfsep.system.threads import Threads
 VOICE = 64  # of the speaker network's outputs. The rest are the session's.
 SHORTEST, LONGEST = 4, 24  # frames of a segment
 CLEAR = np.array([0, 1, 0.3], np.float32)  # the weight of a frame with no voice, one, and more
+CONTEXT, AMID = 5 * FRAME_RATE, 12  # frames on either side, and nats against speech if they hold none
 FAINT, AUDIBLE = -48, -36  # dB under the recording's loud speech: from another room's, to a quiet talker's
 
 
@@ -98,12 +99,23 @@ def scan(downmix: Recording, threads: Threads, progress: Progress = no_progress)
     )
     found = Segments(*arrays)
     if len(found):
-        # The networks ignore level, so they would also hear a television next door.
-        loud = loud_level(found.level)
-        posteriors[:, 1:] *= ramp(nearby(level, 8).max(axis=1) - loud, FAINT, AUDIBLE)[:, None]
-        posteriors[:, 0] = 1 - posteriors[:, 1:].sum(axis=1)
-        found = found[found.level > loud + (FAINT + AUDIBLE) / 2]
+        speech = _in_context(1 - posteriors[:, 0].astype(np.float32), level - loud_level(found.level))
+        posteriors[:, 1:] *= (speech / (posteriors[:, 1:].sum(axis=1) + np.float32(1e-4)))[:, None]
+        posteriors[:, 0] = 1 - speech
+        found = found[found.means(speech[:, None])[:, 0] > 0.5]
     return Scan(posteriors, audible(10 ** (level / 10)), found)
+
+
+def _in_context(speech: Real, level: Real) -> Real:
+    """The detector's probability, given more than the second that it hears. level: in dB, of loud speech."""
+    # Amid other loud sounds, such as a fit of crying, something like a word is more often one of them.
+    loud = ramp(level, -30, -20)
+    others = blur(loud * (1 - speech), CONTEXT) / (blur(loud, CONTEXT) + np.float32(0.05))
+    odds = speech * np.exp(-AMID * others**2)
+    # It ignores level, so it would also hear a television next door.
+    return np.asarray(
+        odds / (odds + 1 - speech) * ramp(nearby(level, 8).max(axis=1), FAINT, AUDIBLE), np.float32
+    )
 
 
 def embed(frames: Frames, spans: NDArray[np.intp], weights: Real) -> list[Real]:

@@ -11,6 +11,7 @@ from cmfsep.diarization.embedding import Segments, embed, scan
 from cmfsep.diarization.excerpt import Excerpt
 from cmfsep.diarization.frames import LOW, MEL, RATE, Frames
 from cmfsep.diarization.verification import distinctness
+from cmfsep.dsp.smoothing import dilate
 from cmfsep.system.threads import Threads
 
 SECONDS = 40  # of a sample, that are heard
@@ -54,7 +55,10 @@ class Sample:
         )
         usual = np.quantile(wanted / own, 0.6)
         gains = np.minimum(usual, MISSING * wanted / own)
-        noise = excerpt.frames[np.resize(np.flatnonzero(excerpt.pauses), len(self.frames))]
+        # The noise under the speech, which a silence before it says nothing of
+        near = np.flatnonzero(dilate(excerpt.speech, 8))
+        quiet = near[excerpt.frames.level[near] <= np.quantile(excerpt.frames.level[near], 0.12)]
+        noise = excerpt.frames[np.resize(quiet, len(self.frames))]
         low = np.sqrt(MEL[:LOW] @ gains / (MEL[:LOW].sum(axis=1) + np.float32(1e-6)))
         frames = Frames(self.frames.low * low + noise.low, self.frames.high * gains + noise.high)
         voice, session = embed(frames, self.segments.spans, frames.loud * self.voices[:, 1])

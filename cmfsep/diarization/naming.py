@@ -6,10 +6,13 @@ from cmfsep.arrays import Real
 from cmfsep.diarization.counting import DISTINCT, Clusters
 
 
-def identify(clusters: Clusters, matches: Real, labels: int, room: int) -> list[int]:
+def identify(
+    clusters: Clusters, matches: Real, labels: int, room: int, least: int = 1, presence: float = 0
+) -> list[int]:
     """The talker of each cluster: the labels' first, then the samples', and then at most `room` others.
 
-    matches: (clusters, samples), the log-odds that each is that sample's voice.
+    matches: (clusters, samples), the log-odds that each is that sample's voice. least: as the user counted.
+    presence: log-odds that are added for a name to be given at all.
     """
     (count, samples), distinctness = matches.shape, clusters.distinctness
     talkers = [n if n < labels else -1 for n in range(count)]
@@ -17,17 +20,16 @@ def identify(clusters: Clusters, matches: Real, labels: int, room: int) -> list[
         from scipy.optimize import linear_sum_assignment
 
         # With no room for strangers, the least unlikely names are given.
-        scores = matches[labels:].clip(0) if room else matches[labels:]
+        scores = (matches[labels:] + presence).clip(0) if room else matches[labels:]
         for row, sample in zip(*linear_sum_assignment(scores, maximize=True), strict=True):
             if scores[row, sample] > 0 or not room:
                 talkers[labels + row] = labels + sample
-        # A voice that was split to make up the count goes to one name, if the sound says so.
+        # A voice that was split goes to one name, if its match outweighs what tells the two clusters apart.
         for n in np.argsort(clusters.seconds[labels:]) + labels:
-            own = matches[n, talkers[n] - labels] if talkers[n] >= 0 else 0
+            own = matches[n, talkers[n] - labels] if talkers[n] >= 0 else 0 if count > least else np.inf
             for other, talker in enumerate(talkers):
-                if talker >= labels and distinctness[n, other] < min(
-                    DISTINCT, matches[n, talker - labels] - own
-                ):
+                most = DISTINCT if talkers[n] >= 0 else np.inf
+                if talker >= labels and distinctness[n, other] < min(most, matches[n, talker - labels] - own):
                     talkers[n] = talker
     strangers = sorted((n for n in range(count) if talkers[n] < 0), key=lambda n: -clusters.seconds[n])
     for number, n in enumerate(strangers):

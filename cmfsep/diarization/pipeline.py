@@ -119,7 +119,7 @@ def _converse(
     excerpt = take_excerpt(downmix, heard.voices, seconds, [*turns, *hints.labels], part_of(progress, 0, 0.1))
     sampled = [name for name in hints.samples if name not in labelled]
     matches = _matches(segments, clusters, excerpt, hints)[:, [[*hints.samples].index(n) for n in sampled]]
-    found = np.array(identify(clusters, matches + hints.presence, labels, hints.room))
+    found = np.array(identify(clusters, matches, labels, hints.room, hints.least, hints.presence))
     talkers, owners = np.unique(np.r_[np.arange(labels), found[clusters.owners]], return_inverse=True)
     owners, everyone = owners[labels:], [*labelled[:labels], *sampled]
     names = [*(everyone[n] if n < len(everyone) else None for n in talkers), *labelled[labels:]]

@@ -12,7 +12,7 @@ from cmfsep.audio.recording import Recording
 from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.classifier import Classifier
 from cmfsep.diarization.excerpt import Excerpt
-from cmfsep.diarization.frames import Chunk, Frames, Places, map_chunks
+from cmfsep.diarization.frames import FRAME_RATE, Chunk, Frames, Places, map_chunks
 from cmfsep.diarization.label_prior import LabelPrior
 from cmfsep.diarization.spatial_features import SpatialFeatures, spatial_spectra
 from cmfsep.dsp.levels import ramp
@@ -27,6 +27,7 @@ QUIET = 0.45  # and of the classifier's, for silence
 VOUCHED = 0.3, 0.8  # the detector's mean nearby, between which the classifier may speak against silence
 CROWD = 0.3  # and of the detector's for a second voice
 OVERLAP = 0.2  # nats a frame against two voices: a frame unlike any in training passes for a sum too easily
+SCARCE, SOLOS = 0.6, (25, 5)  # nats more, as the seconds that the least talker has alone fall from 25 to 5
 LIKELY = 0.6  # nats a frame, for a talker whose cluster is there
 SURE = 0.8  # the posterior from which a frame is learned as a talker's alone
 ROUNDS = 2
@@ -47,6 +48,9 @@ class Resegmenter:
         """guess: (talkers, the excerpt's frames), where each seems to be alone. Returns that, refined."""
         solo, places, speech = guess, excerpt.places, excerpt.speech
         likely = self._likely[:, places]
+        self._overlap = OVERLAP + SCARCE * float(
+            ramp((guess.sum(axis=1) + self.classifier.examples).min() / FRAME_RATE, *SOLOS)
+        )
         for done in range(ROUNDS):
             self.classifier.train(solo, steps, threads)
             heard = self._heard(excerpt.frames, places)
@@ -82,7 +86,8 @@ class Resegmenter:
         heard = np.where(scores[:, 0] < 0, ramp(blur(one + more, 12), *VOUCHED), 1)
         scores[:, 0] = QUIET * heard * scores[:, 0] + SPEECH * np.log(none / (one + more))
         return np.asarray(
-            scores + (CROWD * np.log(3 * more / one)[:, None] - OVERLAP) * (self.hmm.voices == 2), np.float32
+            scores + (CROWD * np.log(3 * more / one)[:, None] - self._overlap) * (self.hmm.voices == 2),
+            np.float32,
         )
 
     def _hinted(self, places: Places) -> Real:

@@ -10,7 +10,6 @@ from cmfsep.arrays import Real
 from cmfsep.audio.recording import Block, BlockReader, Recording, windows
 from cmfsep.audio.resampling import resample_blocks
 from cmfsep.dsp.downmix import FAINTEST, inclusive_mix, principal_axes
-from cmfsep.dsp.levels import loud_level
 from cmfsep.progress import Progress, no_progress
 
 SIDES = 2  # principal components after the first, which tell where a sound comes from
@@ -42,9 +41,9 @@ class Statistics:
         return (wide / np.linalg.norm(wide)).astype(np.float32)
 
     def loud(self, rate: int) -> float:
-        """The root mean square of the loud seconds, in the recording's own units."""
+        """The root mean square of a fairly loud second, which no door sets, in the recording's own units."""
         scale = np.linalg.norm(self.downmix.astype(np.float64))
-        return float(np.sqrt(loud_level(self.energy) / rate) / (scale or 1))
+        return float(np.sqrt(np.quantile(self.energy, 0.7) / rate) / (scale or 1))
 
 
 def measure(recording: Recording, progress: Progress = no_progress, *, inclusive: bool = True) -> Statistics:

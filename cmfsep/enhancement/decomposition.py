@@ -24,11 +24,11 @@ from cmfsep.enhancement.noise_bases import learn_noise_bases
 from cmfsep.enhancement.universal import universal_dictionary
 
 # Sparsity penalties, against a sample's. Of two bases that explain a sound alike, the cheaper takes it.
-SAMPLE, UNIVERSAL, RIVAL, FREE, FLOOR = 1.7, 0.0, 0.0, -0.3, -1.4
+SAMPLE, UNIVERSAL, RIVAL, FREE, FLOOR = 1.7, 0.0, -0.35, -0.3, -1.4
 HISS = 0.1  # more, for each unit of a universal basis's sum above a vowel's 8: noise hisses too
 SPOKEN = 0.05, 0.2  # of the frames: between these shares of speech, a recording becomes one of speech
 UNEXPLAINED = 0.18  # of a voice's power, by its waveforms, if they clearly repeat
-SOFT = 0.5  # the exponent on powers, when a voice with a sample is told from one with none
+SOFT = 0.55  # the exponent on powers, when a voice with a sample is told from one with none
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Decomposer:
         dictionary = dictionary.extended([free], self._penalty(FREE, len(free)))
         return replace(self, solver=replace(self.solver, dictionary=dictionary), spoken=spoken)
 
-    def fit(self, spectrum: Complex, odds: Real, left: float) -> Fit:
+    def fit(self, spectrum: Complex, odds: Real, left: Real) -> Fit:
         """left: the share of the noise that stays with the speech."""
         solver, grid = self.solver, self.solver.dictionary.grid
         observed, budget, threads = grid.detail.pool(np.abs(spectrum)), solver.budget, solver.threads
@@ -149,7 +149,7 @@ class Decomposer:
             noise[self.rest, -2], noise[self.background, -2] = 1 - self.spoken, self.spoken
         return speech, noise
 
-    def _powers(self, models: Real, observed: Real, odds: Real, left: float) -> Real:
+    def _powers(self, models: Real, observed: Real, odds: Real, left: Real) -> Real:
         """Each stem's, from the sources' magnitudes."""
         owned = self._ownership()
         speech, noise = (np.tensordot(own, models + np.float32(1e-7), 1) for own in owned)

@@ -21,7 +21,7 @@ from cmfsep.enhancement.estimator import TOP, speech_odds, speech_share
 # A hum is taken off from these A-weighted dB under all sound, or from these shares of its power.
 AUDIBLE, FAINT = (-41, -36), (0.05, 0.08)
 WORD = 0.15  # seconds beside a vowel, in which its consonants lie
-ROOM_TONE = 0.026  # of the loud sound's amplitude: half of such a noise stays
+ROOM_TONE, FAINT_NOISE = 0.02, 0.18  # of the loud sound's level, at which each rule of `_left` counts half
 
 
 @dataclass(frozen=True)
@@ -73,16 +73,22 @@ class Denoiser:
             parts[voice] += (1 - audible) * hum
         return parts
 
-    def _left(self, share: Real, magnitudes: Real, scale: float) -> float:
-        """How much of the noise stays: all of one as faint as a quiet room, for clean speech's sake.
+    def _left(self, share: Real, magnitudes: Real, scale: float) -> Real:
+        """(frames, bands): how much of the noise stays. It is judged by what the pauses hold.
 
-        It is judged in the pauses. What the mask takes only from within words is more often part of them.
+        All of a noise as faint as a quiet room stays, so clean speech is untouched. Where the noise is faint,
+        a hiss within a word that is far above it is a sibilant, and stays too.
         """
         loud = self.level / scale * float(np.linalg.norm(self.stft.window)) / 2**0.5 + 1e-12
         speaking = ramp(norms(share * magnitudes) / loud, 0.03, 0.1)
-        weights = 1.003 - nearby(speaking, round(WORD / self.grid.hop)).max(axis=1)
-        noise = float(shares(weights) @ norms((1 - share) * magnitudes) ** 2) ** 0.5
-        return float(1 / (1 + min(noise / (ROOM_TONE * loud), 100) ** 4))
+        words = nearby(speaking, round(WORD / self.grid.hop)).max(axis=1)
+        removed = (1 - share) * magnitudes + np.float32(1e-9)
+        noise = np.sqrt(shares(1.003 - words) @ np.square(removed))
+        clean, faint = (
+            1 / (1 + min(float(norms(noise)) / (x * loud), 100) ** 4) for x in (ROOM_TONE, FAINT_NOISE)
+        )
+        hiss = ramp(self.grid.detail.edges * self.grid.spacing, 2500, 3500) * words[:, None]
+        return np.asarray(np.maximum(clean, faint * hiss * (1 - 2 * noise / removed)), np.float32)
 
     def _hum(self, spectrum: Complex) -> Complex:
         hum = find_hum(spectrum, self.stft, self.stft.size * self.grid.spacing)

@@ -42,10 +42,10 @@ def speech_odds(spectrum: Complex, stft: Stft, grid: Grid, *, causal: bool = Fal
     return np.asarray(odds[frames][:, np.searchsorted(BANDS.edges, middles + 0.5) - 1])
 
 
-def speech_share(odds: Real, left: float = 0) -> Real:
+def speech_share(odds: Real, left: Real | float = 0) -> Real:
     """Noise is turned down and not off: what is left of it then sounds as it did, and does not twinkle."""
-    left = max(left, LEAST)
-    return np.asarray(left + (1 - left) / (1 + np.exp(-odds.clip(-30, 30))), np.float32)
+    least = np.maximum(left, np.float32(LEAST))
+    return np.asarray(least + (1 - least) / (1 + np.exp(-odds.clip(-30, 30))), np.float32)
 
 
 def features(powers: Real, *, causal: bool = False) -> Real:

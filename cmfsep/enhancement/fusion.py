@@ -10,6 +10,7 @@ import numpy as np
 
 from cmfsep.arrays import Real, norms
 from cmfsep.core.magnitude.models import triangles
+from cmfsep.dsp.smoothing import smooth
 from cmfsep.dsp.tdnn import FOLDER
 
 FILE = FOLDER / "fusion.json"
@@ -23,15 +24,20 @@ def features(odds: Real, observed: Real, speech: Real, noise: Real, sampled: Rea
     known = sampled / (noise + np.float32(1e-12))
     # Speech that is clear throughout a segment needs no second opinion, which could only harm it.
     doubt = np.float32(1) / (1 + np.exp(odds.clip(-20, 20)))
-    noisy = min(float(norms(doubt * observed).sum() / norms(observed).sum()) ** 0.5 * 2, 1)
+    suspect = np.maximum(doubt, sampled / (speech + noise + np.float32(1e-12))) * observed
+    noisy = min(float(np.linalg.norm(suspect) / (np.linalg.norm(observed) + 1e-12)) ** 0.5 * 2.5, 1)
     corrections: dict[str, Any] = {
         "prior": 1.0,
         "odds": odds,
+        "sure": odds - odds.clip(-2, 2),
         "cell": cell,
         "band": _ratio(speech @ broad, noise @ broad) @ broad.T,
         "frame": _ratio(norms(speech), norms(noise))[:, None],
         "known": known,
         "known cell": known * cell,
+        "known band": (_ratio(speech @ broad, sampled @ broad).clip(None, 1) - 1) @ broad.T,
+        "known frame": _ratio(norms(speech), norms(sampled))[:, None].clip(None, 1) - 1,
+        "cell around": smooth(smooth(cell), -1),
         "over noise": _ratio(observed, noise),
         "over speech": _ratio(observed, speech),
     }

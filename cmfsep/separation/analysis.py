@@ -20,9 +20,10 @@ from cmfsep.turns import Turn
 
 BRIEF, AMPLE = 10, 20  # seconds. A brief recording has less to teach than samples know already.
 LONE = CROWDED, 0.45  # of the speech: between these, enough of it is alone to learn from
+OVERLAID = 0.8, 0.5  # and between these, a second talker comes to be heard over the first
 # Log-odds that are added to a sample's match: if the talkers are yet to be counted, and if its owner was
 # said to be there. A name on a stranger costs more than a number on its owner.
-PERHAPS, EXPECTED = -1.0, 1.0
+PERHAPS, EXPECTED = -1.0, 2.0
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Analysis:
     """voices: how surely each named source is one.
 
     lone, ample: from 0 to 1, whether talkers are alone often enough, and long enough, to find their turns.
+    crowded: from 0 to 1, whether a second voice is often over the first.
     speech: when anyone speaks. talkers: the stem of each of the conversation's.
     learned: for each of those, or for a lone label, bases copied from the recording.
     """
@@ -40,6 +42,7 @@ class Analysis:
     voices: Mapping[str, float]
     ample: float = 1.0
     lone: float = 1.0
+    crowded: float = 0.0
     speech: Activity | None = None
     conversation: Conversation | None = None
     talkers: Sequence[str] = ()
@@ -58,15 +61,15 @@ def analyse(
         if sample and not (samples.bases or settings.talkers):  # it may mark a noise
             analysis = replace(analysis, voices={roster.named[0]: hear_sample(sample, samples.threads)[1]})
     named = [name for name, voice in analysis.voices.items() if voice > 0.5]
-    if len(named) > 1 and not (labels or roster.most):
+    if not (labels or roster.most):
         analysis = replace(analysis, ample=float(ramp(mixture.length / mixture.rate, BRIEF, AMPLE)))
-    if not (
-        settings.adapt and analysis.ample and 0 < len(named) + roster.most <= MAX_TALKERS + roster.counting
-    ):
+    # However brief it is, a lone sample's recording is scanned for a second voice.
+    wanted = settings.adapt and (analysis.ample or len(roster.named) == 1)
+    if not (wanted and 0 < len(named) + roster.most <= MAX_TALKERS):
         return analysis
 
     # Beside named talkers, strangers can go to the catch-all.
-    room = roster.most or (MAX_TALKERS - len(named)) * bool(named and roster.rest)
+    room = roster.most or (MAX_TALKERS - len(named)) * bool(named and roster.rest and analysis.ample)
     sampled = [name for name in named if name in samples.bases]
     hints = Hints(
         [turn for turn in labels if turn.name in named],
@@ -80,7 +83,12 @@ def analyse(
     lone, speech, talk = diarize(
         mixture, statistics, hints, settings.effort, samples.threads, part_of(progress, 0.1, 1)
     )
-    analysis = replace(analysis, lone=1.0 if labels else float(ramp(lone, *LONE)), speech=speech)
+    analysis = replace(
+        analysis,
+        lone=1.0 if labels else float(ramp(lone, *LONE)),
+        speech=speech,
+        crowded=float(ramp(lone, *OVERLAID)),
+    )
     if not talk:
         return analysis
     numbered = iter(roster.numbered(roster.most))

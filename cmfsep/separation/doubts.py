@@ -7,7 +7,7 @@ from cmfsep.separation.analysis import Analysis
 
 ALIKE = -1.0  # log-odds of two people, under which their stems are often mixed up
 # Log-odds that a voice is its sample's, under which that is doubted: for a lone sample, and among several.
-STRANGER = 0.0, -3.0
+STRANGER = -0.5, -3.0
 
 
 def doubts(analysis: Analysis, stems: list[str]) -> Iterator[str]:

@@ -78,7 +78,10 @@ def make_plan(analysis: Analysis, samples: Samples, settings: Settings) -> Plan:
         found = min(max(2 - len(roster.named), 0), roster.most)  # they overlap, so there are two at least
     stems = roster.stems(max(found, roster.least))
     # One talker who has all of the speech needs no turns.
-    alone = len(talkers) == 1 and len(stems) == 2 and talkers[0] == stems[0] and bool(roster.rest)
+    alone = [*talkers] == [
+        name for name in stems if name not in roster.rest and analysis.voices.get(name, 1) > 0.5
+    ]
+    alone &= len(talkers) == 1
     turns = analysis.ample * analysis.lone if talk and (roster.counting or not alone) else 0
     stages, window = [], samples.window
     if turns < 1:
@@ -113,7 +116,7 @@ def _without_turns(stems: list[str], analysis: Analysis, samples: Samples, setti
         # A voice's labelled stretches have the noise in them, so only a noise is learned from its labels.
         part = Part(name, _origins(bool(sampled), voice <= 0.5 and any(analysis.learned)), voice)
         # The catch-all has the speech beside a noise's sample, and a talker who overlaps a voice's.
-        speech = 1.0 if voice <= 0.5 else (1 - analysis.lone) * bool(sampled)
+        speech = 1.0 if voice <= 0.5 else analysis.crowded * bool(sampled)
         rest = (Part(rest[0].stem, ("universal", "free"), speech),) if speech else rest
         return Stage("denoiser", (part, *rest), "one source is wanted, against all else")
     if len(people) == len(sampled):
@@ -131,9 +134,9 @@ def _by_turns(analysis: Analysis, samples: Samples, settings: Settings, alone: b
     roster, parts, contested = analysis.roster, [], len(analysis.talkers) > 1
     for name, learned in zip(analysis.talkers, analysis.learned, strict=True):
         parts.append(Part(name, _origins(contested and name in samples.bases, contested and bool(learned))))
-    # As with a count: a lone source's stem is cleaned, and several are only if that was asked for.
-    cleaned = settings.other or alone or (len(roster.named) == 1 and not roster.most)
     noises = [part for part in _sampled(samples) if part.voice <= 0.5]
+    # As with a count: a lone source's stem is cleaned, and several are only if that was asked for.
+    cleaned = settings.other or (alone and not noises) or (len(roster.named) == 1 and not roster.most)
     background = None
     if cleaned or noises:
         rest = tuple(Part(name, ("free",), 0) for name in roster.rest * cleaned)
