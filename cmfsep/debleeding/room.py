@@ -49,7 +49,10 @@ def learn_room(timeline: Timeline, stft: Stft, links: Links, progress: Progress)
         [np.interp(np.arange(stft.bins), centres, row) for row in np.eye(len(centres))], np.float32
     )
     delays = (links.delays * timeline.rate // stft.hop).astype(np.intp)
-    spans = [(SLICE * short.hop * start, SLICE * short.hop * stop) for start, stop in runs(interludes)]
+    spans = [
+        (SLICE * short.hop * start, SLICE * short.hop * stop)
+        for start, stop in np.array(runs(np.pad(interludes, 1, "edge"))).reshape(-1, 2) - 1
+    ]
     return Room(
         bleed @ spread, np.maximum(tone / np.diff(edges) @ spread, TINY).astype(np.float32), delays, spans
     ), heard

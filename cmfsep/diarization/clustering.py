@@ -92,7 +92,7 @@ class Space:
         prior = LABEL * np.pad(self.anchors, ((0, 0), (0, count - self.anchors.shape[1])))
         for _ in range(STEPS):
             scores = self._scores(posteriors, points)
-            posteriors = self._decode(scores + prior)
+            posteriors = self._decode(scores + prior, posteriors.mean(axis=0))
             if np.array_equal(owners, owners := posteriors.argmax(axis=1)):
                 break
         scores = self._scores(np.eye(count, dtype=np.float32)[owners], points)
@@ -107,14 +107,14 @@ class Space:
         scores = (dots - own * squares) / sizes - lengths / (2 * sizes * sizes)
         return np.asarray(SHARPNESS * self.weights[:, None] * scores)
 
-    def _decode(self, scores: Real) -> Real:
+    def _decode(self, scores: Real, sizes: Real) -> Real:
         """Between each two segments lies a step with one more state, through which the talker may change."""
         count = scores.shape[1]
         likelihoods = np.full((2 * len(scores) - 1, count + 1), 1e-20, np.float32)
         likelihoods[::2, :-1] = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -20))
         likelihoods[1::2, :-1], likelihoods[1::2, -1] = 1, np.exp(-self.costs)
         transitions = np.eye(count + 1, dtype=np.float32) + np.float32(1e-12)
-        transitions[:, -1] = transitions[-1] = 1
+        transitions[:, -1], transitions[-1, :-1] = 1, count * sizes + 1e-3  # who says little takes few turns
         return forward_backward(likelihoods, transitions)[::2, :-1]
 
     def guesses(self, fewer: Owners, count: int) -> Iterator[Owners]:
