@@ -140,7 +140,7 @@ class Space:
             * self.smoothed(self.weights[:, None], 2)[:, 0]
             * (self.anchors.sum(axis=1) < 0.5)
         )
-        for _ in range(SEEDS):
+        for _ in range(SEEDS + len(rest) // 2000):
             likeness = rest @ rest[seed := oddness.argmax()]
             yield np.where(near := likeness > 0.6 * likeness[seed], count - 1, fewer)
             oddness *= ~near

@@ -12,6 +12,7 @@ from cmfsep.diarization.embedding import Segments
 from cmfsep.diarization.verification import pairwise_distinctness
 
 JUDGED = 3  # of the likeliest guesses at each count
+RARE = 0.05  # of the segments. So many more guesses are judged that have a cluster smaller than this.
 PATIENCE = 2  # counts that fail in a row before the search ends
 DISTINCT = 0.9  # log-odds that each pair of three or more needs: of many guesses, one passes 0 by chance
 LONG, PLENTY = 2.0, (20, 50)  # and that any pair needs with so many seconds each, when a mood alone shows
@@ -83,7 +84,9 @@ def _partitions(space: Space, least: int, most: int) -> Iterator[Clusters]:
         # By their fit, since the same clusters come in any order.
         if not (ranked := sorted({round(p.fit, 1): p for p in refined if p.whole}.items(), reverse=True)):
             return
-        judged = [_judge(space, partition) for _, partition in ranked[:JUDGED]]
+        # Halving someone who says much gains more likelihood than finding someone who says little.
+        rare = [p for _, p in ranked[JUDGED:] if np.bincount(p.owners).min() < RARE * len(owners)]
+        judged = [_judge(space, partition) for partition in [p for _, p in ranked[:JUDGED]] + rare[:JUDGED]]
         yield (best := next((each for each in judged if each.distinct), judged[0]))
         misses = 0 if best.distinct else misses + 1
 

@@ -8,7 +8,8 @@ from cmfsep.arrays import TINY, Flags, Real
 LOUD = 0.9  # the quantile of frames that stands for a source's loud ones
 BANG = 2.0  # a frame counts as at most so many times as loud as those
 SILENT = 1e-3  # and not at all if it is this much quieter
-PAUSE = 0.012  # of the loud frames' level: a frame under this is a pause
+PAUSE = 0.01  # of the loud frames' level: a frame under this is a pause
+BRIEF = 24  # frames, or a twentieth of all: so many loud ones do not set that level
 Levels = NDArray[np.floating]
 
 
@@ -32,10 +33,10 @@ def bang_gains(levels: Real) -> Real:
 
 
 def audible(energy: Levels) -> Flags:
-    """Which frames hold the source and not a pause."""
-    levels = np.sqrt(energy)
-    heard = levels[levels >= 1e-5 * levels.max()]
-    return np.asarray(levels > PAUSE * loud_level(heard))
+    """Which frames hold the source and not a pause. A thump is too brief to make a pause of the rest."""
+    heard = np.sort(energy[energy >= 1e-10 * energy.max()])
+    brief = min(max(len(heard) // 20, BRIEF), len(heard) // 3)
+    return np.asarray(energy > PAUSE**2 * heard[-1 - brief])
 
 
 def ramp(values: ArrayLike, none: float, full: float) -> Real:

@@ -21,7 +21,7 @@ from cmfsep.enhancement.estimator import TOP, speech_odds, speech_share
 # A hum is taken off from these A-weighted dB under all sound, or from these shares of its power.
 AUDIBLE, FAINT = (-41, -36), (0.05, 0.08)
 WORD = 0.15  # seconds beside a vowel, in which its consonants lie
-ROOM_TONE, FAINT_NOISE = 0.02, 0.18  # of the loud sound's level, at which each rule of `_left` counts half
+ROOM_TONE, FAINT_NOISE = 0.027, 0.2  # of the loud sound's level, at which each rule of `_left` counts half
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,8 @@ class Denoiser:
         words = nearby(speaking, round(WORD / self.grid.hop)).max(axis=1)
         removed = (1 - share) * magnitudes + np.float32(1e-9)
         noise = np.sqrt(shares(1.003 - words) @ np.square(removed))
+        if (words > 0.5).any():  # a silence before the first word says nothing of the noise under it
+            noise = np.maximum(noise, np.sqrt(np.quantile(np.square(removed[words > 0.5]), 0.6, axis=0)))
         clean, faint = (
             1 / (1 + min(float(norms(noise)) / (x * loud), 100) ** 4) for x in (ROOM_TONE, FAINT_NOISE)
         )

@@ -101,7 +101,7 @@ def test_a_bad_mixture_is_named_and_the_rest_go_on(jobs, separate):
     assert result.exit_code == 1 and done() == ["a", "c"]
     records = {record.pop("mixture"): record for record in map(json.loads, result.stdout.splitlines())}
     good, bad = records["in/a.wav"], records["in/b.WAV"]
-    assert good.pop("seconds") > 0
+    assert good.pop("seconds") > 0 and len(good.pop("plan")) == 2 and good.pop("talkers") is None
     stems = {"allison": "out/a/allison.wav", "carlo": "out/a/carlo.wav"}
     assert good == {"name": "a", "status": "done", "stems": stems, "extras": [], "notes": [], "error": None}
     assert (bad["status"], bad["stems"]) == ("failed", {}) and bad["error"].startswith("in/b.WAV: is empty")

@@ -62,7 +62,7 @@ def test_bad_bases_fail_only_their_rows(separate):
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [("m4,a.wav,,ben.wav,", "ben.wav does not exist"), ("m4,a.wav", "nothing was said of the sources")],
+    [("m4,a.wav,,ben.wav,", "ben.wav does not exist"), ("m4,c.wav", "c.wav does not exist")],
 )
 def test_a_bad_row_is_named_before_any_work(row, message, separate):
     Path("set/set.csv").write_text(HEADER + ROWS + row)
