@@ -28,6 +28,7 @@ SAMPLE, UNIVERSAL, RIVAL, FREE, FLOOR = 1.7, 0.0, -0.35, -0.3, -1.4
 HISS = 0.1  # more, for each unit of a universal basis's sum above a vowel's 8: noise hisses too
 SPOKEN = 0.05, 0.2  # of the frames: between these shares of speech, a recording becomes one of speech
 UNEXPLAINED = 0.18  # of a voice's power, by its waveforms, if they clearly repeat
+EXPLAINED = 0.15, 0.35  # of the power: between these, a noise's sample gains half of the say
 SOFT = 0.55  # the exponent on powers, when a voice with a sample is told from one with none
 
 
@@ -89,7 +90,7 @@ class Decomposer:
         known = dictionary.only(self.noises) if self.noises else None
         free = learn_noise_bases((1 - spoken * share) * observed, known, threads)
         free /= norms(free / grid.detail.roots)[:, None]
-        dictionary = dictionary.extended([free], self._penalty(FREE, len(free)))
+        dictionary = dictionary.extended([free], self._penalty(FREE * spoken, len(free)))
         return replace(self, solver=replace(self.solver, dictionary=dictionary), spoken=spoken)
 
     def fit(self, spectrum: Complex, odds: Real, left: Real) -> Fit:
@@ -155,11 +156,12 @@ class Decomposer:
         speech, noise = (np.tensordot(own, models + np.float32(1e-7), 1) for own in owned)
         kind = "both" if any(self.voices) and self.noises else "noise" if self.noises else "voice"
         totals = speech.sum(axis=0), noise.sum(axis=0), models[self.noises].sum(axis=0)
-        share = speech_share(
-            fusion.fuse(fusion.features(odds, observed, *totals), fusion.WEIGHTS[kind]), left
-        )
-        if self.spoken < 1 and self.noises:
-            share += (1 - self.spoken) * (shares(np.square(totals[:2]))[0] - share)
+        # The mask knows only the noises of its fit, so it has less say on a loud one that a sample explains.
+        explained = ramp(float(np.square(totals[2]).sum() / (np.square(observed).sum() + 1e-9)), *EXPLAINED)
+        odds = fusion.fuse(fusion.features(odds, observed, *totals), fusion.WEIGHTS[kind])
+        share = speech_share(odds, left * (1 - explained))
+        if self.noises:
+            share += (1 - self.spoken * (1 - explained / 2)) * (shares(np.square(totals[:2]))[0] - share)
         exponent = 2 * SOFT if self.untrained and any(self.voices) and sum(self.voices) == 1 else 2
         voices, noises = (x / x.sum(axis=0) for x in (speech**exponent, noise**2))
         return np.asarray((share * voices + (1 - share) * noises) * observed**2)

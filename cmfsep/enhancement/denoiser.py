@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmfsep.arrays import Complex, Real, norms, power, shares
+from cmfsep.arrays import Complex, Real, norms, power
 from cmfsep.core.fit import Fit
 from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.hum import find_hum
@@ -21,7 +21,9 @@ from cmfsep.enhancement.estimator import TOP, speech_odds, speech_share
 # A hum is taken off from these A-weighted dB under all sound, or from these shares of its power.
 AUDIBLE, FAINT = (-41, -36), (0.05, 0.08)
 WORD = 0.15  # seconds beside a vowel, in which its consonants lie
-ROOM_TONE, FAINT_NOISE = 0.027, 0.2  # of the loud sound's level, at which each rule of `_left` counts half
+MASK_ERROR = 0.1, 0.2  # of the loud sound's level: from the mask's own error to a sure noise
+# Of the loud sound's level: up to these noises all stays, then what is surely speech, then only sibilants.
+NOISE_LEVELS = 0.027, 0.09, 0.2
 
 
 @dataclass(frozen=True)
@@ -77,20 +79,25 @@ class Denoiser:
         """(frames, bands): how much of the noise stays. It is judged by what the pauses hold.
 
         All of a noise as faint as a quiet room stays, so clean speech is untouched. Where the noise is faint,
-        a hiss within a word that is far above it is a sibilant, and stays too.
+        what within a word is far above its peaks, or for a sibilant its mean, is speech and stays too.
         """
         loud = self.level / scale * float(np.linalg.norm(self.stft.window)) / 2**0.5 + 1e-12
         speaking = ramp(norms(share * magnitudes) / loud, 0.03, 0.1)
         words = nearby(speaking, round(WORD / self.grid.hop)).max(axis=1)
         removed = (1 - share) * magnitudes + np.float32(1e-9)
-        noise = np.sqrt(shares(1.003 - words) @ np.square(removed))
+        # With no pause the words must tell, but the mask takes a little even from clean ones.
+        beyond = ramp(float(np.sqrt(np.mean(norms(removed) ** 2))) / loud, *MASK_ERROR)
+        noise = np.sqrt((1 - words + 0.003 * beyond) @ np.square(removed) / (1.003 - words).sum())
         if (words > 0.5).any():  # a silence before the first word says nothing of the noise under it
             noise = np.maximum(noise, np.sqrt(np.quantile(np.square(removed[words > 0.5]), 0.6, axis=0)))
-        clean, faint = (
-            1 / (1 + min(float(norms(noise)) / (x * loud), 100) ** 4) for x in (ROOM_TONE, FAINT_NOISE)
+        clean, fainter, faint = (
+            1 / (1 + min(float(norms(noise)) / (x * loud), 100) ** 4) for x in NOISE_LEVELS
         )
-        hiss = ramp(self.grid.detail.edges * self.grid.spacing, 2500, 3500) * words[:, None]
-        return np.asarray(np.maximum(clean, faint * hiss * (1 - 2 * noise / removed)), np.float32)
+        hiss = ramp(self.grid.detail.edges * self.grid.spacing, 2500, 3500)
+        most = np.maximum(noise, (1 - hiss) * ((1 - words[:, None]) * removed).max(axis=0))
+        sure = 1 - 2 * most / (hiss * removed + (1 - hiss) * magnitudes + 1e-9)
+        kept = (hiss * faint + (1 - hiss) * fainter) * words[:, None] * sure
+        return np.asarray(np.maximum(clean, kept), np.float32)
 
     def _hum(self, spectrum: Complex) -> Complex:
         hum = find_hum(spectrum, self.stft, self.stft.size * self.grid.spacing)

@@ -20,6 +20,8 @@ BANDS = Bands(np.arange(BINS), BINS, width=1, even=128, growing=32)
 LEAST = 0.01  # of a noise that stays
 GROUP = 4  # bands that share their b and c
 MEMORY = 128  # frames, from which the floor and the peak level are taken
+NARROW, STOPBAND, EDGE = (350, 2500), 1e-4, 8  # Hz; of the strongest band's power; bands
+STEADY = 1.2  # the logarithm of how far a steady noise's power usually is above its floor
 RANGE = np.float32(1e-8)  # of that peak: the faintest power that counts
 
 
@@ -36,8 +38,11 @@ def speech_odds(spectrum: Complex, stft: Stft, grid: Grid, *, causal: bool = Fal
             .clip(0, len(spectrum) - 1)
         )
     powers = power(spectrum[:, :BINS])
-    cells = features(BANDS.pool(np.pad(powers, ((0, 0), (0, BINS - powers.shape[1])))), causal=causal)
+    powers = BANDS.pool(np.pad(powers, ((0, 0), (0, BINS - powers.shape[1]))))
+    cells = features(powers if causal else _widened(powers), causal=causal)
     odds = log_odds(fitted("mask")(cells[:, :2].reshape(len(cells), -1), causal=causal), cells)
+    # However like a sibilant a hiss is, what does not rise above its floor is steady noise.
+    odds = np.minimum(odds, 3 * (3 * cells[:, 1] - STEADY))
     middles = (grid.detail.edges + (grid.detail.roots**2 - 1) / 2) * own.size / stft.size
     return np.asarray(odds[frames][:, np.searchsorted(BANDS.edges, middles + 0.5) - 1])
 
@@ -69,6 +74,18 @@ def log_odds(outputs: Any, cells: Any) -> Any:
     slopes = outputs[..., bands:].reshape(*lead, 2, -1, 1)
     terms = (slopes * cells[..., 1:, :].reshape(*lead, 2, -1, GROUP)).reshape(*lead, 2, bands)
     return outputs[..., :bands] + terms[..., 0, :] + terms[..., 1, :]
+
+
+def _widened(powers: Real) -> Real:
+    """The network knows no channel narrower than a telephone's. Past one's edge, the last bands go on."""
+    means, hz = powers.mean(axis=0), BANDS.edges / WINDOW
+    low, high = np.flatnonzero(means >= STOPBAND * means.max())[[0, -1]]
+    levels = powers / np.square(BANDS.roots)
+    if high - low > EDGE and hz[low] > NARROW[0]:
+        levels[:, : low + 1] += levels[:, low + 1 : low + 1 + EDGE].mean(axis=1, keepdims=True)
+    if high - low > EDGE and hz[high] < NARROW[1]:
+        levels[:, high:] += levels[:, high - EDGE : high].mean(axis=1, keepdims=True) / 10
+    return np.asarray(levels * np.square(BANDS.roots))
 
 
 def _running(combine: Callable[[Real, Real], Real], values: Real, frames: int, causal: bool) -> Real:

@@ -38,5 +38,5 @@ def test_sparsity_shrinks_the_model(stem, model, strong):
 
 def test_the_papers_nmf_is_not_smoothed(stem, monkeypatch):
     usual = stem(model="nmf")
-    monkeypatch.setattr("cmfsep.core.magnitude.models.SMOOTHING", 0)
+    monkeypatch.setattr("cmfsep.core.magnitude.models.smooth", lambda models: models)
     np.testing.assert_array_equal(stem.__wrapped__(model="nmf"), usual)

@@ -42,10 +42,10 @@ def arguments(kernel):
     target, bases = positive(FRAMES, BINS), positive(ROWS, BINS)
     lists = {"chosen": rows(FRAMES, PLACES), "weights": positive(FRAMES, PLACES), "bases": bases}
     turns = np.outer(np.arange(BINS), np.arange(library.LANES)).astype(np.float32) / 40
-    shapes = outer(spectrum(2, 2, 3, 8, BINS)).mean(axis=3)  # of two blocks and three sources
+    spatial = outer(spectrum(2, 2, 3, 8, BINS)).mean(axis=3)  # of two blocks and three sources
     room = {
         "spectra": spectrum(2, FRAMES, BINS),
-        "shapes": shapes.transpose(1, 2, 0, 3).copy(),
+        "spatial": spatial.transpose(1, 2, 0, 3).copy(),
         "powers": positive(3, FRAMES, BINS),
         "block": 10,
     }
