@@ -24,11 +24,10 @@ LEVEL_WEIGHT = 0.02  # and of a dB
 FULL = 8  # frames, at which a segment has half of the weight of an endless one
 SHARPNESS = 60.0  # nats for a unit of u · m, in such a one
 SHRINK = 1.0  # the weight with which a mean is drawn towards that of all
-SWITCH, PAUSE = (
-    5.0,
-    0.4,
-)  # nats for a change of talker within a phrase; seconds of pause in which it falls by e
+SWITCH = 5.0  # nats for a change of talker within a phrase
+PAUSE = 0.4  # seconds of pause, in which that falls by e
 LABEL = 12.0  # nats for keeping a labelled segment with its label
+MINOR = 0.2  # of the segments. Who has fewer takes fewer turns; favouring the rest too would wear them away.
 STEPS = 5
 SEEDS = 3
 DIMENSIONS = 64  # principal components, to which a long recording's embeddings are cut
@@ -83,23 +82,21 @@ class Space:
             )
         return np.asarray(sums[:, :-1] / sums[:, -1:])
 
-    def refine(self, owners: Owners, count: int, points: Real | None = None) -> Partition:
+    def refine(self, owners: Owners, count: int) -> Partition:
         """Expectation-maximisation from a guess."""
-        posteriors, points = (
-            np.eye(count, dtype=np.float32)[owners],
-            self.points if points is None else points,
-        )
+        posteriors = np.eye(count, dtype=np.float32)[owners]
         prior = LABEL * np.pad(self.anchors, ((0, 0), (0, count - self.anchors.shape[1])))
         for _ in range(STEPS):
-            scores = self._scores(posteriors, points)
+            scores = self._scores(posteriors)
             posteriors = self._decode(scores + prior, posteriors.mean(axis=0))
             if np.array_equal(owners, owners := posteriors.argmax(axis=1)):
                 break
-        scores = self._scores(np.eye(count, dtype=np.float32)[owners], points)
+        scores = self._scores(np.eye(count, dtype=np.float32)[owners])
         fit = (scores + prior)[np.arange(len(owners)), owners].sum() - self.costs @ (np.diff(owners) != 0)
         return Partition(owners, float(fit), scores)
 
-    def _scores(self, posteriors: Real, points: Real) -> Real:
+    def _scores(self, posteriors: Real) -> Real:
+        points = self.points
         own, squares = posteriors * self.weights[:, None], np.square(norms(points))[:, None]
         sums, sizes = own.T @ points, own.sum(axis=0) - own + np.float32(SHRINK)
         dots = points @ sums.T
@@ -114,7 +111,7 @@ class Space:
         likelihoods[::2, :-1] = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -20))
         likelihoods[1::2, :-1], likelihoods[1::2, -1] = 1, np.exp(-self.costs)
         transitions = np.eye(count + 1, dtype=np.float32) + np.float32(1e-12)
-        transitions[:, -1], transitions[-1, :-1] = 1, count * sizes + 1e-3  # who says little takes few turns
+        transitions[:, -1], transitions[-1, :-1] = 1, np.minimum(sizes / MINOR, 1) + 1e-3
         return forward_backward(likelihoods, transitions)[::2, :-1]
 
     def guesses(self, fewer: Owners, count: int) -> Iterator[Owners]:
@@ -124,17 +121,13 @@ class Space:
             leading = _principal(smooth := self.smoothed(view), self.weights, count + 1)
             for axes in leading[:, : count - 1], leading:
                 yield _k_means(axes, self.weights, self.anchors, count, random)
-            rest = smooth - members @ (shares(members * self.weights[:, None]).T @ smooth)
+            rest = smooth - members @ _means(smooth, members, self.weights)
             for own in members.T[members.sum(axis=0) > 1] * self.weights:
                 side = _principal(rest, own, 1)[:, 0] > 0
-                side ^= bool(
-                    self.anchors.sum(axis=1) @ (own * (2 * side - 1)) > 0
-                )  # labels stay where they are
+                side ^= bool(self.anchors.sum(axis=1) @ (own * (2 * side - 1)) > 0)  # labels stay put
                 yield np.where((own > 0) & side, count - 1, fewer)
         # Someone who says little moves no principal component, but their segments are far from any mean.
-        rest = self.smoothed(
-            self.points - members @ (shares(members * self.weights[:, None]).T @ self.points), 2
-        )
+        rest = self.smoothed(self.points - members @ _means(self.points, members, self.weights), 2)
         oddness = (
             norms(rest) ** 2
             * self.smoothed(self.weights[:, None], 2)[:, 0]
@@ -144,6 +137,10 @@ class Space:
             likeness = rest @ rest[seed := oddness.argmax()]
             yield np.where(near := likeness > 0.6 * likeness[seed], count - 1, fewer)
             oddness *= ~near
+
+
+def _means(rows: Real, members: Real, weights: Real) -> Real:
+    return np.asarray(shares(members * weights[:, None]).T @ rows)
 
 
 def _principal(rows: Real, weights: Real, count: int) -> Real:
@@ -166,5 +163,5 @@ def _k_means(points: Real, weights: Real, anchors: Real, count: int, random: np.
     means = np.array(centres)
     for _ in range(8):
         owners: Owners = (points @ means.T - norms(means) ** 2 / 2).argmax(axis=1)
-        means = shares(np.eye(count, dtype=np.float32)[owners] * weights[:, None]).T @ points
+        means = _means(points, np.eye(count, dtype=np.float32)[owners], weights)
     return owners

@@ -27,8 +27,8 @@ QUIET = 0.45  # and of the classifier's, for silence
 VOUCHED = 0.3, 0.8  # the detector's mean nearby, between which the classifier may speak against silence
 CROWD = 0.3  # and of the detector's for a second voice
 OVERLAP = 0.2  # nats a frame against two voices: a frame unlike any in training passes for a sum too easily
-SCARCE, SOLOS = 0.6, (25, 5)  # nats more, as the seconds that the least talker has alone fall from 25 to 5
 LIKELY = 0.6  # nats a frame, for a talker whose cluster is there
+SCARCE, SOLOS = 0.6, (25, 5)  # nats more for both, as the least talker's seconds alone fall from 25 to 5
 SURE = 0.8  # the posterior from which a frame is learned as a talker's alone
 ROUNDS = 2
 
@@ -48,9 +48,8 @@ class Resegmenter:
         """guess: (talkers, the excerpt's frames), where each seems to be alone. Returns that, refined."""
         solo, places, speech = guess, excerpt.places, excerpt.speech
         likely = self._likely[:, places]
-        self._overlap = OVERLAP + SCARCE * float(
-            ramp((guess.sum(axis=1) + self.classifier.examples).min() / FRAME_RATE, *SOLOS)
-        )
+        least = (guess.sum(axis=1) + self.classifier.examples).min() / FRAME_RATE
+        self._caution = SCARCE * float(ramp(least, *SOLOS))
         for done in range(ROUNDS):
             self.classifier.train(solo, steps, threads)
             heard = self._heard(excerpt.frames, places)
@@ -85,11 +84,10 @@ class Resegmenter:
         # The classifier's silence is the room's. It takes any other sound for a talker.
         heard = np.where(scores[:, 0] < 0, ramp(blur(one + more, 12), *VOUCHED), 1)
         scores[:, 0] = QUIET * heard * scores[:, 0] + SPEECH * np.log(none / (one + more))
-        return np.asarray(
-            scores + (CROWD * np.log(3 * more / one)[:, None] - self._overlap) * (self.hmm.voices == 2),
-            np.float32,
-        )
+        second = CROWD * np.log(3 * more / one) - OVERLAP - self._caution
+        return np.asarray(scores + second[:, None] * (self.hmm.voices == 2), np.float32)
 
     def _hinted(self, places: Places) -> Real:
-        odds = self.prior.evidence(places, self.trust) + np.float32(LIKELY) * self._likely[:, places]
+        odds = np.float32(LIKELY + self._caution) * self._likely[:, places]
+        odds += self.prior.evidence(places, self.trust)
         return np.asarray(odds.T @ self.hmm.speaking.T)

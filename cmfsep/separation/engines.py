@@ -115,7 +115,7 @@ def fit_engine(
             sources = learn_components(excerpt(COMPONENT_SECONDS), grid, len(parts), settings)
         else:
             sources = [
-                _enrol(own, p.voice, grid, budget, samples.threads)
+                _enrol(own, p.speaks, grid, budget, samples.threads)
                 for p, own in zip(parts, bases, strict=True)
             ]
         penalty = PENALTY if settings.sparsity is None or settings.model == "kameoka" else settings.sparsity
@@ -130,7 +130,7 @@ def fit_engine(
         )
         rest = len(rows) - 1 if "free" in stage.parts[-1].bases else None
         denoiser = Denoiser(
-            stft, grid, level, Decomposer.of(solver, [p.voice > 0.5 for p in parts], untrained, rest)
+            stft, grid, level, Decomposer.of(solver, [p.speaks for p in parts], untrained, rest)
         )
         return Engine(
             denoiser.adapted(excerpt(ADAPTATION_SECONDS), channels=settings.adapt), rows, stage.weight
@@ -149,9 +149,9 @@ def _bases(part: Part, row: int, analysis: Analysis, samples: Samples) -> list[B
     return found + [bases for bases in analysis.learned[row : row + 1] if bases and "recording" in part.bases]
 
 
-def _enrol(bases: list[Bases], voice: float, grid: Grid, budget: Budget, threads: Threads) -> list[Source]:
+def _enrol(bases: list[Bases], voice: bool, grid: Grid, budget: Budget, threads: Threads) -> list[Source]:
     """bases: a sample, or a part of the recording, or both in that order, or neither."""
-    sets = [prepare(each, grid, budget, threads, voice=voice > 0.5) for each in bases]
+    sets = [prepare(each, grid, budget, threads, voice=voice) for each in bases]
     if len(sets) == 2 and bases[1].seconds > COLOUR_SECONDS:
         match_spectrum(sets[0], sets[1][len(sets[1]) // 2], grid)  # as this room and microphone would have
     return [source for own in sets for source in own] or [universal_dictionary(grid)]

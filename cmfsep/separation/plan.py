@@ -10,7 +10,7 @@ from cmfsep.separation.doubts import doubts
 from cmfsep.separation.samples import Samples
 from cmfsep.settings import Settings
 
-Engine = Literal["factorisation", "denoiser", "diarization", "no-train", "even"]
+Kind = Literal["factorisation", "denoiser", "diarization", "no-train", "even"]
 # The user's sample; the recording's solos or labelled stretches; the universal speech dictionary; free bases
 Origin = Literal["sample", "recording", "universal", "free"]
 
@@ -27,6 +27,10 @@ class Part(NamedTuple):
     bases: tuple[Origin, ...]
     voice: float = 1.0
 
+    @property
+    def speaks(self) -> bool:
+        return self.voice > 0.5
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -35,7 +39,7 @@ class Stage:
     background: a stage whose stems are taken off this one's. pauses: the stem of what is nobody's speech.
     """
 
-    engine: Engine
+    engine: Kind
     parts: tuple[Part, ...]
     reason: str
     weight: float = 1.0
@@ -134,7 +138,7 @@ def _by_turns(analysis: Analysis, samples: Samples, settings: Settings, alone: b
     roster, parts, contested = analysis.roster, [], len(analysis.talkers) > 1
     for name, learned in zip(analysis.talkers, analysis.learned, strict=True):
         parts.append(Part(name, _origins(contested and name in samples.bases, contested and bool(learned))))
-    noises = [part for part in _sampled(samples) if part.voice <= 0.5]
+    noises = [part for part in _sampled(samples) if not part.speaks]
     # As with a count: a lone source's stem is cleaned, and several are only if that was asked for.
     cleaned = settings.other or (alone and not noises) or (len(roster.named) == 1 and not roster.most)
     background = None
@@ -164,9 +168,7 @@ def _sampled(samples: Samples) -> tuple[Part, ...]:
 
 def _throughout(parts: tuple[Part, ...], rest: tuple[Part, ...], reason: str, settings: Settings) -> Stage:
     """The denoiser is for a voice against a background. Like sources need only the factorisation."""
-    contrast = (
-        len({part.voice > 0.5 for part in parts}) > 1 and settings.adapt and settings.model != "kameoka"
-    )
-    if rest and all(part.voice <= 0.5 for part in parts):
+    contrast = len({part.speaks for part in parts}) > 1 and settings.adapt and settings.model != "kameoka"
+    if rest and all(not part.speaks for part in parts):
         rest = (Part(rest[0].stem, ("universal", "free")),)
     return Stage("denoiser" if rest or contrast else "factorisation", (*parts, *rest), reason)
