@@ -158,8 +158,7 @@ def coded(audio, random):
 
 def median_pitch(clips):
     """In Hz, by autocorrelation of the loud frames."""
-    frames = Stft(1024, 2).frames(np.concatenate(clips)[: 30 * RATE])
-    correlation = fft.irfft(np.abs(fft.rfft(frames * np.hanning(1024)))[:, :80], 1024)
+    correlation = fft.irfft(np.abs(Stft(1024, 2).analyse(np.concatenate(clips)[: 30 * RATE], 80)), 1024)
     loud = correlation[correlation[:, 0] > np.quantile(correlation[:, 0], 0.6)]
     return RATE / (40 + np.median(loud[:, 40:230].argmax(axis=1)))
 

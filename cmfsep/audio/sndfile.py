@@ -15,6 +15,7 @@ _BUFFER = 1 << 16
 _PLAIN = ("PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")
 # Of these it adds a block, or gives nothing. It also guesses the length of MP3 and reorders ALAC's channels.
 _MISREAD = (("WAV", "GSM610"), ("FLAC", "PCM_32"))
+_WIDTHS = {"PCM_16": 2, "PCM_24": 3, "FLOAT": 4}
 _PROBE = 4096  # samples on each side of a stale header's end
 _NOISY = 0.1  # a mean step between samples that text and random bytes pass, and few recordings do
 
@@ -57,6 +58,7 @@ class SndfileDecoder:
     def __init__(self, source: Source, layout: Layout) -> None:
         self.notes: list[str] = []
         self._source, self._layout, self._done = source, layout, 0
+        self._width = 0  # in bytes, of samples that are so plain that NumPy reads them
         try:
             self._open(whole_view(source, layout), layout.start)
         except soundfile.LibsndfileError as error:
@@ -69,6 +71,9 @@ class SndfileDecoder:
         self._promised = flac_length(source, layout) if layout.kind == "FLAC" else sound.frames
         if layout.declared is not None and sound.subtype in _PLAIN:
             self._read_past_header(layout.declared)
+        elif layout.kind == "WAV" and sound.endian == "FILE" and sound.subtype in _WIDTHS:
+            self._width = _WIDTHS[sound.subtype]
+            self._file.seek(layout.audio - layout.start)
 
     def _open(self, view: View, offset: int, **raw: Any) -> None:
         self._view, self._offset, self._file = view, offset, io.BufferedReader(view, _BUFFER)
@@ -103,7 +108,7 @@ class SndfileDecoder:
 
     def read(self) -> Block | None:
         try:
-            block: Block = self._sound.read(block_length(self.channels), "float32", always_2d=True)
+            block: Block = self._take(block_length(self.channels))
         except soundfile.LibsndfileError as error:
             raise damaged(error.error_string.removeprefix("Error : ").rstrip(".")) from error
         finally:
@@ -116,6 +121,22 @@ class SndfileDecoder:
         if self._layout.end - position >= 8 * self.channels:  # more than part of one sample
             raise stray_bytes(position)
         return None
+
+    def _take(self, length: int) -> Block:
+        """libsndfile would call back into Python for every 8 kB, which takes several times as long."""
+        if not self._width:
+            return np.asarray(self._sound.read(length, "float32", always_2d=True))
+        count = min(length, self._promised - self._done) * self.channels
+        data = b"\0\0" + self._file.read(count * self._width)
+        count = (len(data) - 2) // self._width // self.channels * self.channels
+        # Each sample with the bytes before it, as one of 32 bits
+        wide = np.ndarray(count, "<i4", data, self._width - 2, (self._width,))
+        samples = (
+            wide.view("<f4").copy() if self._width == 4 else (wide >> 32 - 8 * self._width).astype(np.float32)
+        )
+        if self._width < 4:
+            samples *= 2.0 ** (1 - 8 * self._width)
+        return samples.reshape(-1, self.channels)
 
     def close(self) -> None:
         self._sound.close()

@@ -47,7 +47,11 @@ class WavSink:
     def write(self, samples: np.ndarray) -> None:
         """Takes float32, or integers in the high bytes of int32."""
         self.length += len(samples)
-        self.file.write(samples.view(np.uint8).reshape(-1, 4)[:, 4 - self.bits // 8 :].tobytes())
+        if self.bits == 24:
+            samples = samples.ravel().view("V1, V3")["f1"]
+        self.file.write(
+            np.ascontiguousarray(samples.view("<i2")[..., 1::2] if self.bits == 16 else samples).data
+        )
 
     def close(self, finish: bool) -> None:
         if finish:

@@ -84,9 +84,8 @@ class Bases:
         check_whole("most", most, 1)
         if self.method == "factorize":
             return len(self.spectra), self.spectra
-        frames = self.stft.frames(self.audio)
-        kept = np.flatnonzero(audible(np.einsum("tn,tn,n->t", frames, frames, self.stft.window**2)))
-        return len(kept), np.abs(self.stft.transform(frames[kept[:: -(-len(kept) // most)]]))
+        kept = np.flatnonzero(audible(self.stft.energies(self.audio)))
+        return len(kept), np.abs(self.stft.analyse(self.audio, frames=kept[:: -(-len(kept) // most)]))
 
     def save(self, path: StrPath) -> None:
         """Write to exactly this path, whole or not at all."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmfsep.arrays import TINY, Complex, Indices, Real, aligned_stack, norms, planes, power
+from cmfsep.arrays import TINY, Complex, Indices, Real, aligned_stack, norms, planes
 from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.levels import audible, usual_level
 from cmfsep.dsp.stft import Stft
@@ -32,19 +32,20 @@ class Source:
 
 
 def as_atoms(frames: Complex) -> Real:
-    unit = frames / (np.sqrt(power(frames).sum(axis=1, keepdims=True)) + np.float32(1e-12))
-    return np.pad(planes(unit), ((PADDING, PADDING), (0, 0), (0, 0)))
+    unit = np.pad(planes(frames), ((PADDING, PADDING), (0, 0), (0, 0)))
+    unit /= norms(unit.reshape(len(unit), -1))[:, None, None] + np.float32(1e-12)
+    return unit
 
 
 def copy_frames(audio: Real, stft: Stft, grid: Grid, stride: int, offset: int) -> Source:
     """Copy-to-train: every `stride`th audible frame is a basis, and every frame an atom."""
-    frames = stft.frames(audio)
+    count = stft.count(len(audio))
     step = stride * max(1, CHUNK_BYTES // (4 * stft.size * stride))
-    offset %= min(stride, len(frames))
+    offset %= min(stride, count)
     spectra, levels, low = [], [], []
-    for start in range(0, len(frames), step):
-        spectrum = stft.transform(frames[start : start + step])
-        magnitudes = np.abs(spectrum[offset::stride, : grid.bins])
+    for start in range(0, count, step):
+        spectrum = stft.analyse(audio, grid.bins, slice(start, start + step))
+        magnitudes = np.abs(spectrum[offset::stride])
         levels.append(norms(magnitudes))
         spectra.append(grid.detail.pool(magnitudes) / levels[-1][:, None])
         low.append(spectrum[:, : grid.low].copy())

@@ -1,9 +1,14 @@
 """From a fit to each source's spectrum."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from cmfsep.arrays import Complex, power, shares
+from cmfsep.arrays import Complex, Real, shares
 from cmfsep.core.fit import Fit
+from cmfsep.dsp.stft import Stft
+
+STAND_IN = np.float32(1e-5)  # of audio with a peak of one: too faint to sway anything
 
 
 def share_out(fit: Fit, spectrum: Complex) -> Complex:
@@ -23,11 +28,35 @@ def model_alone(fit: Fit, spectrum: Complex) -> Complex:
     return _widen(parts, spectrum)
 
 
+def split_audio(
+    split: Callable[[Complex], Complex], audio: Real, stft: Stft, bins: int, *, whole: bool
+) -> Real:
+    """(samples,) -> (sources, samples), by a split of its lowest bins. whole: whether the parts sum.
+
+    All higher bins of a frame are shared alike. So one stands in for them, and they need only its gain.
+    """
+    spectrum = stft.analyse(audio, bins + 1)
+    if narrow := spectrum.shape[1] < stft.bins:
+        spectrum[:, -1] = STAND_IN
+    parts = split(spectrum)
+    stems = np.empty((len(parts), len(audio)), np.float32)
+    for stem, part in zip(stems[: len(parts) - whole], parts, strict=False):
+        if narrow:
+            gain = part[:, -1].real / STAND_IN
+            np.multiply(stft.envelope(gain, len(audio)), audio, out=stem)
+            stem += stft.synthesise(part - gain[:, None] * spectrum, len(audio))
+        else:
+            stem[:] = stft.synthesise(part, len(audio))
+    if whole:
+        np.subtract(audio, stems[:-1].sum(axis=0), out=stems[-1])
+    return stems
+
+
 def _widen(parts: Complex, spectrum: Complex) -> Complex:
     """Share the bins above the bases as each frame's top octave below them was shared."""
     bins = parts.shape[2]
     if bins == spectrum.shape[1]:
         return parts
-    wide = shares(power(parts[:, :, bins // 2 :]).sum(axis=2, keepdims=True)) * spectrum
-    wide[:, :, :bins] = parts
-    return wide
+    octave = parts[:, :, bins // 2 :].view(np.float32)
+    treble = shares(np.einsum("jtf,jtf->jt", octave, octave))[:, :, None] * spectrum[:, bins:]
+    return np.concatenate([parts, treble], axis=2)

@@ -7,6 +7,7 @@ Spectra are (tracks, frames, bins).
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,12 @@ from cmfsep.dsp.hum import find_hum
 from cmfsep.dsp.levels import ramp
 from cmfsep.dsp.smoothing import smooth
 from cmfsep.dsp.stft import Stft
-from cmfsep.kernels.bleed import follow_bleed
+from cmfsep.kernels.bleed import cancel_bleed, gate_bleed, keep_voice
 
 WINDOW = 0.128  # seconds. All counts of frames below are of a quarter of this.
 TOP = 8000  # Hz; above it the bleed is only turned down
 ROUNDS = 4  # half of them only for talkers who overlap
-CHUNK = 48  # frames that are rendered at once
+HISSES = 128  # frames of noise, from which room tone is made
 ECHO = 0.45  # of a frame's power is still in the room in the next
 
 # The filter
@@ -62,32 +63,31 @@ def remove_bleed(audio: Real, room: Room, stft: Stft, rate: int, start: int) -> 
     start: where these samples are in the whole.
     """
     low = min(stft.bins, round(TOP * stft.size / rate) + 1)
-    spectra = np.stack([stft.analyse(track)[:, :low].copy() for track in audio])
+    spectra = stft.analyse(audio, low)
     # Hum is no part of the bleed, and goes on evenly under all that is done to the rest.
-    hums = [find_hum(spectrum, stft, rate) for spectrum in spectra]
-    for spectrum, hum in zip(spectra, hums, strict=True):
-        spectrum -= 0 if hum is None else hum
-    tracks = _Tracks(spectra, room.bleed[:, :, :low], room.tone[:, :low], room.delays)
+    for spectrum in spectra:
+        if (hum := find_hum(spectrum, stft, rate)) is not None:
+            spectrum -= hum
+    tracks = _Tracks(spectra, room.bleed[:, :, :low].copy(), room.tone[:, :low], room.delays)
     for done in range(ROUNDS):
         overlapping = (tracks.speaking & (tracks.speaking.sum(axis=0) > 1)).any(axis=1)
         for track in np.argsort(-tracks.speaking.sum(axis=1), kind="stable"):
             if done < ROUNDS / 2 or overlapping[track]:
                 tracks.improve(track)
-    result = np.zeros((2, *audio.shape), np.float32)
+    result = np.empty((2, *audio.shape), np.float32)
     for track, samples in enumerate(audio):
-        shut = tracks.shut(track)
-        white = np.random.default_rng([start, track]).standard_normal(samples.shape, np.float32)
-        hiss, frames = stft.frames(white / np.sqrt(np.mean(stft.window**2))), stft.frames(samples)
-        removed = np.empty((len(frames), stft.bins), np.complex64)
-        for first in range(0, len(frames), CHUNK):
-            part = slice(max(first - 1, 0), first + CHUNK + 1)  # with the neighbours that are blurred in
-            spectrum, filler = stft.transform(frames[part]), stft.transform(hiss[part])
-            spectrum[:, :low] = spectra[track, part]
-            rest, missed = tracks.rest[track, part], tracks.missed[track, part]
-            spectrum -= _cleaned(spectrum, rest, missed, shut[part], room.tone[track], filler)
-            removed[first : first + CHUNK] = spectrum[first - part.start :][:CHUNK]
+        shut, left, removed = (
+            tracks.shut(track),
+            (tracks.rest[track], tracks.missed[track]),
+            stft.analyse(samples),
+        )
+        removed[:, :low] = spectra[track]
+        order = np.random.default_rng([start, track]).integers(HISSES, size=len(removed), dtype=np.int32)
+        gate_bleed(
+            removed, *left, _treble_gains(spectra[track], *left), shut, room.tone[track], _hiss(stft), order
+        )
         result[0, track] = stft.synthesise(removed, len(samples))
-        result[1, track] = np.interp(np.arange(len(samples)), stft.centres(len(samples)), shut)
+        result[1, track] = stft.envelope(shut, len(samples))
     for first, last in room.interludes:
         if first < start + audio.shape[1] and last > start:
             places = np.arange(start, start + audio.shape[1])
@@ -95,92 +95,80 @@ def remove_bleed(audio: Real, room: Room, stft: Stft, rate: int, start: int) -> 
     return result
 
 
-def _cleaned(
-    spectrum: Complex, rest: Complex, missed: Real, shut: Real, tone: Real, hiss: Complex
-) -> Complex:
-    """One track without its bleed, given the `rest` of its low bins. `hiss` has unit power."""
-    low = rest.shape[1]
-    cleaned = np.concatenate([rest, spectrum[:, low:]], axis=1)
-    level = smooth(power(cleaned))
-    gains = np.empty_like(level)
-    gains[:, :low] = 1 - missed / (level[:, :low] + missed + 1e-30)
-    kept, was = (power(x[:, low // 2 : low]).sum(axis=1) + 1e-30 for x in (rest * gains[:, :low], spectrum))
-    gains[:, low:] = np.sqrt(np.minimum(kept / was, 1))[:, None]
-    gains += shut[:, None] * np.minimum(2 * tone / (level + tone) - gains, 0)
-    cleaned *= gains
-    # The room tone that was turned down with the bleed is put back, unless the track had none just then.
-    passed = np.square(gains)
-    cleaned += np.sqrt((1 - passed) * np.maximum(np.minimum(tone, 4 * level) - passed * level, 0)) * hiss
-    return cleaned
+def _treble_gains(heard: Complex, rest: Complex, missed: Real) -> Real:
+    """(frames,): above the low bins, a frame is turned down as their top octave was."""
+    octave = np.s_[:, rest.shape[1] // 2 :]
+    heard, level, missed = heard[octave], power(rest[octave]), missed[octave]
+    kept = (level * (1 - missed / (smooth(level) + missed + 1e-30)) ** 2).sum(axis=1)
+    return np.asarray(np.sqrt(np.minimum((kept + 1e-30) / (power(heard).sum(axis=1) + 1e-30), 1)))
+
+
+@lru_cache(maxsize=1)
+def _hiss(stft: Stft) -> Complex:
+    """Frames that, in any random order, make a noise of unit power in each bin."""
+    frames = np.random.default_rng(0).standard_normal((HISSES, 2 * stft.bins), np.float32).view(np.complex64)
+    return np.asarray(frames / np.sqrt(power(stft.make_consistent(frames))[3:-3].mean()))
 
 
 class _Tracks:
-    """Each talker's voice on their own track. Knowing one better helps to take it out of the others."""
+    """Each talker's voice on their own track. Knowing one better helps to take it out of the others.
+
+    rest: the spectra less the bleed that was predicted. missed: the power of the bleed in that.
+    """
 
     def __init__(self, spectra: Complex, bleed: Real, tone: Real, delays: NDArray[np.intp]) -> None:
         self.spectra, self.bleed, self.tone, self.delays = spectra, bleed, tone, delays
-        self.rest, self.voices = spectra.copy(), np.empty_like(spectra)
-        self.missed = np.empty(spectra.shape, np.float32)  # the power of the bleed in the rest
+        self.rest, self.voices = list(spectra), list(spectra)
+        self.missed = [np.zeros(spectra.shape[1:], np.float32)] * len(spectra)
         self.speaking = np.zeros(spectra.shape[:2], bool)
-        self.reverberation = _ring(power(spectra))
-        for track in range(len(spectra)):
-            self._find_voice(track, self._expected(track), 0)
-        self.reverberation = _ring(power(self.voices))
+        always = np.ones(spectra.shape[1], np.float32)
+        self.reverberation = [keep_voice(x, self.missed[0], always, ECHO)[1] for x in spectra]
+        for track, expected in enumerate([self._expected(track) for track in range(len(spectra))]):
+            self._find_voice(track, expected, 0)
 
     def improve(self, track: int) -> None:
         expected = self._expected(track)
-        noise = smooth(power(self.voices[track]), share=0.15) + self.tone[track] + MISFIT * expected
-        rest, missed = self.spectra[track].copy(), MISSED * expected
-        for talker in np.flatnonzero(self.speaking.any(axis=1) & self.bleed[track].any(axis=1)):
-            level, delay = self.bleed[track, talker], self.delays[track, talker]
-            others = np.maximum(expected - level * _later(self.reverberation[talker], delay), 0)
-            bleed, variance = follow_bleed(
-                _later(self.voices[talker], delay) * np.sqrt(level),
-                rest,
-                1 / (noise + others),
+        own = smooth(power(self.voices[track]), share=0.15) + self.tone[track] + MISFIT * expected
+        rest, doubt = self.spectra[track].copy(), MISSED / CORRELATED * expected
+        talkers = np.flatnonzero(self.speaking.any(axis=1) & self.bleed[track].any(axis=1))
+        for talker in talkers:
+            level, delay, noise = self.bleed[track, talker], self.delays[track, talker], own
+            if len(talkers) > 1:
+                noise = own + np.maximum(expected - level * _later(self.reverberation[talker], delay), 0)
+            cancel_bleed(
+                *(_later(self.voices[talker], delay), level, rest, noise, doubt),
                 block=BLOCK,
                 keep=_keep(_later(self.speaking[talker], delay)),
                 always=ALWAYS,
                 ridge=RIDGE,
                 lead=LEAD,
             )
-            rest -= bleed
-            missed += CORRELATED * variance
         self.rest[track] = rest
-        self._find_voice(track, missed, CAUTION * expected)
-        self.reverberation[track] = _ring(power(self.voices[track]))
+        self._find_voice(track, CORRELATED * doubt, CAUTION * expected)
 
     def shut(self, track: int) -> Real:
         """(frames,): 1 where only others speak, and 0 where the owner or nobody does."""
-        others = self._heard_on(track, self.speaking)[self.bleed[track].any(axis=1)].any(axis=0)
-        return smooth((others & ~self.speaking[track]).astype(np.float32), 0)
+        others = np.array([*map(_later, self.speaking, self.delays[track])])[self.bleed[track].any(axis=1)]
+        return smooth((others.any(axis=0) & ~self.speaking[track]).astype(np.float32), 0)
 
     def _expected(self, track: int) -> Real:
         """The power of all bleed in a track."""
-        result: Real = np.einsum("jf,jtf->tf", self.bleed[track], self._heard_on(track, self.reverberation))
-        return result
-
-    def _heard_on(self, track: int, talkers: NDArray[Any]) -> NDArray[Any]:
-        delays = self.delays[track]
-        return np.array([*map(_later, talkers, delays)]) if delays.any() else talkers
+        total = np.zeros(self.spectra.shape[1:], np.float32)
+        for talker in np.flatnonzero(self.bleed[track].any(axis=1)):
+            total += self.bleed[track, talker] * _later(
+                self.reverberation[talker], self.delays[track, talker]
+            )
+        return total
 
     def _find_voice(self, track: int, missed: Real, caution: Real | float) -> None:
-        level = power(self.rest[track])
-        self.missed[track] = missed
-        self.speaking[track] = speaking = _speaking(level, missed + caution + self.tone[track])
-        self.voices[track] = self.rest[track] * (speaking[:, None] * level / (level + missed + 1e-30))
+        rest, self.missed[track] = self.rest[track], missed
+        self.speaking[track] = _speaking(power(rest), missed + caution + self.tone[track])
+        speaking = self.speaking[track].astype(np.float32)
+        self.voices[track], self.reverberation[track] = keep_voice(rest, missed, speaking, ECHO)
 
 
 def _later(frames: NDArray[Any], delay: int) -> NDArray[Any]:
     return np.concatenate([np.zeros_like(frames[:delay]), frames[:-delay]]) if delay else frames
-
-
-def _ring(level: Real) -> Real:
-    """(..., frames, bins) of power as a room draws it out, in place."""
-    level *= 1 - ECHO
-    for frame in range(1, level.shape[-2]):
-        level[..., frame, :] += ECHO * level[..., frame - 1, :]
-    return level
 
 
 def _speaking(level: Real, expected: Real) -> NDArray[np.bool_]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmfsep.arrays import Flags, Real
+from cmfsep.dsp.assignment import best_pairs
 from cmfsep.dsp.noise_floor import pauses
 
 AUDIBLE = 8  # dB above a track's room tone
@@ -104,8 +105,6 @@ def _distance(clear: Real, pattern: Real) -> Real:
 
 def _hand_out(voices: list[NDArray[np.intp]], clear: Real, fine: Real) -> list[tuple[int, NDArray[np.intp]]]:
     """Each voice's track. When everyone speaks, a track's gain adds the same to every way of handing out."""
-    from scipy.optimize import linear_sum_assignment
-
     nearness = np.zeros((len(voices), clear.shape[1]))
     for row, slices in zip(nearness, voices, strict=True):
         row += clear[slices].mean(axis=0) + DRYNESS * _dryness(fine[slices])
@@ -114,7 +113,7 @@ def _hand_out(voices: list[NDArray[np.intp]], clear: Real, fine: Real) -> list[t
     patterns = np.array([clear[slices].mean(axis=0) for slices in voices]).reshape(nearness.shape)
     kept = np.arange(len(voices))
     while True:
-        rows, owners = linear_sum_assignment(nearness[kept], maximize=True)
+        rows, owners = best_pairs(nearness[kept])
         chosen = kept[rows]
         across = patterns[chosen][:, owners]
         ahead = across.diagonal()[:, None] - across

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,11 +67,11 @@ def survey(
 ) -> Session:
     """Several recordings are a track each. Of a single one, each channel is a track."""
     single, names = len(recordings) == 1, _track_names(recordings)
-    measured, fingerprints = [], []
+    measured, fingerprints, threads = [], [], Threads(min(count_cores(), AT_ONCE))
     with serial_blas():
-        for index, recording in enumerate(recordings):
-            check_spectrum_rate(recording)
-            axes, scales, own = _measure_take(recording, single)
+        for index, (axes, scales, own) in enumerate(
+            threads.stream(partial(_measure_take, single=single), recordings, AT_ONCE)
+        ):
             measured.append((axes, scales))
             fingerprints += own
             progress((index + 1) / len(recordings) / 2)
@@ -80,7 +81,7 @@ def survey(
         ]
         timeline = Timeline(takes)
         stft = Stft.lasting(WINDOW, timeline.rate)
-        room, heard = learn_room(timeline, stft, links, part_of(progress, 0.5, 1))
+        room, heard = learn_room(timeline, stft, links, threads, part_of(progress, 0.5, 1))
     aligners = [
         Aligner(take.recording, start / timeline.rate, take.clock.speed, timeline.length / timeline.rate)
         for take, start in zip(takes, timeline.starts, strict=True)
@@ -185,6 +186,7 @@ def _track_names(recordings: Sequence[Recording]) -> list[str]:
 
 def _measure_take(recording: Recording, single: bool) -> tuple[Real, Real, list[Fingerprint]]:
     """`Take.axes`, `Take.scales`, and each track's fingerprint."""
+    check_spectrum_rate(recording)
     axes = np.eye(recording.channels, dtype=np.float32)
     if not single and recording.channels > 1:
         axes = measure(recording, inclusive=False).axis[:, None]
@@ -192,7 +194,7 @@ def _measure_take(recording: Recording, single: bool) -> tuple[Real, Real, list[
 
     def tracks() -> Iterator[Block]:
         for block in recording.blocks():
-            yield (mixed := block @ axes)
+            yield (mixed := np.dot(block, axes))
             np.maximum(peaks, [np.abs(track).max() for track in mixed.T], out=peaks)
 
     fingerprints = fingerprint(tracks(), len(peaks), recording.rate)

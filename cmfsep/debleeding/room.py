@@ -14,15 +14,18 @@ from cmfsep.diarization.frames import STFT, Frames
 from cmfsep.dsp.smoothing import dilate, runs
 from cmfsep.dsp.stft import Stft
 from cmfsep.progress import Progress, part_of
+from cmfsep.system.threads import Threads
 
 FRAME_SECONDS, SLICE = 0.064, 8  # the survey's frames, which overlap by half, and how many make a slice
 BANDS = 32
 SPEECH = 200, 4000  # Hz; below are thumps and breath, which reach one microphone alone
-HEARD = 16  # blocks of eight slices that the speech detector is given at once
+HEARD = 256  # slices of all tracks, that are measured at once
 INTERLUDE = 8  # slices on either side with no speech: a jingle, and not a laugh
 
 
-def learn_room(timeline: Timeline, stft: Stft, links: Links, progress: Progress) -> tuple[Room, Flags]:
+def learn_room(
+    timeline: Timeline, stft: Stft, links: Links, threads: Threads, progress: Progress
+) -> tuple[Room, Flags]:
     """On the bins of `stft`; and whose voice was heard."""
     short = Stft.lasting(FRAME_SECONDS, timeline.rate, 2)
     edges = np.unique(np.geomspace(2, short.bins + 2, BANDS + 1).round().astype(int) - 2)
@@ -35,7 +38,7 @@ def learn_room(timeline: Timeline, stft: Stft, links: Links, progress: Progress)
     lags, which = np.unique(np.rint(links.delays * timeline.rate).astype(int), axis=1, return_inverse=True)
     for number, lag in enumerate(lags.T):
         share = part_of(progress, number / len(lags.T), (number + 1) / len(lags.T))
-        bands, fine, spoken = _levels(timeline, lag, short, edges, speech, share)
+        bands, fine, spoken = _levels(timeline, lag, short, edges, speech, threads, share)
         interludes = dilate(~dilate(spoken, INTERLUDE), INTERLUDE - 1) & (spoken.mean() > 0.05)
         tone, talkers = room_tone(bands, speech), which.ravel() == number
         for group in (group for group in links.groups if len(group) > 1):
@@ -64,31 +67,30 @@ def _levels(
     short: Stft,
     edges: NDArray[np.intp],
     speech: slice,
+    threads: Threads,
     progress: Progress,
 ) -> tuple[Real, Real, Flags]:
     """With each track so many samples sooner: what `crosstalk_gains` takes, and which slices hold speech."""
     length, tracks = SLICE * short.hop, timeline.channels
-    bands = np.zeros((-(-timeline.length // length), tracks, len(edges) - 1), np.float32)
-    fine, spoken, sums = np.zeros((len(bands), SLICE, tracks), np.float32), [], []
-    starts = range(0, len(bands), 8)
-    spans = [(n * length, (n + 8) * length + short.hop + lags.max()) for n in starts]
-    for first, block in zip(starts, windows(timeline, spans), strict=True):
-        slices = min(8, len(bands) - first)
+    count, step = -(-timeline.length // length), max(HEARD // tracks, 8)
+    starts = range(0, count, step)
+    spans = [(n * length, (n + step) * length + short.hop + lags.max()) for n in starts]
+
+    def measure(piece: tuple[int, Real]) -> tuple[Real, Real, Flags]:
+        slices, block = min(step, count - piece[0]), piece[1]
         size = slices * length + short.hop
-        block = np.pad(block, ((0, max(size + lags.max() - len(block), 0)), (0, 0)), "symmetric")
-        spectra = short.transform(
-            short.frames(np.stack([x[lag:][:size] for x, lag in zip(block.T, lags, strict=True)]))[:, 1:-1]
-        )
-        levels = (
-            np.add.reduceat(power(spectra), edges[:-1], axis=2)
-            .swapaxes(0, 1)
-            .reshape(slices, SLICE, tracks, -1)
-        )
-        bands[first : first + 8], fine[first : first + 8] = levels.mean(axis=1), levels[..., speech].sum(3)
-        sums.append(spectra[:, :, : STFT.bins].sum(axis=0))
-        if len(sums) == HEARD or first == starts[-1]:
-            voices = count_voices(Frames.of_spectrum(np.concatenate(sums)))
-            spoken.append(voices[:, 0].reshape(-1, SLICE).mean(axis=1) < 0.5)
-            sums = []
-        progress((first + slices) / len(bands))
-    return bands, fine, np.concatenate(spoken)
+        levels, total = [], np.zeros((slices * SLICE, min(STFT.bins, short.bins)), np.complex64)
+        for track, lag in zip(block.T, lags, strict=True):
+            track = np.pad(track, (0, max(size + lag - len(track), 0)), "symmetric")
+            spectrum = short.analyse(track[lag:][:size], frames=slice(1, -1))
+            levels.append(np.add.reduceat(power(spectrum), edges[:-1], axis=1).reshape(slices, SLICE, -1))
+            total += spectrum[:, : STFT.bins]
+        both, silence = np.stack(levels, axis=2), count_voices(Frames.of_spectrum(total))[:, 0]
+        return both.mean(axis=1), both[..., speech].sum(axis=3), silence.reshape(-1, SLICE).mean(axis=1) < 0.5
+
+    found = []
+    for part in threads.stream(measure, zip(starts, windows(timeline, spans), strict=True), 2):
+        found.append(part)
+        progress(len(found) / len(starts))
+    bands, fine, spoken = map(np.concatenate, zip(*found, strict=True))
+    return bands, fine, spoken

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from cmfsep.audio.recording import Block
 from cmfsep.audio.resampling import resample_blocks
+from cmfsep.kernels import fourier
 
 Floats = NDArray[np.float64]
 
@@ -169,7 +170,7 @@ def _by_waveform(track: Fingerprint, other: Fingerprint, guess: Clock) -> tuple[
     count = int(np.clip((last - first) // PIECE, 1, PIECES))
     places = liveliest(track, np.linspace(first, last, count + 1).astype(int))
     theirs = np.rint(guess.start * RATE + guess.speed * places).astype(int)
-    fits = np.array([gcc_phat(track.piece(a), other.piece(b)) for a, b in zip(places, theirs, strict=True)])
+    fits = gcc_phat(np.array([*map(track.piece, places)]), np.array([*map(other.piece, theirs)]))
     evidence = np.minimum(np.roll(fits, REACH, axis=1)[:, : 2 * REACH + 1], 100)
     # Each talker is a straight ridge in the evidence, at their own delay, and the drift is the ridges' slope.
     middle, span = places.mean(), max(int(np.ptp(places)), PIECE)
@@ -178,7 +179,8 @@ def _by_waveform(track: Fingerprint, other: Fingerprint, guess: Clock) -> tuple[
     drifts = drifts[np.argsort(np.abs(drifts), kind="stable")]
     lags, rows = np.arange(-REACH // 2, REACH // 2 + 1), np.arange(count)[:, None]
     shifts = np.rint(drifts[:, None] * (places - middle)).astype(int)
-    ridges = np.array([evidence[rows, REACH + lags + shift[:, None]].sum(axis=0) for shift in shifts]) - count
+    moved = np.lib.stride_tricks.sliding_window_view(evidence, len(lags), axis=1)
+    ridges = np.array([moved[rows[:, 0], REACH + lags[0] + shift].sum(axis=0) for shift in shifts]) - count
     best = int(np.square(ridges).sum(axis=1).argmax())
     if np.sum(evidence[rows[:, 0], REACH + lags[ridges[best].argmax()] + shifts[best]] > 20) < WITNESSES:
         best = 0  # a line through a few pieces may only join one talker's delay to another's
@@ -199,7 +201,13 @@ def liveliest(track: Fingerprint, edges: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.array(places)
 
 
-def gcc_phat(ours: Floats, theirs: Floats) -> Floats:
+def gcc_phat(ours: Floats, theirs: Floats) -> NDArray[np.float32]:
     """Squared, at each circular lag. By chance it is 1 on average."""
-    cross = np.fft.rfft(theirs) * np.fft.rfft(ours).conj()
-    return np.asarray(ours.shape[-1] * np.fft.irfft(cross / (np.abs(cross) + 1e-9)) ** 2)
+    size = ours.shape[-1]
+    spectra = np.empty((2, ours.size // size, size // 2 + 1), np.complex64)
+    starts, window = np.arange(0, ours.size, size), np.ones(size, np.float32)
+    for pieces, spectrum in zip((ours, theirs), spectra, strict=True):
+        fourier.analyse(pieces.astype(np.float32).ravel(), starts, window, spectrum)
+    cross, fits = spectra[1] * spectra[0].conj(), np.zeros(ours.size, np.float32)
+    fourier.synthesise(cross * (1 / (np.abs(cross) + np.float32(1e-12))), window, size, fits)
+    return np.square(fits).reshape(ours.shape)

@@ -66,7 +66,7 @@ class Timeline:
         for block in take.recording.blocks():
             if self._originals:
                 self._originals[index].append(block)
-            yield block @ (take.axes * take.scales)
+            yield np.dot(block, take.axes * take.scales)
 
     def corrected(self, corrections: Iterator[Real]) -> Iterator[tuple[int, Block]]:
         """Each take's own samples x as (1 - shut) x - less: its index and its next block, as they get ready.
@@ -107,7 +107,7 @@ class Timeline:
             first = queues[index].take(1)  # draws the timeline as far as this block
             block = originals.popleft()
             less, shut = np.hsplit(np.concatenate([first, queues[index].take(len(block) - 1)]), 2)
-            yield index, block - shut * block - (less / take.scales) @ take.axes.T
+            yield index, block - shut * block - np.dot(less, (take.axes / take.scales).T)
             done[index] += len(block)
             if done[index] == take.recording.length:
                 del done[index]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -21,7 +20,7 @@ STFT = Stft(1024, overlap=2)
 FRAME_RATE = RATE / STFT.hop  # frame t is centred on sample t * hop
 LOW = 64  # bins up to 1 kHz stay complex, so that two frames add as their sounds would
 BANDS = 48
-CHUNK = 2048  # frames that are worked on at once
+CHUNK, PIECE = 2048, 256  # frames that are worked on at once, and transformed at once
 RANGE = np.float32(1e-5)  # of a frame's mean power: how deep a valley in its spectrum can be
 CONTEXT = 16  # frames on either side, against the loudest of which a frame's level is taken
 LOUD = np.log(10**-3.5) / 4 + 1  # that feature, at 25 dB under it
@@ -51,8 +50,8 @@ class Frames:
     @classmethod
     def of(cls, audio: Real) -> "Frames":
         """Of mono audio at RATE."""
-        frames = STFT.frames(audio)
-        parts = [cls.of_spectrum(STFT.transform(frames[n : n + CHUNK])) for n in range(0, len(frames), CHUNK)]
+        starts = range(0, STFT.count(len(audio)), PIECE)
+        parts = [cls.of_spectrum(STFT.analyse(audio, frames=slice(n, n + PIECE))) for n in starts]
         return cls(np.vstack([part.low for part in parts]), np.vstack([part.high for part in parts]))
 
     @classmethod
@@ -108,13 +107,13 @@ class Chunk(NamedTuple):
 
 
 def count_frames(recording: Recording) -> int:
-    return -(-recording.length // STFT.hop) + 1
+    return STFT.count(recording.length)
 
 
 def map_chunks(
     work: Callable[[Chunk], Result], recording: Recording, threads: Threads, progress: Progress
 ) -> Iterator[Result]:
-    """Over all of a recording at RATE, two chunks at a time."""
+    """Over all of a recording at RATE, a few chunks at a time."""
     starts = range(0, count_frames(recording), CHUNK)
     firsts = [max(start - MARGIN, 0) for start in starts]
     spans = [(first * STFT.hop, (first + CHUNK + 2 * MARGIN) * STFT.hop) for first in firsts]
@@ -122,6 +121,6 @@ def map_chunks(
         Chunk(audio, first, slice(start - first, start - first + CHUNK))
         for first, start, audio in zip(firsts, starts, windows(recording, spans), strict=True)
     )
-    while some := list(islice(chunks, 2)):
-        yield from threads.map(work, some)
-        progress(min((some[-1].first + CHUNK + MARGIN) / count_frames(recording), 1))
+    for done, result in enumerate(threads.stream(work, chunks, 2), start=1):
+        yield result
+        progress(done / len(starts))

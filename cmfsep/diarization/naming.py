@@ -4,6 +4,7 @@ import numpy as np
 
 from cmfsep.arrays import Real
 from cmfsep.diarization.counting import DISTINCT, Clusters
+from cmfsep.dsp.assignment import best_pairs
 
 
 def identify(
@@ -17,11 +18,9 @@ def identify(
     (count, samples), distinctness = matches.shape, clusters.distinctness
     talkers = [n if n < labels else -1 for n in range(count)]
     if samples and count > labels:
-        from scipy.optimize import linear_sum_assignment
-
         # With no room for strangers, the least unlikely names are given.
         scores = (matches[labels:] + presence).clip(0) if room else matches[labels:]
-        for row, sample in zip(*linear_sum_assignment(scores, maximize=True), strict=True):
+        for row, sample in zip(*best_pairs(scores), strict=True):
             if scores[row, sample] > 0 or not room:
                 talkers[labels + row] = labels + sample
         # A voice that was split goes to one name, if its match outweighs what tells the two clusters apart.

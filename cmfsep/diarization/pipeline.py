@@ -4,12 +4,14 @@ detect speech and embed → cluster and count → identify → resegment
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from cmfsep.arrays import Complex, Real, shares
+from cmfsep.audio.keeping import KeptAudio
 from cmfsep.audio.recording import Recording
 from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.classifier import Classifier
@@ -90,11 +92,11 @@ def diarize(
     threads: Threads,
     progress: Progress,
 ) -> Diarization:
-    downmix = Downmix(recording, statistics, RATE, sides=True)
-    heard = scan(downmix, threads, part_of(progress, 0, 0.25))
-    talk = None
-    if len(heard.segments) and (heard.lone > CROWDED or hints.labels):
-        talk = _converse(downmix, heard, hints, effort, threads, part_of(progress, 0.25, 1))
+    with closing(KeptAudio(on_disk=recording.rate != RATE)) as kept:
+        downmix = Downmix(recording, statistics, RATE, sides=True, kept=kept)
+        heard, talk = scan(downmix, threads, part_of(progress, 0, 0.25)), None
+        if len(heard.segments) and (heard.lone > CROWDED or hints.labels):
+            talk = _converse(downmix, heard, hints, effort, threads, part_of(progress, 0.25, 1))
     return Diarization(heard.lone, Activity.of_speech(heard.voices), talk)
 
 
@@ -184,7 +186,7 @@ def _matches(segments: Segments, clusters: Clusters, excerpt: Excerpt, hints: Hi
     covered = segments.cover(clusters.owners, count, excerpt.places.max() + 1)[:, excerpt.places]
     for n, own in enumerate(map(np.flatnonzero, covered)):
         if None in hints.samples.values() and len(own):
-            powers = hints.fit(STFT.transform(STFT.frames(excerpt.audio)[own[:: -(-len(own) // FIT_FRAMES)]]))
+            powers = hints.fit(STFT.analyse(excerpt.audio, frames=own[:: -(-len(own) // FIT_FRAMES)]))
             matches[n] = 4 * np.log(len(powers) * shares(powers.sum(axis=1)))[: len(hints.samples)]
     voices = [segments[clusters.owners == n] for n in np.unique(clusters.owners)]
     for j, sample in enumerate(hints.samples.values()):

@@ -51,7 +51,7 @@ class Resegmenter:
         least = (guess.sum(axis=1) + self.classifier.examples).min() / FRAME_RATE
         self._caution = SCARCE * float(ramp(least, *SOLOS))
         for done in range(ROUNDS):
-            self.classifier.train(solo, steps, threads)
+            self.classifier.train(solo, steps // (1 + done), threads)
             heard = self._heard(excerpt.frames, places)
             speaking = self.hmm.decode(heard) @ self.hmm.speaking
             self.trust = self.prior.trust(places[speech], speaking[speech].T)

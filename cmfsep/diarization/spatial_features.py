@@ -11,8 +11,7 @@ import numpy as np
 from cmfsep.arrays import TINY, Complex, Real, power
 from cmfsep.diarization.frames import STFT
 from cmfsep.diarization.powerset import PowersetHmm
-from cmfsep.kernels.position import outer
-from cmfsep.spatial.filters import filtered, whitening
+from cmfsep.spatial.filters import filtered, outer, whitening
 
 BINS = slice(8, 264, 2)  # up to 4 kHz; a bin says little that its neighbour does not
 
@@ -26,13 +25,13 @@ NEAR = 0.02  # the squared distance between talkers' leanings at which the evide
 
 def spatial_spectra(audio: Real) -> Complex:
     """(samples, channels) at the rate of Frames -> (channels, frames, bins)."""
-    return np.stack([STFT.analyse(channel)[:, BINS].copy() for channel in audio.T])
+    return STFT.analyse(audio.T, BINS.stop)[..., BINS].copy()
 
 
 def directions(audio: Real) -> Real:
     """(samples, channels) -> (frames, any): how each side goes with the downmix, in bands of four bins."""
     if audio.shape[1] == 1:
-        return np.zeros((-(-len(audio) // STFT.hop) + 1, 0), np.float32)
+        return np.zeros((STFT.count(len(audio)), 0), np.float32)
     spectra = spatial_spectra(audio)
     crosses = spectra[1:] * spectra[0].conj() / (power(spectra).sum(axis=0) + TINY)
     return np.hstack(crosses.reshape(*crosses.shape[:2], -1, 4).mean(axis=3)).view(np.float32)

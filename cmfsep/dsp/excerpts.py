@@ -51,7 +51,7 @@ def excerpt_spectra(
 ) -> list[Complex]:
     """Each piece's, (frames, bins)."""
     pieces = read_pieces(mono, wanted, progress)
-    return [stft.analyse(audio[:, 0] - audio.mean())[:, :bins].copy() for _, audio in pieces]
+    return [stft.analyse(audio[:, 0] - audio.mean(), bins) for _, audio in pieces]
 
 
 def _spread(pieces: Sequence[int], count: int) -> list[int]:

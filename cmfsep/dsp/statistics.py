@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmfsep.arrays import Real
+from cmfsep.audio.keeping import KeptAudio
 from cmfsep.audio.recording import Block, BlockReader, Recording, windows
 from cmfsep.audio.resampling import resample_blocks
 from cmfsep.dsp.downmix import FAINTEST, inclusive_mix, principal_axes
@@ -88,19 +89,45 @@ def measure(recording: Recording, progress: Progress = no_progress, *, inclusive
 
 
 class Downmix:
-    """A Recording of the downmix at any rate, and after it, if asked for, of the sides."""
+    """A Recording of the downmix at any rate, and after it, if asked for, of the sides.
+
+    kept: where its first pass is kept for the others.
+    """
 
     def __init__(
-        self, whole: Recording, statistics: Statistics, rate: int = 0, *, sides: bool = False
+        self,
+        whole: Recording,
+        statistics: Statistics,
+        rate: int = 0,
+        *,
+        sides: bool = False,
+        kept: KeptAudio | None = None,
     ) -> None:
+        self._kept, self._complete = kept, False
         self.whole, self.statistics, self.name, self.rate = whole, statistics, whole.name, rate or whole.rate
         self.channels = 1 + sides * len(statistics.sides)
         self.length = max(round(whole.length * self.rate / whole.rate), 1)
 
     def blocks(self) -> Iterator[Block]:
+        if self._complete and self._kept and self._kept.whole:
+            yield from self._kept.blocks(self.channels)
+            return
+        kept, self._kept = self._kept, None
+        for block in self._mixed():
+            if kept:
+                kept.add(block)
+            yield block
+        self._kept, self._complete = kept, True
+
+    def _mixed(self) -> Iterator[Block]:
         weights = np.vstack([self.statistics.downmix, self.statistics.sides])[: self.channels].T
-        offset = np.pad([self.statistics.offset], (0, self.channels - 1))
-        mixes = (np.dot(block, weights) - offset for block in self.whole.blocks())
+
+        def mix(block: Block) -> Block:
+            mixed: Block = np.dot(block, weights)
+            mixed[:, 0] -= self.statistics.offset
+            return mixed
+
+        mixes = map(mix, self.whole.blocks())
         reader = BlockReader(resample_blocks(mixes, self.channels, self.whole.rate, self.rate), self.channels)
         yield from reader.blocks(self.length)
         reader.finish()

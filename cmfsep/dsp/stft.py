@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from cmfsep.arrays import Complex, Real
+from cmfsep.kernels import fourier
 
 OVERLAP = 4  # frames that cover each sample, unless a hop is asked for
 TAPER = 1.3  # the window is a sine to this power: 1 is the square root of Hann's, 2 is Hann's
@@ -20,6 +21,8 @@ FAST_SIZES = np.array(
         for d in (0, 1)
     )
 )
+
+Which = slice | NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -59,38 +62,49 @@ class Stft:
         dual: Real = (hops / np.square(hops).sum(axis=0)).ravel()
         return dual
 
-    def frames(self, audio: Real) -> Real:
-        """(..., samples) -> a view of (..., frames, size), not yet windowed."""
-        lead, length = self.size - self.hop, audio.shape[-1]
-        padded = np.zeros((*audio.shape[:-1], 2 * lead + -(-length // self.hop) * self.hop), np.float32)
-        padded[..., lead : lead + length] = audio
-        return sliding_window_view(padded, self.size, axis=-1)[..., :: self.hop, :]
+    def count(self, length: int) -> int:
+        """The frames of audio of this length."""
+        return -(-length // self.hop) + self.overlap - 1
+
+    def length(self, count: int) -> int:
+        """The most samples that so many frames cover in full."""
+        return (count - self.overlap + 1) * self.hop
 
     def centres(self, length: int) -> NDArray[np.intp]:
         """The sample at the middle of each frame, of audio of this length."""
-        return np.arange(1, -(-length // self.hop) + self.overlap) * self.hop - self.size // 2
+        return np.arange(1, self.count(length) + 1) * self.hop - self.size // 2
 
-    def transform(self, frames: Real) -> Complex:
-        # With the default norm NumPy works in double precision, at a third of the speed.
-        return np.fft.rfft(frames * self.window, norm="ortho").astype(np.complex64, copy=False)
-
-    def analyse(self, audio: Real) -> Complex:
-        """(..., samples) -> (..., frames, bins)."""
-        return self.transform(self.frames(audio))
+    def analyse(self, audio: Real, bins: int | None = None, frames: Which = slice(None)) -> Complex:
+        """(..., samples) -> (..., frames, bins), of only so many bins and these frames if they are given."""
+        every = range(self.count(audio.shape[-1]))
+        starts = (np.array(every[frames] if isinstance(frames, slice) else frames) + 1) * self.hop - self.size
+        spectra = np.empty((*audio.shape[:-1], len(starts), min(bins or self.bins, self.bins)), np.complex64)
+        for row in np.ndindex(audio.shape[:-1]):
+            fourier.analyse(np.ascontiguousarray(audio[row], np.float32), starts, self.window, spectra[row])
+        return spectra
 
     def synthesise(self, spectrum: Complex, length: int) -> Real:
         """(..., frames, bins) -> (..., length). Missing high bins count as zeros."""
         *batch, count, _ = spectrum.shape
-        frames = np.fft.irfft(spectrum, self.size, norm="ortho")
-        frames *= self._dual_window
-        hops = frames.reshape(*batch, count, self.overlap, self.hop)
-        audio = hops[..., self.overlap - 1 :, 0, :].copy()
-        for i in range(1, self.overlap):
-            audio += hops[..., self.overlap - 1 - i : count - i, i, :]
-        result: Real = audio.reshape(*batch, -1)[..., :length].astype(np.float32, copy=False)
-        return result
+        audio = np.zeros((*batch, (count - 1) * self.hop + self.size), np.float32)
+        for row in np.ndindex(*batch):
+            own = np.ascontiguousarray(spectrum[row], np.complex64)
+            fourier.synthesise(own, self._dual_window, self.hop, audio[row])
+        return audio[..., self.size - self.hop :][..., : min(length, self.length(count))]
+
+    def energies(self, audio: Real) -> Real:
+        """(samples,) -> (frames,), of each frame under the window."""
+        hops = np.square(np.pad(audio, (0, -len(audio) % self.hop))).reshape(-1, self.hop)
+        parts = np.square(self.window).reshape(self.overlap, self.hop) @ hops.T
+        return np.asarray(sum(np.pad(x, (self.overlap - 1 - n, n)) for n, x in enumerate(parts)))
+
+    def envelope(self, gains: Real, length: int) -> Real:
+        """(frames,) -> (length,): the gain on each sample that equals these gains on the frames."""
+        overlaps = (self.window * self._dual_window).reshape(self.overlap, self.hop)[::-1]
+        nearby = np.ascontiguousarray(sliding_window_view(gains, self.overlap))
+        return np.asarray(nearby @ overlaps.copy(), np.float32).ravel()[:length]
 
     def make_consistent(self, spectrum: Complex) -> Complex:
         """The nearest spectrum that some signal really has."""
         count, bins = spectrum.shape[-2:]
-        return self.analyse(self.synthesise(spectrum, (count - self.overlap + 1) * self.hop))[..., :bins]
+        return self.analyse(self.synthesise(spectrum, self.length(count)), bins)

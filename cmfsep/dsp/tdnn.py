@@ -1,7 +1,8 @@
 """Time-delay neural networks (Waibel and others, 1989): the form of the package's small fitted models.
 
 Each layer is y[t] = max(0, b + W [x[t − d], x[t], x[t + d]]), plus x[t] where the sizes agree. The last is
-linear. The scripts of fitting/ make the weights, which are stored as bytes with a scale for each output.
+linear. A network may also slide along frequency in steps, and a negative d then counts those. The scripts of
+fitting/ make the weights, which are stored as bytes with a scale for each output.
 """
 
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from cmfsep.arrays import Real
+from cmfsep.kernels.network import layer, padded
 
 FOLDER = Path(__file__).parents[1] / "weights"
 
@@ -23,20 +25,21 @@ class Tdnn:
             (int(delay), stored[f"weights{n}"] * stored[f"scale{n}"], stored[f"bias{n}"])
             for n, delay in enumerate(stored["delays"])
         ]
+        self._steps = len(np.atleast_2d(self.layers[0][2]))
+        self._padded = [
+            (padded(weights), padded(np.broadcast_to(bias, (self._steps, bias.shape[-1]))))
+            for _, weights, bias in self.layers
+        ]
 
     def __call__(self, x: Real, *, causal: bool = False) -> Real:
-        """(frames, inputs) -> (frames, outputs). causal: leave out x[t + d], if it was fitted for that."""
-        for number, (delay, weights, bias) in enumerate(self.layers, start=1):
-            y = x @ weights[len(weights) // 2]
-            y += bias
-            if delay:
-                y[delay:] += x[:-delay] @ weights[0]
-            if delay and not causal:
-                y[:-delay] += x[delay:] @ weights[2]
-            if number < len(self.layers):
-                np.maximum(y, 0, out=y)
-            x = y + x if y.shape == x.shape else y
-        return x
+        """(frames, [steps,] inputs) -> outputs. causal: leave out x[t + d], if it was fitted for that."""
+        lead, x = x.shape[:-1], np.ascontiguousarray(x, np.float32).reshape(-1, self._steps, x.shape[-1])
+        for n, ((delay, _, bias), (weights, biases)) in enumerate(
+            zip(self.layers, self._padded, strict=True)
+        ):
+            weights = weights[:2] if causal and delay > 0 else weights
+            x = layer(x, weights, biases, delay=delay, outputs=bias.shape[-1], last=n == len(self.layers) - 1)
+        return x.reshape(*lead, x.shape[-1])
 
 
 @cache

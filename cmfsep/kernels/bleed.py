@@ -1,39 +1,73 @@
-"""bleed.c: a filter from one talker's voice to another microphone, which follows the talker's movements."""
+"""bleed.c: a filter from one talker's voice to another microphone, and the gains on what it leaves.
+
+Arrays are (frames, bins), unless they are said not to be.
+"""
 
 import numpy as np
 
-from cmfsep.arrays import Complex, Real
-from cmfsep.kernels.library import call, complexes, reals
+from cmfsep.arrays import Complex, Indices, Real
+from cmfsep.kernels.library import call, complexes, indices, reals
 
-MAX_TAPS = 16
+TAPS = 9
 
 
-def follow_bleed(
+def cancel_bleed(
     voice: Complex,
+    level: Real,
     target: Complex,
-    weights: Real,
+    noise: Real,
+    doubt: Real,
     *,
     block: int,
     keep: Real,
     always: float,
     ridge: Real,
     lead: int,
-) -> tuple[Complex, Real]:
-    """What the voice predicts of the target, and the variance of that. All are (frames, bins).
+) -> None:
+    """Take from the target what the voice predicts of it, and add the variance of that to the doubt.
 
-    weights: of each cell in the fit, the reciprocal of the power of all else in the target.
+    level: (bins,), the expected gain in power. noise: the power of all else in the target.
     keep: (blocks,), the weight that each `block` of frames and the one before it have in each other's fit.
         It multiplies up over longer distances, and `always` is added to it.
-    ridge: (taps,), the precision of the prior on each, the oldest frame's first. The last `lead` look ahead.
+    ridge: (TAPS,), the precision of the prior on each, the oldest frame's first. The last `lead` look ahead.
     """
-    (frames, bins), taps = voice.shape, len(ridge)
-    if not 0 <= lead < taps <= MAX_TAPS or ridge.min() <= 0:
-        raise ValueError(f"a kernel was given a filter that it cannot fit: {taps} taps, {lead} ahead")
+    shape = frames, bins = voice.shape
+    if not 0 <= lead < TAPS or ridge.min() <= 0:
+        raise ValueError(f"a kernel was given a filter that it cannot fit, with {lead} taps ahead")
     starts = np.arange(0, frames, block)
-    reached = np.convolve(voice.any(axis=1), np.ones(taps))[lead : lead + frames]
-    heard = np.add.reduceat(reached, starts).astype(np.float32)
-    bleed, variance = np.zeros((frames, bins), np.complex64), np.zeros((frames, bins), np.float32)
-    cells = complexes(voice, frames, bins), complexes(target, frames, bins), reals(weights, frames, bins)
+    reached = np.convolve(complexes(voice, *shape).view(np.uint64).max(axis=1) > 0, np.ones(TAPS))
+    heard = np.add.reduceat(reached[lead : lead + frames], starts).astype(np.float32)
+    cells = voice, reals(level, bins), complexes(target, *shape), reals(noise, *shape)
     memory = block, heard, reals(keep, len(starts)), float(always)
-    call("follow_bleed", frames, bins, *cells, *memory, taps, lead, reals(ridge, taps), bleed, variance)
-    return bleed, variance
+    call("cancel_bleed", *shape, *cells, *memory, lead, reals(ridge, TAPS), reals(doubt, *shape))
+
+
+def keep_voice(rest: Complex, missed: Real, speaking: Real, echo: float) -> tuple[Complex, Real]:
+    """The rest under a Wiener gain where `speaking`, (frames,); and its power, of which `echo` lingers."""
+    shape = rest.shape
+    voice, ringing = np.empty(shape, np.complex64), np.empty(shape, np.float32)
+    given = complexes(rest, *shape), reals(missed, *shape), reals(speaking, shape[0])
+    call("keep_voice", *shape, *given, float(echo), voice, ringing)
+    return voice, ringing
+
+
+def gate_bleed(
+    spectrum: Complex,
+    rest: Complex,
+    missed: Real,
+    treble: Real,
+    shut: Real,
+    tone: Real,
+    hiss: Complex,
+    rows: Indices,
+) -> None:
+    """Leave in the spectrum what is to be taken from it: all but the gated rest, and less the tone put back.
+
+    rest, missed: (frames, the low bins), what the filter left, and the power of the bleed in that.
+    treble, shut: (frames,), the gain above those bins, and how far to shut. tone: (bins,).
+    hiss: (any number, bins), of which each frame is filled from its entry in `rows`.
+    """
+    (frames, bins), low = spectrum.shape, min(rest.shape[1], spectrum.shape[1])
+    cells = complexes(spectrum, frames, bins), complexes(rest, frames, low), reals(missed, frames, low)
+    filler = reals(tone, bins), complexes(hiss, len(hiss), bins), indices(rows, frames, below=len(hiss))
+    call("gate_bleed", frames, bins, low, *cells, reals(treble, frames), reals(shut, frames), *filler)

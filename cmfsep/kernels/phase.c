@@ -43,6 +43,7 @@ KERNEL Status align(Count frames, const float *targets, const float *emphases, c
         for (Count m = t * places; m < (t + 1) * places; m += BATCH) {
             for (int i = 0; i < BATCH; i++) {
                 const float *a = atoms + rows[m + i] * 2 * bins, *b = a + bins;
+                prefetch(atoms + rows[at_most(m + i + 2 * BATCH, frames * places - 1)] * 2 * bins, 2 * bins);
                 float norm = 0, *restrict real = cross[i][0], *restrict imaginary = cross[i][1];
                 for (Count f = 0; f < bins; f++) {
                     real[f] = a[f] * re[f] + b[f] * im[f];
@@ -115,6 +116,7 @@ KERNEL Status project(Count frames, const float *mixture, const float *whitening
         for (Count i = 0; i < n; i++) {
             const float *a = atoms + rows[i] * size, *b = a + bins, *c = ramps + delays[i] * size, *s = c + bins;
             float *restrict out = moved + i * size;
+            if (t + 1 < frames) prefetch(atoms + rows[n + i] * size, size);
             SIMD for (Count f = 0; f < bins; f++) {
                 out[f] = white[f] * (a[f] * c[f] - b[f] * s[f]);
                 out[bins + f] = white[f] * (a[f] * s[f] + b[f] * c[f]);

@@ -1,13 +1,12 @@
 /* A few long multiplicative steps over every basis, to find the ones that each frame may need.
  *
- * Sixteen frames ride in the lanes of a vector. Both matrix products of a step are fused, so a basis is
- * read once for both, and a basis that all sixteen have abandoned is not read again.
+ * Sixteen frames ride in the lanes of a vector. A basis that all sixteen have abandoned is not read again.
  */
 
 #include "simd.h"
 
 enum { GROUP = 8 };   /* bases whose gains stay in registers together */
-enum { LEVELS = 1024 }; /* of the histogram that finds the largest weights */
+enum { LEVELS = 1024 }; /* among which the largest weights are sought, by bisection */
 
 typedef struct {
     Lanes *weights; /* of the bases still alive, packed */
@@ -15,28 +14,44 @@ typedef struct {
     Count count;
 } Tile;
 
-/* weights *= (bases . ratio)^4, and model = weights . bases. Spare slots of the last group hold zeros. */
-INLINE void step(Tile *tile, const float *bases, Count bands, Lanes *restrict ratio, Lanes *restrict model) {
-    for (Count i = tile->count; i % GROUP; i++) {
-        tile->alive[i] = tile->alive[0];
-        fill(tile->weights[i], 0);
+/* The bases of a group. Spare slots of the last one get no weight. */
+INLINE void group(Tile *tile, Count first, const float *bases, Count bands, const float *rows[GROUP]) {
+    for (Count i = first; i < first + GROUP; i++) {
+        if (i >= tile->count) fill(tile->weights[i], 0);
+        rows[i - first] = bases + tile->alive[i < tile->count ? i : 0] * bands;
+        if (i + 2 * GROUP < tile->count) prefetch(bases + tile->alive[i + 2 * GROUP] * bands, bands);
     }
-    memset(model, 0, bands * sizeof(Lanes));
+}
+
+/* weights *= (bases . ratio)^4 */
+INLINE void step(Tile *tile, const float *bases, Count bands, const Lanes *restrict ratio) {
     for (Count first = 0; first < tile->count; first += GROUP) {
         const float *rows[GROUP];
-        Lanes *restrict weights = tile->weights + first;
-        for (int i = 0; i < GROUP; i++) rows[i] = bases + tile->alive[first + i] * bands;
+        group(tile, first, bases, bands, rows);
         EACH_VECTOR(l) {
             Vector gain[GROUP] = {{0}};
             for (Count f = 0; f < bands; f++)
                 for (int i = 0; i < GROUP; i++) gain[i] += rows[i][f] * VECTOR(ratio[f][l]);
             for (int i = 0; i < GROUP; i++) {
                 Vector square = gain[i] * gain[i];
-                gain[i] = VECTOR(weights[i][l]) *= square * square;
+                VECTOR(tile->weights[first + i][l]) *= square * square;
             }
+        }
+    }
+}
+
+/* model = weights . bases */
+INLINE void rebuild(Tile *tile, const float *bases, Count bands, Lanes *restrict model) {
+    memset(model, 0, bands * sizeof(Lanes));
+    for (Count first = 0; first < tile->count; first += GROUP) {
+        const float *rows[GROUP];
+        group(tile, first, bases, bands, rows);
+        EACH_VECTOR(l) {
+            Vector weights[GROUP];
+            for (int i = 0; i < GROUP; i++) weights[i] = VECTOR(tile->weights[first + i][l]);
             for (Count f = 0; f < bands; f++) {
                 Vector sum = VECTOR(model[f][l]);
-                for (int i = 0; i < GROUP; i++) sum += rows[i][f] * gain[i];
+                for (int i = 0; i < GROUP; i++) sum += rows[i][f] * weights[i];
                 VECTOR(model[f][l]) = sum;
             }
         }
@@ -44,24 +59,26 @@ INLINE void step(Tile *tile, const float *bases, Count bands, Lanes *restrict ra
 }
 
 /* Scale each frame's weights to sum to one. Drop the bases that every frame gives less than `neglect` of their
- * source's mean weight: measured against all sources, a quiet one would lose all of its bases at once. */
-INLINE void prune(Tile *tile, Count bands, Lanes *model, Count sources, const int32_t (*spans)[2], float neglect) {
-    Lanes scale = {0}, sums[sources];
+ * source's mean weight: measured against all sources, a quiet one would lose all of its bases at once.
+ * Bases that are few or alike are all near their mean, so an eighth of the largest weight bounds that. */
+INLINE void prune(Tile *tile, Count sources, const int32_t (*spans)[2], float neglect) {
+    Lanes scale = {0}, floors[sources];
     Count ends[sources], kept = 0;
     for (Count j = 0, i = 0; j < sources; ends[j++] = i) {
-        Lanes sum = {0};
+        Lanes sum = {0}, most = {0};
         for (; i < tile->count && tile->alive[i] < spans[j][1]; i++)
-            EACH_VECTOR(l) VECTOR(sum[l]) += VECTOR(tile->weights[i][l]);
-        EACH_LANE(l) scale[l] += sums[j][l] = sum[l];
+            EACH_VECTOR(l) {
+                VECTOR(sum[l]) += VECTOR(tile->weights[i][l]);
+                VECTOR(most[l]) = __builtin_elementwise_max(VECTOR(most[l]), VECTOR(tile->weights[i][l]));
+            }
+        EACH_LANE(l) scale[l] += sum[l];
+        EACH_LANE(l) floors[j][l] = neglect * fminf(sum[l] / (spans[j][1] - spans[j][0]), most[l] / 8);
     }
     EACH_LANE(l) scale[l] = 1 / (scale[l] + 1e-30f);
-    for (Count f = 0; f < bands; f++) EACH_VECTOR(l) VECTOR(model[f][l]) *= VECTOR(scale[l]);
     for (Count j = 0, i = 0; j < sources; j++) {
-        Lanes least;
-        EACH_LANE(l) least[l] = neglect * sums[j][l] / (spans[j][1] - spans[j][0]);
         for (; i < ends[j]; i++) {
             float margin = -1;
-            for (int l = 0; l < LANES; l++) margin = larger(margin, tile->weights[i][l] - least[l]);
+            for (int l = 0; l < LANES; l++) margin = larger(margin, tile->weights[i][l] - floors[j][l]);
             EACH_LANE(l) tile->weights[kept][l] = larger(tile->weights[i][l] * scale[l], 1e-15f); /* no denormals */
             tile->alive[kept] = tile->alive[i];
             kept += margin >= 0;
@@ -71,32 +88,34 @@ INLINE void prune(Tile *tile, Count bands, Lanes *model, Count sources, const in
 }
 
 /* A positive float's leading bits are its logarithm: sixteen levels an octave, counted down from one. */
-INLINE int level(float weight) {
-    int32_t bits;
-    memcpy(&bits, &weight, sizeof bits);
-    int depth = (0x3F800000 >> 19) - (bits >> 19);
-    return depth < 0 ? 0 : depth < LEVELS ? depth : LEVELS - 1;
+INLINE float at_level(int32_t depth) {
+    union { int32_t bits; float value; } level = {0x3F800000 - (depth << 19)};
+    return level.value;
 }
 
 /* Write out each frame's largest weights among tile entries first..last: whole levels, while they fit. */
 INLINE void pick(const Tile *tile, Count first, Count last, Count frames, Count places, Count stride,
                  int32_t *chosen, float *shares) {
-    int32_t counts[LEVELS][LANES] = {{0}}, deepest[LANES], spare[LANES], used[LANES] = {0};
-    for (Count i = first; i < last; i++)
-        for (int l = 0; l < LANES; l++) counts[level(tile->weights[i][l])][l]++;
-    for (int l = 0; l < LANES; l++) {
-        spare[l] = l < frames ? places : 0;
-        for (deepest[l] = 0; deepest[l] < LEVELS - 1 && counts[deepest[l]][l] < spare[l]; deepest[l]++)
-            spare[l] -= counts[deepest[l]][l];
+    int32_t depths[LANES] = {0}, above[LANES] = {0}, used[LANES] = {0};
+    Lanes least, next;
+    for (int32_t jump = LEVELS / 2; jump; jump /= 2) {
+        Lanes counts = {0};
+        EACH_LANE(l) least[l] = at_level(depths[l] + jump);
+        for (Count i = first; i < last; i++) 
+            EACH_VECTOR(l) VECTOR(counts[l]) -= __builtin_convertvector(VECTOR(tile->weights[i][l]) >= VECTOR(least[l]), Vector);
+        EACH_LANE(l) if (counts[l] <= places) depths[l] += jump, above[l] = counts[l];
     }
-    for (Count i = first; i < last; i++)
-        for (int l = 0; l < frames; l++) {
-            int depth = level(tile->weights[i][l]);
-            if (depth < deepest[l] || (depth == deepest[l] && spare[l]-- > 0)) {
-                chosen[l * stride + used[l]] = tile->alive[i];
-                shares[l * stride + used[l]++] = tile->weights[i][l];
-            }
+    EACH_LANE(l) least[l] = depths[l] ? at_level(depths[l]) : FLT_MAX, next[l] = at_level(depths[l] + 1);
+    for (Count i = first; i < last; i++) {
+        uint32_t wanted = 0;
+        for (int l = 0; l < LANES; l++) wanted |= (uint32_t)(tile->weights[i][l] >= next[l]) << l;
+        for (wanted &= (1 << frames) - 1; wanted; wanted &= wanted - 1) {
+            int l = __builtin_ctz(wanted);
+            if (tile->weights[i][l] < least[l] && above[l]++ >= places) continue;
+            chosen[l * stride + used[l]] = tile->alive[i];
+            shares[l * stride + used[l]++] = tile->weights[i][l];
         }
+    }
 }
 
 /* bases: (rows, bands), each divided by its cost. target: (frames, bands), each frame summing to one.
@@ -131,8 +150,9 @@ KERNEL Status shortlist(Count frames, const float *target, int32_t *chosen, floa
         for (Count s = 0; s < steps && tile.count; s++) {
             for (Count f = 0; f < bands; f++)
                 EACH_VECTOR(l) VECTOR(ratio[f][l]) = VECTOR(wanted[f][l]) / (VECTOR(model[f][l]) + 1e-6f);
-            step(&tile, bases, bands, ratio, model);
-            prune(&tile, bands, model, sources, spans, neglect);
+            step(&tile, bases, bands, ratio);
+            prune(&tile, sources, spans, neglect);
+            if (s + 1 < steps) rebuild(&tile, bases, bands, model);
         }
         for (Count j = 0, first = 0, last = 0; j < sources; j++, first = last) {
             while (last < tile.count && tile.alive[last] < spans[j][1]) last++;

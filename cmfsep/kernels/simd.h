@@ -46,7 +46,13 @@ INLINE void *aligned(void *memory) { return (char *)memory + -(uintptr_t)memory 
 
 INLINE void fill(Lanes lanes, float value) { EACH_VECTOR(l) VECTOR(lanes[l]) = value + (Vector){0}; }
 
+INLINE Count at_most(Count a, Count b) { return a < b ? a : b; }
 INLINE float larger(float a, float b) { return a > b ? a : b; }
+
+/* For a row that is wanted soon, and that is too far from the last for the processor to foresee. */
+INLINE void prefetch(const float *row, Count n) {
+    for (Count i = 0; i < n; i += LANES) __builtin_prefetch(row + i, 0, 2);
+}
 
 INLINE float dot(const float *a, const float *b, Count n) {
     float sum = 0;

@@ -18,9 +18,12 @@ INLINE void pad(Active *active, const float *bases) {
         active->rows[i] = bases, active->weights[i] = 0, active->costs[i] = 1;
 }
 
-INLINE void rebuild(const Active *active, float *model, Count bands) {
+INLINE void rebuild(const Active *active, float *model, Count bands, int afresh) {
     memset(model, 0, bands * sizeof(float));
-    for (Count i = 0; i < active->count; i += 4) add_scaled4(model, active->weights + i, active->rows + i, bands);
+    for (Count i = 0; i < active->count; i += 4) {
+        for (Count k = i + 8; afresh && k < at_most(i + 12, active->count); k++) prefetch(active->rows[k], bands);
+        add_scaled4(model, active->weights + i, active->rows + i, bands);
+    }
 }
 
 /* w *= (B . target/model / cost)^2, then rescaled so that cost . w is the target's sum, as at the optimum.
@@ -75,7 +78,7 @@ KERNEL Status refine(Count frames, const float *target, const int32_t *chosen, f
         }
         for (Count s = 0; s < steps && active.count; s++) {
             pad(&active, bases);
-            rebuild(&active, model, bands);
+            rebuild(&active, model, bands, !s);
             if (euclidean) euclidean_step(&active, target, model, bands, neglect * total);
             else kl_step(&active, target, total, model, bands, neglect * total);
         }
@@ -87,8 +90,14 @@ KERNEL Status refine(Count frames, const float *target, const int32_t *chosen, f
 /* model (frames, bands) += the weighted bases of columns first..last. */
 KERNEL Status combine(Count frames, float *model, const int32_t *chosen, const float *weights, Count places,
                     Count first, Count last, const float *bases, Count bands) {
-    for (Count t = 0; t < frames; t++)
+    const float *rows[places + 4];
+    float values[places + 4];
+    for (Count t = 0; t < frames; t++) {
+        Count count = 0;
         for (Count m = t * places + first; m < t * places + last; m++)
-            if (weights[m] > 0) add_scaled(model + t * bands, weights[m], bases + chosen[m] * bands, bands);
+            rows[count] = bases + chosen[m] * bands, values[count] = weights[m], count += weights[m] > 0;
+        for (; count % 4; count++) rows[count] = bases, values[count] = 0;
+        for (Count i = 0; i < count; i += 4) add_scaled4(model + t * bands, values + i, rows + i, bands);
+    }
     return DONE;
 }

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmfsep.arguments import check_flag, check_number, check_type
+from cmfsep.dsp.assignment import best_pairs
 from cmfsep.errors import CmfsepError
 from cmfsep.scoring.metrics import Floats
 from cmfsep.turns import Turn
@@ -34,8 +35,6 @@ def diarisation_error(
     collar: seconds before and after each true start and end that are not scored.
     skip_overlap: do not score where several truly speak at once.
     """
-    from scipy.optimize import linear_sum_assignment
-
     check_number("collar", collar, 0)
     check_flag("skip_overlap", skip_overlap)
     found, true = _checked("found", found), _checked("true", true)
@@ -51,9 +50,7 @@ def diarisation_error(
         raise CmfsepError("the true turns hold no speech to score; check them, and the collar")
 
     together = np.array([heard[:, talker] @ seconds[talker] for talker in speaking])
-    pairs = [
-        pair for pair in zip(*linear_sum_assignment(together, maximize=True), strict=True) if together[pair]
-    ]
+    pairs = [pair for pair in zip(*best_pairs(together), strict=True) if together[pair]]
     right = sum(speaking[j] & heard[k] for j, k in pairs)
     counts = (
         np.maximum(actual - claimed, 0),

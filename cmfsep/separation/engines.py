@@ -51,6 +51,14 @@ class Engine:
     background: "Engine | None" = None
     pauses: int | None = None
 
+    @property
+    def bins(self) -> int:
+        """The lowest so many are all that it looks at."""
+        grid = (
+            self.model.dictionary.grid if isinstance(self.model, Solver) else self.model and self.model.grid
+        )
+        return max(grid.bins if grid else 2, self.background.bins if self.background else 0)
+
     def split(
         self, stems: Complex, spectrum: Complex, scale: float, seconds: NDArray[np.float64], render: Render
     ) -> Complex:

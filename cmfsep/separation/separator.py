@@ -130,6 +130,7 @@ class Separator:
                 survey.downmix,
                 whole=whole,
                 within=survey.within,
+                bins=max(engine.bins for engine in survey.engines),
             )
 
         shared = SHARED_WINDOWS * stft.size

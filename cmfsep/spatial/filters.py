@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from cmfsep.arrays import TINY, Complex
-
-WHITENING = 1e-3  # of a bin's power; a fainter direction is not raised to the level of the others
+from cmfsep.arrays import TINY, Complex, Real, power
+from cmfsep.kernels.position import Constants
 
 
 def covariances(rows: Complex, columns: Complex) -> Complex:
@@ -22,10 +21,22 @@ def filtered(filters: Complex, spectra: Complex) -> Complex:
     return mixed
 
 
+def outer(spectra: Complex) -> Real:
+    """(channels, ...) -> (channels², ...), each x xᴴ by rows, with imaginary parts mirrored above."""
+    count = len(spectra)
+    planes = np.empty((count, *spectra.shape), np.float32)
+    for i in range(count):
+        planes[i, i] = power(spectra[i])
+        for k in range(i):
+            product = spectra[i] * spectra[k].conj()
+            planes[i, k], planes[k, i] = product.real, product.imag
+    return planes.reshape(-1, *spectra.shape[1:])
+
+
 def whitening(spectra: Complex) -> Complex:
     """(bins, channels, channels): after it, the microphones' spacing and gains no longer matter."""
     products = covariances(spectra, spectra).astype(np.complex128)
     products[1:-1] += products[:-2] + products[2:]
-    floor = WHITENING * np.einsum("fii->f", products).real + TINY
+    floor = Constants().whitening * np.einsum("fii->f", products).real + TINY
     factors = np.linalg.cholesky(products + floor[:, None, None] * np.eye(len(spectra)))
     return np.linalg.inv(factors).astype(np.complex64)

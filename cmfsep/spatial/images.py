@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cmfsep.arrays import TINY, Complex, Flags, Real, shares
+from cmfsep.core.rendering import split_audio
 from cmfsep.dsp.stft import Stft
 from cmfsep.spatial.channel_gating import gate_channels
 from cmfsep.spatial.channels import Channels
@@ -24,18 +25,19 @@ def separate_segment(
     *,
     whole: bool,
     within: Flags | None = None,
+    bins: int | None = None,
 ) -> Real:
     """(samples, channels) -> (sources, samples, channels). If `whole`, the stems sum to the audio.
 
     downmix: (channels,), the weights of the mix that is split.
-    within: (sources, channels), whether each may be in each, if that is known.
+    within: (sources, channels), whether each may be in each, if that is known. bins: that are split.
     """
     channels, stems = Channels(audio), np.zeros((sources, *audio.shape[::-1]), np.float32)
     if channels.peak:
         mix = channels.mixed(downmix)
-        parts = split(stft.analyse(mix), float(channels.peak))
-        mono = np.stack([stft.synthesise(part, len(mix)) for part in parts])
-        del parts
+        mono = split_audio(
+            lambda x: split(x, float(channels.peak)), mix, stft, bins or stft.bins, whole=whole
+        )
         for channel, placed in enumerate(spatialise(mono, downmix, channels, rate, whole=whole)):
             stems[:, channel] = placed
     within = gate_channels(stems, within, rate)

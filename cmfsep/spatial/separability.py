@@ -7,8 +7,8 @@ explains nothing, so it is not taken for a position.
 
 import numpy as np
 
-from cmfsep.arrays import TINY, Complex, Real, power, shares
-from cmfsep.spatial.covariances import BLOCK, FAINT, by_block, memory_of, presence_of
+from cmfsep.arrays import TINY, Complex, Real, shares
+from cmfsep.kernels.position import BLOCK, Sides
 
 STRIDE = 4  # bins between two that share no sound
 BAND = 128  # bins over which positions are compared
@@ -17,18 +17,13 @@ NEAR = 0.02  # of the sides; where positions explain this much, position and sou
 FAR = 0.2  # and from here on, sound soon counts for nothing
 
 
-def separability(sides: Complex, parts: Complex, heard: Real) -> Real:
-    """(sources, frames, bins), from 0 to 1: how far position tells each source from those that sound with it.
-
-    sides: (channels, frames, bins). parts: the sources in the downmix. heard: their powers.
-    """
-    presence, own = presence_of(heard), by_block(heard) + TINY
-    crosses = np.stack([by_block(sides * part.conj()) for part in parts])
+def separability(sides: Sides, presence: Real, memories: Real) -> Real:
+    """(bands, sources, frames), from 0 to 1: how far position tells each source from those beside it."""
+    crosses, own, there = sides.crosses, sides.own + TINY, sides.there
     total, every = own.sum(axis=0), crosses.sum(axis=0)
-    there = by_block(power(sides).sum(axis=0) / (len(sides) - 1) + FAINT)
-    edges = np.arange(0, max(heard.shape[2] - BAND // 2, 1), BAND)
+    edges = np.arange(0, max(own.shape[2] - BAND // 2, 1), BAND)
     explained = np.empty((*own.shape[:2], len(edges)), np.float32)
-    for source, (cross, level, memory) in enumerate(zip(crosses, own, memory_of(presence), strict=True)):
+    for source, (cross, level, memory) in enumerate(zip(crosses, own, memories, strict=True)):
         rest, odd_blocks = np.maximum(total - level, 1e-6 * total), np.arange(len(memory)) % 2 == 1
         even, odd, both = (
             _filter(weights, cross, level) - _filter(weights, every - cross, rest)
@@ -48,9 +43,9 @@ def separability(sides: Complex, parts: Complex, heard: Real) -> Real:
         explained[source] = ((1 - POOLED) * by_band + POOLED * overall).max(axis=0).clip(0, 1)
     odds = (explained / NEAR) ** 2 + (explained / FAR) ** 8
     # No filter parts more sources than there are channels.
-    surplus = np.sort(presence, axis=0)[: -len(sides)].sum(axis=0)
+    surplus = np.sort(presence, axis=0)[: -len(every)].sum(axis=0)
     told = np.repeat(odds / (1 + odds), BLOCK, axis=1)[:, : len(surplus)] / (1 + 4 * surplus[:, None])
-    return np.repeat(told, np.diff(edges, append=heard.shape[2]), axis=2)
+    return np.ascontiguousarray(told.transpose(2, 0, 1))
 
 
 def _filter(weights: Real, cross: Complex, level: Real) -> Complex:

@@ -2,28 +2,34 @@
 
 The image of source j is v_j R_j (Σ_k v_k R_k)⁻¹ x, with powers v and spatial covariances R (Duong, Vincent
 and Gribonval, 2010). It is blended with the downmix's own split as far as the sources are not separable.
+The fit starts from that split. Unlike the usual model's, R_j may change with time, since people move.
 """
 
 from collections.abc import Iterator
 from itertools import pairwise
-from types import EllipsisType
 
 import numpy as np
 
-from cmfsep.arrays import TINY, Complex, Real, power, shares
+from cmfsep.arrays import TINY, Complex, Real, shares
+from cmfsep.dsp.smoothing import smooth
 from cmfsep.dsp.stft import Stft
-from cmfsep.kernels.position import MAX_CHANNELS, wiener
+from cmfsep.kernels.position import BLOCK, MAX_CHANNELS, place, sides
 from cmfsep.spatial.channels import Channels
-from cmfsep.spatial.covariances import BLOCK, fit_covariances
-from cmfsep.spatial.filters import covariances, filtered, whitening
-from cmfsep.spatial.separability import separability
+from cmfsep.spatial.filters import covariances, filtered
+from cmfsep.spatial.separability import BAND, separability
 
 WINDOW = 0.384  # seconds: most of a room's response must fit in one frame
-BAND, MOST_BANDS = 8000, 3  # Hz that are modelled at once. Above them, all is shared as the downmix was.
-EMPTY = 1e-8  # and so is a band with less of the energy
+SPAN = 8000  # Hz that share their sources' presence
+STRIDES = 1, 4, 8  # in each, one in so many bins tell if the sources are apart. Higher spans have no model,
+EMPTY = 1e-8  # nor has one with less of the energy
+STEPS = 7  # more would fit the room's noise
 ABSENT = 1e-10  # a component with less of the strongest one's energy is rounding error
 SILENT = 1e-6  # and a source with less of the strongest one's has no position
-CANCELLING = 0.1  # of its sources' power; a downmix that has less in a cell says little of their ratios
+MEMORY = 3.5  # blocks of sound over which a source is taken to keep still
+RESTLESS = 8  # times as fast as that is how it moves while silent
+ALWAYS = 0.02  # the weight of the rest of the segment
+CROWDED = 0.02  # the weight of a frame that a source does not have to itself
+DOUBT = 0.005  # is added to its presence, so that position can mend a turn that was missed
 
 
 def spatialise(stems: Real, downmix: Real, channels: Channels, rate: int, *, whole: bool) -> Iterator[Real]:
@@ -36,62 +42,61 @@ def spatialise(stems: Real, downmix: Real, channels: Channels, rate: int, *, who
     axes, strengths = channels.axes()
     axes = axes[strengths > ABSENT][:MAX_CHANNELS]
     energies = np.einsum("js,js->j", stems, stems)
-    sounding = np.flatnonzero(energies >= SILENT * energies.max())
+    # The loudest comes last, and is what the others leave.
+    sounding = [j for j in np.argsort(energies, kind="stable") if energies[j] >= SILENT * energies.max()]
     if not whole or len(axes) < 2 or len(sounding) < 2:
         yield from (gain * stems for gain in panning)
         return
-    stft = Stft.lasting(WINDOW, rate)
-    components = channels.mixed(np.eye(len(axes), dtype=np.float32) if len(panning) == len(axes) else axes)
-    spectra, ratios = (np.stack([stft.analyse(x) for x in rows]) for rows in (components, stems[sounding]))
-    del components
-    # A band at a time and in place, to bound the memory: spectra are whitened, and parts become ratios.
-    bands: list[tuple[tuple[EllipsisType, slice], Complex, Complex]] = []
-    total = sum(float(power(spectrum).sum()) for spectrum in spectra)
-    count = max(round(rate / 2 / BAND), 1)
-    for edges in pairwise(np.linspace(0, stft.bins, count + 1).astype(int)):
-        bins = np.s_[..., slice(*edges)]
-        parts = ratios[bins].copy()
-        ratios[bins] = _ratios(parts)
-        if len(bands) < MOST_BANDS and power(spectra[bins]).sum() > EMPTY * total:
-            spectra[bins] = whitened = filtered(whitening(spectra[bins]), spectra[bins])
-            products = covariances(whitened, whitened) + 1e-6 * np.eye(len(axes), dtype=np.float32)
-            bands.append((bins, _images(whitened, parts, ratios[bins]), np.linalg.inv(products)))
-    # Every channel is a filtered sum of the components, and a rest that is shared as the downmix was.
+    stft, reduced = Stft.lasting(WINDOW, rate), len(axes) < len(panning)
+    spectra = stft.analyse(channels.mixed(axes if reduced else np.eye(len(axes), dtype=np.float32)))
+    parts = stft.analyse(stems[sounding])
+    images = _images(spectra, parts, max(round(rate / 2 / SPAN), 1), reduced)
+    if reduced:
+        products = covariances(spectra, spectra).astype(np.complex128)
+        floor = 1e-9 * np.einsum("fii->f", products).real + TINY
+        inverse = np.linalg.inv(products + floor[:, None, None] * np.eye(len(axes)))
     for channel, gain in enumerate(panning):
-        rest, placed = stft.analyse(channels.one(channel))[None], gain * stems
-        filters = [covariances(rest[bins], spectra[bins]) @ inverse for bins, _, inverse in bands]
-        for (bins, *_), own in zip(bands, filters, strict=True):
-            rest[bins] -= filtered(own, spectra[bins])
-        for index, source in enumerate(sounding):
-            part = ratios[index] * rest
-            for (bins, images, _), own in zip(bands, filters, strict=True):
-                part[bins] += filtered(own, images[index])
-            placed[source] = stft.synthesise(part[0], stems.shape[1])
+        placed, samples = gain * stems, channels.one(channel)
+        if reduced:  # a channel is a filtered sum of the components, and a rest that is shared as the mix was
+            rest = stft.analyse(samples)[None]
+            filters = (covariances(rest, spectra) @ inverse).astype(np.complex64)
+            rest -= filtered(filters, spectra)
+        for source, image, ratio in zip(sounding[:-1], images, parts, strict=False):
+            own = (filtered(filters, image) + ratio * rest)[0] if reduced else image[channel]
+            placed[source] = stft.synthesise(own, len(samples))
+        placed[sounding[-1]] = 0
+        placed[sounding[-1]] = samples - placed.sum(axis=0)
         yield placed
 
 
-def _ratios(parts: Complex) -> Complex:
-    """Each source's complex share of the downmix. Sources in one place have the same of every channel."""
-    ratios: Complex = parts * parts.sum(axis=0).conj() + CANCELLING * power(parts) + TINY
-    ratios *= 1 / ratios.real.sum(axis=0)
-    return ratios
-
-
-def _images(whitened: Complex, parts: Complex, ratios: Complex) -> Complex:
-    """Each source's part of each component, from its part of the downmix."""
-    heard, mixed = power(parts), parts.sum(axis=0, keepdims=True)
-    spatial, powers = fit_covariances(whitened, heard)
-    images = wiener(whitened, spatial, powers, BLOCK)
-    # Where position tells little, the downmix's own split is better: it knows the sources' waveforms.
-    steering = (covariances(whitened, mixed)[:, :, 0] / (power(mixed[0]).mean(axis=0)[:, None] + TINY)).T[
-        :, None
-    ]
-    side, moved = whitened - steering * mixed, np.zeros_like(whitened)
-    for image, part, ratio, told in zip(images, parts, ratios, separability(side, parts, heard), strict=True):
-        change = steering * part + ratio * side - image
-        change *= 1 - told
-        image += change
-        moved += change
-    for image, share in zip(images, shares(powers), strict=True):
-        image -= share * moved
+def _images(spectra: Complex, parts: Complex, spans: int, ratios: bool) -> Complex:
+    """As `position.place` makes them."""
+    images = np.empty((len(parts) - 1, *spectra.shape), np.complex64)
+    edges = np.linspace(0, spectra.shape[2], spans + 1).astype(int).tolist()
+    planes = [parts[..., start:stop].view(np.float32) for start, stop in pairwise(edges)]
+    heard = np.array([np.einsum("jtf,jtf->jt", each, each) for each in planes])
+    for span, bins in enumerate(map(range, edges, edges[1:])):
+        presence = shares(smooth(heard[span], -1))
+        memory, stride = _memory(presence), STRIDES[min(span, len(STRIDES) - 1)]
+        told = np.zeros((1, *presence.shape), np.float32)
+        if span < len(STRIDES) and heard[span].sum() > EMPTY * heard.sum():
+            told = separability(sides(spectra, parts, bins, stride), presence, memory)
+        place(
+            *(spectra, parts, bins, images),
+            presence=presence + DOUBT,
+            weights=CROWDED + presence**8,
+            memory=memory,
+            steps=STEPS,
+            told=told,
+            band=BAND * stride,
+            ratios=ratios,
+        )
     return images
+
+
+def _memory(presence: Real) -> Real:
+    """(sources, frames) -> (sources, blocks, blocks): the weight of each block in each one's shape."""
+    moves = np.where(presence > 0.05, 1, RESTLESS) / (BLOCK * MEMORY)
+    steps = np.add.reduceat(moves, np.arange(0, moves.shape[1], BLOCK), axis=1)
+    ages = steps.cumsum(axis=1) - steps / 2
+    return np.asarray(np.exp(-np.abs(ages[:, :, None] - ages[:, None])) + ALWAYS, np.float32)

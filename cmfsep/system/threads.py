@@ -2,11 +2,13 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 from threadpoolctl import OpenBLASController, ThreadpoolController, register
@@ -25,8 +27,15 @@ class Threads:
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         stop_if_abandoned()
-        if self.count == 1 or len(items) < 2:
-            return list(map(function, items))
+        return list(self.stream(function, items, len(items)))
+
+    def stream(
+        self, function: Callable[[Item], Result], items: Iterable[Item], most: int
+    ) -> Iterator[Result]:
+        """The results in order. So many more are in work at `most`, also while the caller has the last."""
+        if min(self.count, most) < 2:
+            yield from map(function, items)
+            return
         if self._process != os.getpid():  # a fork copies the pool, but not the threads that it counts on
             self._pool, self._process = ThreadPoolExecutor(self.count), os.getpid()
         abandoned, outer = threading.Event(), _abandoned.get()
@@ -36,15 +45,18 @@ class Threads:
             stop_if_abandoned()
             return function(item)
 
-        futures: list[Future[Result]] = []
+        futures: deque[Future[Result]] = deque()
         try:
-            futures.extend(self._pool.submit(run, item) for item in items)
-            return [future.result() for future in futures]
-        except BaseException:
+            submitted = (self._pool.submit(run, item) for item in items)
+            futures.extend(islice(submitted, most))
+            while futures:
+                futures.extend(islice(submitted, 1))
+                futures[0].result()  # while it is still among those that an interruption waits for
+                yield futures.popleft().result()
+        finally:
             # Work that outlived its caller would get BLAS's threads back, and spin on a busy machine.
             abandoned.set()
             wait(futures)
-            raise
 
 
 def stop_if_abandoned() -> None:

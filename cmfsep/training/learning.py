@@ -131,9 +131,8 @@ def _copy(selection: Selection, model: Model, window: float) -> Bases:
 def _factorise(copied: Bases, rank: int, cost: Cost, progress: Progress) -> Bases:
     """Factorize-to-train, on the frames of copied bases."""
     stft = copied.stft
-    frames = stft.frames(copied.audio)
-    stride = -(-len(frames) * stft.bins // MAX_CELLS)
-    spectrum = stft.transform(frames[::stride])
+    stride = -(-stft.count(len(copied.audio)) * stft.bins // MAX_CELLS)
+    spectrum = stft.analyse(copied.audio, frames=slice(0, None, stride))
     kept = np.flatnonzero(audible(power(spectrum).sum(axis=1)))
     spectrum = spectrum[kept] / norms(np.abs(spectrum[kept])).mean()
     cost, first = ("euclidean", 0.2) if copied.model == "kameoka" else (cost, 1.0)

@@ -8,12 +8,23 @@ from cmfsep.dsp.bands import Bands
 from cmfsep.dsp.stft import Stft
 
 
-def test_agrees_with_scipy():
-    stft, audio = Stft(64), np.random.default_rng(0).standard_normal(1000).astype(np.float32)
+@pytest.mark.parametrize("size", [64, 4 * 2 * 9 * 5 * 7, 4 * 11])
+def test_agrees_with_scipy(size):
+    stft, audio = Stft(size), np.random.default_rng(0).standard_normal(20 * size - 3).astype(np.float32)
     spectrum = stft.analyse(audio)
-    reference = ShortTimeFFT(stft.window, stft.hop, fs=1, phase_shift=None).stft(audio).T / np.sqrt(64)
+    reference = ShortTimeFFT(stft.window, stft.hop, fs=1, phase_shift=None).stft(audio).T / np.sqrt(size)
     assert spectrum.dtype == np.complex64
     np.testing.assert_allclose(spectrum, reference, atol=1e-5)
+    np.testing.assert_array_equal(stft.analyse(audio, 5, np.array([7, 2])), spectrum[[7, 2], :5])
+    whole = 2 * np.abs(reference) ** 2
+    np.testing.assert_allclose(stft.energies(audio), whole.sum(1) - whole[:, [0, -1]].sum(1) / 2, atol=1e-2)
+
+
+def test_a_gain_on_whole_frames_needs_no_transform():
+    random, stft = np.random.default_rng(0), Stft(32)
+    audio, gains = random.standard_normal(203, np.float32), random.random(stft.count(203), np.float32)
+    wanted = stft.synthesise(gains[:, None] * stft.analyse(audio), 203)
+    np.testing.assert_allclose(stft.envelope(gains, 203) * audio, wanted, atol=1e-5)
 
 
 @pytest.mark.parametrize("size", [16, 60])

@@ -10,17 +10,20 @@ import pytest
 
 import cmfsep
 from cmfsep.kernels import library
-from cmfsep.kernels.bleed import follow_bleed
+from cmfsep.kernels.bleed import TAPS, cancel_bleed, gate_bleed, keep_voice
+from cmfsep.kernels.fourier import synthesise
 from cmfsep.kernels.markov import forward_backward
+from cmfsep.kernels.network import layer
 from cmfsep.kernels.phase import align, project
-from cmfsep.kernels.position import improve, outer, wiener
+from cmfsep.kernels.position import place, sides
 from cmfsep.kernels.shortlist import shortlist
 from cmfsep.kernels.weights import combine, refine
 from cmfsep.system.threads import Threads
 
 # Sizes that fill no register, so that every loop has a remainder.
 FRAMES, ROWS, BINS, PLACES = 19, 43, 37, 12
-KERNELS = [shortlist, refine, combine, align, project, forward_backward, follow_bleed, improve, wiener]
+KERNELS = [shortlist, refine, combine, align, project, forward_backward, layer, synthesise]
+KERNELS += [cancel_bleed, keep_voice, gate_bleed, sides, place]
 
 
 def arguments(kernel):
@@ -42,13 +45,8 @@ def arguments(kernel):
     target, bases = positive(FRAMES, BINS), positive(ROWS, BINS)
     lists = {"chosen": rows(FRAMES, PLACES), "weights": positive(FRAMES, PLACES), "bases": bases}
     turns = np.outer(np.arange(BINS), np.arange(library.LANES)).astype(np.float32) / 40
-    spatial = outer(spectrum(2, 2, 3, 8, BINS)).mean(axis=3)  # of two blocks and three sources
-    room = {
-        "spectra": spectrum(2, FRAMES, BINS),
-        "spatial": spatial.transpose(1, 2, 0, 3).copy(),
-        "powers": positive(3, FRAMES, BINS),
-        "block": 10,
-    }
+    room = {"spectra": spectrum(2, FRAMES, BINS), "parts": spectrum(3, FRAMES, BINS), "bins": range(BINS)}
+    left = {"rest": spectrum(FRAMES, BINS), "missed": positive(FRAMES, BINS)}
     return {
         shortlist: {
             "target": target / target.sum(axis=1, keepdims=True),
@@ -82,24 +80,54 @@ def arguments(kernel):
             "focus": 0.5,
         },
         forward_backward: {"likelihoods": positive(FRAMES, BINS), "transitions": positive(BINS, BINS)},
-        follow_bleed: {
+        cancel_bleed: {
             "voice": spectrum(FRAMES, BINS),
+            "level": positive(BINS),
             "target": spectrum(FRAMES, BINS),
-            "weights": positive(FRAMES, BINS),
+            "noise": positive(FRAMES, BINS),
+            "doubt": positive(FRAMES, BINS),
             "block": 5,
             "keep": positive(4),
             "always": 0.1,
-            "ridge": positive(3),
+            "ridge": positive(TAPS),
             "lead": 1,
         },
-        improve: dict(
-            room,
-            priors=positive(3, FRAMES, BINS),
-            trust=0.5,
-            frame_weights=positive(3, FRAMES),
-            cell_weights=positive(FRAMES, BINS),
+        keep_voice: dict(left, speaking=positive(FRAMES), echo=0.5),
+        gate_bleed: dict(
+            left,
+            spectrum=spectrum(FRAMES, 50),
+            treble=positive(FRAMES),
+            shut=positive(FRAMES),
+            tone=positive(50),
+            hiss=spectrum(ROWS, 50),
+            rows=rows(FRAMES),
         ),
-        wiener: room,
+        sides: dict(room, stride=2),
+        place: dict(
+            room,
+            images=spectrum(2, 2, FRAMES, BINS),
+            presence=positive(3, FRAMES),
+            weights=positive(3, FRAMES),
+            memory=positive(3, 3, 3),
+            steps=2,
+            told=positive(2, 3, FRAMES),
+            band=16,
+            ratios=False,
+        ),
+        layer: {
+            "x": signed(FRAMES, 3, BINS),
+            "weights": signed(3, BINS, 64),
+            "biases": signed(3, 64),
+            "delay": -1,
+            "outputs": BINS,
+            "last": False,
+        },
+        synthesise: {
+            "spectrum": spectrum(FRAMES, BINS),
+            "window": positive(84),
+            "hop": 21,
+            "audio": signed(462),
+        },
     }[kernel] | ({"threads": Threads()} if "threads" in signature(kernel).parameters else {})
 
 
@@ -128,6 +156,8 @@ def test_arrays_of_another_type_or_order_are_refused(kernel):
 def test_arrays_of_another_shape_are_refused(kernel):
     # Sizes that no other argument repeats.
     free = [(shortlist, "target", 0), (combine, "bases", 1), (forward_backward, "likelihoods", 0)]
+    free += [(layer, "x", 0), (layer, "weights", 0), (synthesise, "spectrum", 1), (place, "told", 0)]
+    free += [(sides, "parts", 0)]
     for name, array in arrays(kernel).items():
         for axis in range(array.ndim):
             if (kernel, name, axis) not in free:
@@ -169,8 +199,8 @@ def both_ways(request, monkeypatch):
 def test_instruction_sets_agree_on_each_kernel(kernel, both_ways):
     def run():
         given = arguments(kernel)
-        result = kernel(**given)
-        return [given["weights"]] if kernel is refine else result
+        found = kernel(**given)
+        return [given[name] for name in arrays(kernel)] if found is None else found
 
     for narrow, wide in zip(*both_ways(run), strict=True):
         assert narrow.any()

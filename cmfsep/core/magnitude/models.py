@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cmfsep.arrays import TINY, Real, shares
+from cmfsep.arrays import TINY, Indices, Real, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import Budget
 from cmfsep.core.magnitude.weights import Weights, combine, refine, shortlist
@@ -13,23 +13,12 @@ from cmfsep.system.threads import Threads
 STAGES = 3  # of a fit; between them the sources' levels are measured again
 LOUDNESS_PENALTY = 0.6  # for each squared neper too loud
 ENVELOPE_BANDS = 20  # between the knots of the smooth gain
-ENVELOPE_STEPS = 3
+ENVELOPE_STEPS = 2
 
 
-def fit_weights(
-    dictionary: Dictionary, observed: Real, budget: Budget, threads: Threads, *, together: int = 1
-) -> Weights:
-    """All sources at once, to the mixture's magnitudes: (frames, detail bands).
-
-    together: so many frames share a shortlist, which takes most of the time.
-    """
-    starts = np.arange(0, len(observed), together)
-    means = (
-        observed if together == 1 else np.asarray(np.add.reduceat(observed, starts) / together, np.float32)
-    )
-    start = shortlist(dictionary, dictionary.spans, means, budget.shortlist, threads)
-    run = np.arange(len(observed)) // together
-    weights = Weights(start.chosen[run], start.values[run], start.places)
+def fit_weights(dictionary: Dictionary, observed: Real, budget: Budget, threads: Threads) -> Weights:
+    """All sources at once, to the mixture's magnitudes: (frames, detail bands)."""
+    weights = _start(dictionary, dictionary.spans, observed, budget, threads, 0)
     features = dictionary.features(observed)
     for stage in range(STAGES):
         extra = loudness_penalty(dictionary, weights) if stage else np.float32(0)
@@ -41,11 +30,24 @@ def refit_weights(dictionary: Dictionary, targets: Real, budget: Budget, threads
     """Each source by itself, to an estimate of its own magnitudes: (sources, frames, detail bands)."""
     parts = []
     for j, observed in enumerate(targets):
-        weights = shortlist(dictionary, dictionary.spans[j : j + 1], observed, budget.shortlist, threads)
+        # With other neighbours than the first time, so that a poor pairing is not repeated
+        weights = _start(dictionary, dictionary.spans[j : j + 1], observed, budget, threads, 1)
         extra = loudness_penalty(dictionary, weights)
         refine(dictionary, weights, dictionary.features(observed), extra, budget.steps // STAGES, threads)
         parts.append(weights)
     return Weights.join(parts)
+
+
+def _start(
+    dictionary: Dictionary, spans: Indices, observed: Real, budget: Budget, threads: Threads, offset: int
+) -> Weights:
+    """The shortlist takes most of the time, so neighbouring frames share one."""
+    runs = (np.arange(len(observed)) + offset % budget.together) // budget.together
+    means = np.zeros((runs[-1] + 1, observed.shape[1]), np.float32)
+    for n in range(budget.together):
+        means[runs[n :: budget.together]] += observed[n :: budget.together] / np.float32(budget.together)
+    start = shortlist(dictionary, spans, means, budget.shortlist, threads)
+    return Weights(start.chosen[runs], start.values[runs], start.places)
 
 
 def loudness_penalty(dictionary: Dictionary, weights: Weights) -> Real:
@@ -53,7 +55,7 @@ def loudness_penalty(dictionary: Dictionary, weights: Weights) -> Real:
 
     Both levels are relative to the source's own, so neither the mixture's gain nor the training's matters.
     """
-    excess = -dictionary.loudness[weights.chosen]
+    excess = -dictionary.loudness.take(weights.chosen)
     for columns in weights.columns():
         level = weights.values[:, columns].sum(axis=1, keepdims=True) + TINY
         excess[:, columns] += np.log(level / usual_level(level) + np.float32(1e-3))

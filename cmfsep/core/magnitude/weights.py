@@ -11,8 +11,8 @@ from cmfsep.kernels import weights as weights_kernel
 from cmfsep.system.threads import Threads
 
 SHORTLIST_STEPS = 4
-SHORTLIST_NEGLECT = 0.9  # of its source's mean weight: a basis that falls under it is not looked at again
-NEGLECT = 3e-4  # of a frame: a falling weight that explains less is dropped
+SHORTLIST_NEGLECT = 2.0  # of its source's mean weight: a basis that falls under it is not looked at again
+NEGLECT = 2e-3  # of a frame: a falling weight that explains less is dropped
 EUCLIDEAN_PENALTY = 0.05  # of a frame's norm: what a unit of the KL penalty becomes under the Euclidean cost
 
 
@@ -54,7 +54,7 @@ def shortlist(dictionary: Dictionary, spans: Indices, observed: Real, size: int,
         threads=threads,
     )
     values *= (observed.sum(axis=1) / (values.sum(axis=1) + TINY))[:, None]
-    values /= dictionary.mass[chosen] + dictionary.penalty[chosen]
+    values /= (dictionary.mass + dictionary.penalty).take(chosen)
     return Weights(chosen, values, places)
 
 
@@ -67,12 +67,13 @@ def refine(
     threads: Threads,
 ) -> None:
     """Multiplicative steps, in place, towards the least divergence plus Σ (penalty + extra) * weight."""
-    penalty = dictionary.penalty[weights.chosen] + extra
     if dictionary.euclidean:
         steps *= 3  # KL's are squared and rescaled, and so go about three times as far
-        costs = penalty * (np.float32(EUCLIDEAN_PENALTY) * norms(features)[:, None])
+        costs = (dictionary.penalty.take(weights.chosen) + extra) * (
+            np.float32(EUCLIDEAN_PENALTY) * norms(features)[:, None]
+        )
     else:
-        costs = dictionary.mass[weights.chosen] + penalty
+        costs = (dictionary.mass + dictionary.penalty).take(weights.chosen) + extra
     weights_kernel.refine(
         *(features, weights.chosen, weights.values, costs, dictionary.fit),
         steps=steps,

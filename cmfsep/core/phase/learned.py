@@ -81,6 +81,9 @@ class LearnedPhase:
                 *self._target(j, powers, level), found.rows, found.prior, loudness
             )
         self.rotations = np.array([each.rotation for each in coherences], np.complex64)
+        self.ramps = planes(self.rotations[:, None, None] * self.aligner.ramps).reshape(
+            -1, 2, mixture.shape[1]
+        )
         self.incoherence = np.array([each.incoherence for each in coherences], np.float32)[:, None, None]
         self.hopeless = bool(self.incoherence.min() > HOPELESS)
 
@@ -107,11 +110,11 @@ class LearnedPhase:
         noise = np.sqrt(powers.sum(axis=0)) + np.float32(INCOHERENT_NOISE) * (self.incoherence * powers).sum(
             axis=0
         )
-        gains, parts = self._project(self.mixture / level, noise, rows, delays, variances)
+        gains, parts = self._project(self.mixture * (1 / level), noise, rows, delays, variances)
         # Frames were fitted one by one; making them agree with each other averages their errors away.
         self.waveforms[self.sources] = self.threads.map(self.stft.make_consistent, list(parts * level))
         claims = (MAGNITUDE_SHARE + INCOHERENT_CLAIM * self.incoherence) * powers
-        claims += (1 - MAGNITUDE_SHARE) * power(self.waveforms / level)
+        claims += (1 - MAGNITUDE_SHARE) * power(self.waveforms) / level**2
         model = PhaseModel(self.waveforms, shares(claims**CLAIM_POWER), self.sources)
         self.estimates = model.estimates(self.mixture)
         self.continued = {j: self._continue(rows[:, i], gains[:, i]) for i, j in enumerate(self.sources)}
@@ -130,7 +133,7 @@ class LearnedPhase:
         """What source j's atoms are aligned with, and how much each bin counts: more where j dominates it."""
         target = (1 - LEAK) * self.estimates[j] + LEAK * self.mixture
         total = powers.sum(axis=0)
-        return target / level, np.sqrt(powers[j]) / total
+        return target * (1 / level), np.sqrt(powers[j]) / total
 
     def _from_weights(self, j: int, weights: Weights) -> Candidates:
         columns, links = weights.columns()[j], self.dictionary.links[j]
@@ -158,7 +161,7 @@ class LearnedPhase:
         rows = np.concatenate([offer.rows for offer in offers], axis=1)
         prior = np.concatenate([offer.prior for offer in offers], axis=1)
         target, emphasis = self._target(j, powers, level)
-        delays, matches = self.aligner.align(target / self.rotations[j], emphasis, rows)
+        delays, matches = self.aligner.align(target * self.rotations[j].conj(), emphasis, rows)
         merit = np.sqrt(prior) * np.exp(SHARPNESS * matches)
         best = largest(merit, self.places) + rows.shape[1] * np.arange(len(rows))[:, None]
         merit = shares(merit.take(best), axis=1)
@@ -170,7 +173,6 @@ class LearnedPhase:
         self, mixture: Complex, noise: Real, rows: Indices, delays: Indices, variances: Real
     ) -> tuple[Real, Complex]:
         """The atoms' most probable gains, and each source's sum of them."""
-        ramps = planes(self.rotations[:, None, None] * self.aligner.ramps).reshape(-1, 2, mixture.shape[1])
         gains, parts = project(
             *(
                 planes(mixture),
@@ -179,7 +181,7 @@ class LearnedPhase:
                 delays,
                 variances,
                 self.dictionary.atoms,
-                ramps,
+                self.ramps,
             ),
             solves=SOLVES,
             focus=FOCUS,

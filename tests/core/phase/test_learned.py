@@ -89,9 +89,9 @@ def test_waveforms_separate_sources_whose_harmonics_overlap():
         name: cmfsep.train([buzz(pitch, shape, RATE // 2) for pitch in range(100, 125, 2)], RATE)
         for name, shape in shapes.items()
     }
-    truth = {"a": buzz(106, shapes["a"], 2 * RATE, 11), "b": buzz(116, shapes["b"], 2 * RATE, 47)}
+    truth = {"a": buzz(106, shapes["a"], 2 * RATE, 11), "b": buzz(108, shapes["b"], 2 * RATE, 47)}
     cmf, nmf = (
         gain(cmfsep.separate(sum(truth.values()), RATE, bases, model=m), truth) for m in ("cmf", "nmf")
     )
-    assert nmf < 4
-    assert cmf > 12
+    assert nmf < 1
+    assert cmf > 15
