@@ -68,6 +68,10 @@ SOUNDS = {
         ("sonic-pi-samples", r"/(elec|glitch|misc|perc|vinyl|tabla|drum)_\w+\.flac"),
         ("tuxpaint-stamps-default", r"stamps/(household|vehicles|hobbies)/(?!.*_desc).*\.ogg"),
     ],
+    "places": [
+        ("lincity-ng-data", r"sounds/(?!Market|School|Univ|Sports|Resid|Shanty|Commune|Health).*\.wav"),
+        ("widelands-data", r"sound/(?!taverns|military|atlanteans|barbarians|empire)\w+/.*\.ogg"),
+    ],
     "calls": [
         ("hedgewars-data", r"voices/\w+/Laugh\.ogg"),
         ("scratch", r"Sounds/(Animal/|Human/(?!Party)).*\.(wav|mp3)"),

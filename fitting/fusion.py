@@ -1,15 +1,15 @@
-"""Fit the denoiser's fusion weights: python fitting/fusion.py CORPUS. docs/fitting.md has the method.
+"""Fit the denoiser's fusion network: python fitting/fusion.py CORPUS. docs/fitting.md has the method.
 
 The features are whatever cmfsep computes as it cleans simulated mixtures, so a change to them, or to the mask
 estimator, needs only another run of this.
 """
 
-import json
 import sys
 from multiprocessing import Pool
 from unittest.mock import patch
 
 import corpus
+import mask
 import numpy as np
 import simulation as sim
 import torch
@@ -20,15 +20,14 @@ import cmfsep
 from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement import fusion
+from cmfsep.enhancement.estimator import nearest_bands
 
 SEED = 0
-SETUPS, MIXTURES = 60, 4  # choices of voice and noise for each kind of sample; and mixtures of each
-LENGTH = 8 * RATE
-CELLS = 4000  # of a mixture's 160,000, drawn by how much they matter
-STEPS, BATCH = 1200, 32
-LOSS_COST = 1.0  # for each dB by which a mixture is made worse, beside the dB itself
-PERCEPTUAL = 1.0  # the weight of the gain in compressed spectra, which follows PESQ
-HINTS = {"both": ("voice", "noise"), "voice": ("voice",), "noise": ("noise",)}
+SETUPS, MIXTURES = 420, 5  # choices of voice and noise; and mixtures of each
+HINTS = ("voice", "noise"), ("voice",), ("noise",)
+LENGTH, GRID = 8 * RATE, Grid(513, RATE / 1024)
+SHAPE = [28, 32, 32, 32, 32, 32, 8], [1, -1, 3, -2, 8, 0], 40
+STEPS, BATCH, FRAMES = 7000, 6, 200
 
 
 def draw_voice(data, random):
@@ -48,95 +47,73 @@ def pick_family(data, random):
 
 def draw_noise(data, random):
     """Half a minute or so to train on, and as much again to mix."""
-    kind, length = random.choice(5, p=[0.66, 0.08, 0.08, 0.16, 0.02]), 60 * RATE
+    kind, length = random.choice(7, p=[0.56, 0.05, 0.07, 0.2, 0.06, 0.04, 0.02]), 60 * RATE
     if kind == 0:
-        noise = sim.faster(sim.pick(data.sounds["noises"], random), random.uniform(0.9, 1.1))
+        noise = sim.faster(sim.pick(data.sounds["noises"], random), np.exp(random.uniform(-0.2, 0.2)))
     elif kind == 1:
         noise = sim.steady_noise(length, random)
     elif kind == 2:
         noise = sim.pick([clip for clip in data.sounds["music"] if len(clip) > 30 * RATE], random)
     elif kind == 3:
-        clips = data.sounds[sim.pick(["effects", "calls"], random)]
-        noise = sim.scattered([sim.pick(clips, random) for _ in range(4)], length, random, gap=0.5)
+        clips = data.sounds[sim.pick(["effects", "calls", "places"], random)]
+        noise = sim.scattered([sim.pick(clips, random) for _ in range(4)], length, random, gap=0.4)
+    elif kind < 6:
+        noise = (sim.clatter if kind == 4 else sim.machine)(length, random)
     else:
         crowd = random.choice(list(data.talkers), 8)
         noise = sum(sim.unit(sim.utter(data.talkers[name], length, random)) for name in crowd)
     return np.array_split(noise, 2)[:: sim.pick([1, -1], random)]
 
 
-def examples(task):
-    """For each mixture, some cells: their features, the truth, and how many cells each stands for."""
-    kind, number = task
-    random, found = np.random.default_rng([SEED, number, list(HINTS).index(kind)]), []
+def examples(number):
+    """Mixtures of one voice and one noise: what `fusion.corrected` takes, and `mask.losses`."""
+    random, found = np.random.default_rng([SEED, number]), []
     (sample, clips), (noise_sample, noise) = draw_voice(DATA, random), draw_noise(DATA, random)
     samples = {"voice": sample, "noise": noise_sample}
-    bases = {source: cmfsep.train(samples[source], RATE) for source in HINTS[kind]}
+    bases = {source: cmfsep.train(samples[source], RATE) for source in HINTS[number % len(HINTS)]}
     separator = cmfsep.Separator(bases, cmfsep.Settings(model="nmf"), threads=1)
     for _ in range(MIXTURES):
         channel = sim.Channel.draw(random, 0.7) if random.random() < 0.25 else np.asarray
-        voice = sim.unit(channel(sim.utter(clips, LENGTH, random, pause=0.4)))
-        ratio = random.uniform(-3, 23) if random.random() < 0.88 else random.uniform(23, 50)
-        added = sim.unit(channel(sim.excerpt(noise, LENGTH, random))) * 10 ** (-ratio / 20)
-        with patch.object(fusion, "fuse", wraps=fusion.fuse) as spy:
+        voice = sim.utter(clips, LENGTH, random, pause=0.4)
+        if random.random() < 0.06:  # someone with no sample is no noise either
+            voice = sim.unit(voice) + sim.unit(
+                sim.utter(draw_voice(DATA, random)[1], LENGTH, random, pause=1)
+            )
+        voice = sim.unit(channel(voice))
+        ratio = random.uniform(-4, 23) if random.random() < 0.88 else random.uniform(23, 50)
+        added = sim.unit(channel(sim.excerpt(noise, LENGTH, random)))
+        if random.random() < 0.2:  # and a noise need not be all like its sample
+            added += sim.unit(sim.excerpt(draw_noise(DATA, random)[0], LENGTH, random)) * random.random()
+        added *= 10 ** (-ratio / 20)
+        with patch.object(fusion, "fuse", side_effect=lambda odds, *_: odds) as spy:
             separator.separate(voice + added, RATE)
-        if spy.called and spy.call_args.args[1] is fusion.WEIGHTS[kind]:
-            found.append(some_cells(spy.call_args.args[0], voice, added, random))
+        if spy.called:
+            s, x = (Stft(1024).analyse(each) for each in (voice, voice + added))
+            roots = [GRID.detail.pool((a * b.conj()).real) for a, b in ((x, x), (x, s), (s, s))]
+            roots = np.sign(roots) * np.sqrt(np.abs(roots))  # to fit in half precision
+            cells = [spy.call_args.args[0], *fusion.evidence(*spy.call_args.args), *roots]
+            found.append([np.asarray(each, np.float16) for each in cells])
     return found
 
 
-def some_cells(cells, voice, added, random):
-    s, n = (Stft(1024).analyse(each) for each in (voice, added))
-    products = {
-        "xx": (s + n) * (s + n).conj(),
-        "xs": (s + n) * s.conj(),
-        "ss": s * s.conj(),
-        "nn": n * n.conj(),
-    }
-    cells |= {name: Grid(513, RATE / 1024).detail.pool(x.real) + 1e-12 for name, x in products.items()}
-    chance = sum(p / p.sum() for p in (cells["ss"], cells["nn"], cells["xx"] ** 0.3)).astype(float) / 3
-    drawn, cells["stands"] = random.choice(chance.size, CELLS, p=chance.ravel() / chance.sum()), 1 / chance
-    return {name: np.broadcast_to(x, chance.shape).flat[drawn].astype("f4") for name, x in cells.items()}
-
-
-def gains(weights, cells):
-    """Each mixture's gain in dB: in the waveform's error, and in that of compressed magnitudes."""
-    xx, xs, ss, stands = (cells[name] for name in ("xx", "xs", "ss", "stands"))
-    audible = 1e-4 * (stands * ss).sum(1, keepdim=True) / stands.sum(1, keepdim=True)
-
-    def errors(gain):
-        plain = gain**2 * xx - 2 * gain * xs + ss
-        compressed = ((gain**2 * xx + audible) ** 0.23 - (ss + audible) ** 0.23) ** 2
-        return 10 * torch.stack([(stands * error).sum(1) for error in (plain, compressed)]).clip(1e-9).log10()
-
-    # What is 36 dB down is not heard, so there is nothing to gain or lose below that.
-    rest = errors(torch.zeros_like(xx)) - torch.tensor([[36], [28]])
-    before, after = (
-        torch.logaddexp(0.23 * errors(gain), 0.23 * rest) / 0.23
-        for gain in (torch.ones_like(xx), fusion.fuse(cells, weights).sigmoid())
-    )
-    return before - after
-
-
 def fit(found):
-    cells = {name: torch.from_numpy(np.stack([each[name] for each in found])) for name in found[0]}
-    names = [name for name in cells if name not in ("estimator", "xx", "xs", "ss", "nn", "stands")]
-    values = torch.zeros(len(names), requires_grad=True)
+    random, network = np.random.default_rng(SEED), training.Sliding(*SHAPE)
+    bands = torch.from_numpy(nearest_bands(GRID))
 
     def loss(_):
-        batch, weights = torch.randint(len(found), (BATCH,)), dict(zip(names, values, strict=True))
-        plain, compressed = gains(weights, {name: each[batch] for name, each in cells.items()})
-        return torch.stack([-plain, -PERCEPTUAL * compressed, LOSS_COST * (-plain).relu()]).mean(1)
+        starts = random.integers(len(found[0][0]) - FRAMES, size=BATCH)
+        pieces = [[x[start : start + FRAMES] for x in sim.pick(found, random)] for start in starts]
+        *cells, xx, xs, ss = (torch.from_numpy(np.stack(x)).float() for x in zip(*pieces, strict=True))
+        odds = fusion.corrected(lambda x: network(x).float(), *cells, bands)
+        return mask.losses(odds, *(x * x.abs() + 1e-12 for x in (xx, xs, ss)))
 
-    training.descend([values], loss, STEPS, 0.03, 0.01)
-    return {name: round(value, 2) for name, value in zip(names, values.tolist(), strict=True)}
+    training.descend([], loss, STEPS, 0, 0.05, [network])
+    network.save("fusion")
 
 
 if __name__ == "__main__":
-    DATA, weights = corpus.load(sys.argv[1]), {}
+    DATA = corpus.load(sys.argv[1])
     torch.manual_seed(SEED)
     torch.set_num_threads(1)
     with Pool() as pool:
-        for kind in HINTS:
-            found = pool.map(examples, [(kind, number) for number in range(SETUPS)], 1)
-            weights[kind] = fit([example for some in found for example in some])
-    fusion.FILE.write_text(json.dumps(weights, indent=1) + "\n")
+        fit([example for some in pool.map(examples, range(SETUPS), 1) for example in some])

@@ -1,4 +1,4 @@
-"""What fitting the two networks shares: the network with gradients, its optimiser, and its export."""
+"""What the fitting scripts share: the networks with gradients, their optimisers, and their export."""
 
 from itertools import pairwise
 from multiprocessing import Pool
@@ -46,15 +46,54 @@ class Tdnn(nn.Module):
         return x
 
     def save(self, name, **more):
-        stored = {"delays": np.array(self.delays), **more}
-        for n, (delay, linear) in enumerate(zip(self.delays, self.linears, strict=True)):
-            if n < len(self.norms) and isinstance(self.norms[n], nn.BatchNorm1d):
-                linear = nn.utils.fuse_linear_bn_eval(linear.eval(), self.norms[n].eval())
-            weights = linear.weight.detach().numpy().T.reshape(3 if delay else 1, -1, linear.out_features)
-            scale = np.abs(weights).max(axis=(0, 1)) / 127
-            stored[f"weights{n}"] = np.rint(weights / scale).astype(np.int8)
-            stored[f"scale{n}"], stored[f"bias{n}"] = scale, linear.bias.detach().numpy()
-        np.savez_compressed(tdnn.FOLDER / f"{name}.npz", **stored)
+        layers = list(self.linears)
+        for n, norm in enumerate(self.norms):
+            if isinstance(norm, nn.BatchNorm1d):
+                layers[n] = nn.utils.fuse_linear_bn_eval(layers[n].eval(), norm.eval())
+        _save(name, self.delays, [(layer.weight, layer.bias) for layer in layers], **more)
+
+
+class Sliding(nn.Module):
+    """`tdnn.Tdnn` on (examples, frames, steps, inputs). A negative delay is along the steps."""
+
+    def __init__(self, sizes, delays, steps):
+        super().__init__()
+        self.delays, self.weights, self.biases = delays, nn.ParameterList(), nn.ParameterList()
+        for n, ((a, b), delay) in enumerate(zip(pairwise(sizes), delays, strict=True)):
+            inputs = a * (3 if delay else 1)
+            self.weights.append(
+                torch.randn(b, inputs) * (1 if not n else 0.5 if delay else 0.1) / inputs**0.5
+            )
+            self.biases.append(torch.zeros(b if n else steps * b))  # the first tells the steps apart
+
+    def forward(self, x, causal=False):
+        x = x.bfloat16()
+        *hidden, last = ((w.bfloat16(), b.bfloat16()) for w, b in zip(self.weights, self.biases, strict=True))
+        for n, (delay, (weight, bias)) in enumerate(zip(self.delays, hidden, strict=False)):
+            taps, gaps = ((3, 1), (delay, 0)) if delay > 0 else ((1, 3), (0, -delay))
+            weight = weight.view(len(weight), *taps, -1)
+            if causal and delay > 0:
+                weight = weight * torch.tensor([1, 1, 0])[:, None, None]
+            y = nn.functional.conv2d(
+                x.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2), bias if n else None, 1, gaps, abs(delay)
+            ).permute(0, 2, 3, 1)
+            y = y.relu() if n else (y + bias.view(y.shape[2:])).relu()
+            x = y + x if y.shape == x.shape else y
+        return nn.functional.linear(x, *last)
+
+    def save(self, name):
+        biases = [self.biases[0].view(-1, len(self.weights[0])), *self.biases[1:]]
+        _save(name, self.delays, zip(self.weights, biases, strict=True))
+
+
+def _save(name, delays, layers, **more):
+    stored = {"delays": np.array(delays), **more}
+    for n, (delay, (weights, bias)) in enumerate(zip(delays, layers, strict=True)):
+        weights = weights.detach().numpy().T.reshape(3 if delay else 1, -1, len(weights))
+        scale = np.abs(weights).max(axis=(0, 1)) / 127
+        stored[f"weights{n}"] = np.rint(weights / scale).astype(np.int8)
+        stored[f"scale{n}"], stored[f"bias{n}"] = scale, bias.detach().numpy()
+    np.savez_compressed(tdnn.FOLDER / f"{name}.npz", **stored)
 
 
 def features(audio):
@@ -72,17 +111,26 @@ def gather(make, numbers):
     return [torch.from_numpy(stack) for stack in stacks]
 
 
-def descend(parameters, loss, steps, rate, decay):
-    """AdamW on loss(fraction done), which may return several terms."""
-    adam = torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(adam, rate, total_steps=steps, pct_start=0.08)
+def descend(parameters, loss, steps, rate, decay, sliding=()):
+    """AdamW on loss(fraction done), which may return several terms. Sliding networks learn faster by Muon."""
+    groups = [{"params": list(parameters)}, {"params": [p for net in sliding for p in net.biases]}]
+    matrices = [p for net in sliding for p in net.weights]
+    optimisers = [(torch.optim.AdamW(groups, weight_decay=decay, fused=True), [rate, 2e-3])]
+    optimisers += [(torch.optim.Muon(matrices, weight_decay=0.02), 0.01)] if sliding else []
+    schedules = [
+        torch.optim.lr_scheduler.OneCycleLR(optimiser, rates, total_steps=steps, pct_start=0.08)
+        for optimiser, rates in optimisers
+    ]
     usual = 0
     for step in range(steps):
         terms = loss(step / steps)
-        adam.zero_grad()
         terms.sum().backward()
-        adam.step()
-        schedule.step()
+        if sliding:
+            nn.utils.clip_grad_norm_([*matrices, *(p for group in groups for p in group["params"])], 10)
+        for schedule in schedules:
+            schedule.optimizer.step()
+            schedule.optimizer.zero_grad()
+            schedule.step()
         usual += (terms.detach() - usual) / (step % 500 + 1)
         if step % 500 == 499:
             print(f"step {step + 1} of {steps}:", usual.numpy().round(3), flush=True)

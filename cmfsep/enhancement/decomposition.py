@@ -28,7 +28,6 @@ SAMPLE, UNIVERSAL, RIVAL, FREE, FLOOR = 1.7, 0.0, -0.35, -0.3, -1.4
 HISS = 0.1  # more, for each unit of a universal basis's sum above a vowel's 8: noise hisses too
 SPOKEN = 0.05, 0.2  # of the frames: between these shares of speech, a recording becomes one of speech
 UNEXPLAINED = 0.18  # of a voice's power, by its waveforms, if they clearly repeat
-EXPLAINED = 0.15, 0.35  # of the power: between these, a noise's sample gains half of the say
 SOFT = 0.55  # the exponent on powers, when a voice with a sample is told from one with none
 
 
@@ -99,12 +98,12 @@ class Decomposer:
         observed, budget, threads = grid.detail.pool(np.abs(spectrum)), solver.budget, solver.threads
         floor = floor_bases(track_floor(observed, grid), grid)
         dictionary = solver.dictionary.extended([floor], self._penalty(FLOOR, len(floor)))
-        weights = fit_weights(dictionary, observed, budget, threads, together=2)
+        weights = fit_weights(dictionary, observed, budget, threads)
         if solver.model == "kameoka":
             fit = fit_free_phase(dictionary, weights, spectrum, budget, solver.sparsity, threads)
             return fit.merged(np.add(*self._ownership()))
         models = source_models(dictionary, weights, observed, threads)
-        powers = self._powers(models, observed, odds, left)
+        powers = self._powers(models, observed, share := self._share(models, observed, odds, left))
         voices = [j for j, voice in enumerate(self.voices) if voice and dictionary.links[j].size]
         if solver.model == "nmf" or not voices:
             return Fit(grid, powers)
@@ -122,7 +121,7 @@ class Decomposer:
                     refitted.values[:, columns],
                 )
             models = source_models(dictionary, weights, observed, threads)
-            phase.adopt(weights, np.sqrt(powers := self._powers(models, observed, odds, left)))
+            phase.adopt(weights, np.sqrt(powers := self._powers(models, observed, share)))
         model = phase.improve(budget.rounds[-1])
         # The voices keep their claims on the residual against each other; the mask sets the background's.
         unsure = np.ones_like(phase.incoherence)
@@ -150,18 +149,26 @@ class Decomposer:
             noise[self.rest, -2], noise[self.background, -2] = 1 - self.spoken, self.spoken
         return speech, noise
 
-    def _powers(self, models: Real, observed: Real, odds: Real, left: Real) -> Real:
-        """Each stem's, from the sources' magnitudes."""
-        owned = self._ownership()
-        speech, noise = (np.tensordot(own, models + np.float32(1e-7), 1) for own in owned)
-        kind = "both" if any(self.voices) and self.noises else "noise" if self.noises else "voice"
-        totals = speech.sum(axis=0), noise.sum(axis=0), models[self.noises].sum(axis=0)
-        # The mask knows only the noises of its fit, so it has less say on a loud one that a sample explains.
-        explained = ramp(float(np.square(totals[2]).sum() / (np.square(observed).sum() + 1e-9)), *EXPLAINED)
-        odds = fusion.fuse(fusion.features(odds, observed, *totals), fusion.WEIGHTS[kind])
-        share = speech_share(odds, left * (1 - explained))
-        if self.noises:
-            share += (1 - self.spoken * (1 - explained / 2)) * (shares(np.square(totals[:2]))[0] - share)
+    def _models(self, models: Real) -> Real:
+        """(2, stems, frames, bands): each stem's magnitudes as speech and as noise, from the sources'."""
+        return np.asarray(np.tensordot(np.array(self._ownership()), models + np.float32(1e-7), 1))
+
+    def _share(self, models: Real, observed: Real, odds: Real, left: Real) -> Real:
+        """Speech's, of each cell."""
+        totals = self._models(models).sum(axis=1)
+        sampled = [
+            models[: len(self.voices)][np.equal(self.voices, kind)].sum(axis=0) for kind in (True, False)
+        ]
+        share = speech_share(
+            fusion.fuse(odds, observed, np.array([*totals, *sampled]), self.solver.dictionary.grid), left
+        )
+        if self.noises and self.spoken < 1:
+            share += (1 - self.spoken) * (shares(np.square(totals))[0] - share)
+        return share
+
+    def _powers(self, models: Real, observed: Real, share: Real) -> Real:
+        """Each stem's."""
+        speech, noise = self._models(models)
         exponent = 2 * SOFT if self.untrained and any(self.voices) and sum(self.voices) == 1 else 2
         voices, noises = (x / x.sum(axis=0) for x in (speech**exponent, noise**2))
         return np.asarray((share * voices + (1 - share) * noises) * observed**2)

@@ -1,52 +1,57 @@
 """Fusion: the mask estimator's log-odds of speech, corrected by a factorisation with the user's samples.
 
-It is a logistic model in each cell, with weights for each kind of sample. fitting/fusion.py fits them.
+A narrow network slides along frequency, and adds a + b · log(speech's model / noise's) to each cell's.
+fitting/fusion.py fits it.
 """
 
-import json
 from typing import Any
 
 import numpy as np
 
-from cmfsep.arrays import Real, norms
-from cmfsep.core.magnitude.models import triangles
-from cmfsep.dsp.smoothing import smooth
-from cmfsep.dsp.tdnn import FOLDER
+from cmfsep.arrays import Real, shares
+from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.tdnn import fitted
+from cmfsep.enhancement.estimator import BANDS, WINDOW, features, nearest_bands
+from cmfsep.enhancement.networks import GROUP, Network, across
 
-FILE = FOLDER / "fusion.json"
-WEIGHTS: dict[str, dict[str, float]] = json.loads(FILE.read_bytes())
 SURE = 4.0  # nepers: no ratio of levels counts for more
 
 
-def features(odds: Real, observed: Real, speech: Real, noise: Real, sampled: Real) -> dict[str, Any]:
-    """All are (frames, bands). sampled: the part of the noise's model that samples made."""
-    broad, cell = triangles(observed.shape[1]), _ratio(speech, noise)
-    known = sampled / (noise + np.float32(1e-12))
-    # Speech that is clear throughout a segment needs no second opinion, which could only harm it.
-    doubt = np.float32(1) / (1 + np.exp(odds.clip(-20, 20)))
-    suspect = np.maximum(doubt, sampled / (speech + noise + np.float32(1e-12))) * observed
-    noisy = min(float(np.linalg.norm(suspect) / (np.linalg.norm(observed) + 1e-12)) ** 0.5 * 2.5, 1)
-    corrections: dict[str, Any] = {
-        "prior": 1.0,
-        "odds": odds,
-        "sure": odds - odds.clip(-2, 2),
-        "cell": cell,
-        "band": _ratio(speech @ broad, noise @ broad) @ broad.T,
-        "frame": _ratio(norms(speech), norms(noise))[:, None],
-        "known": known,
-        "known cell": known * cell,
-        "known band": (_ratio(speech @ broad, sampled @ broad).clip(None, 1) - 1) @ broad.T,
-        "known frame": _ratio(norms(speech), norms(sampled))[:, None].clip(None, 1) - 1,
-        "cell around": smooth(smooth(cell), -1),
-        "over noise": _ratio(observed, noise),
-        "over speech": _ratio(observed, speech),
-    }
-    return {"estimator": odds} | {name: noisy * value for name, value in corrections.items()}
+def fuse(odds: Real, observed: Real, models: Real, grid: Grid) -> Real:
+    """All are (frames, detail bands). models: of the speech, the noise, and the part of each from samples."""
+    maps, ratio = evidence(odds, observed, models, grid)
+    return np.asarray(corrected(fitted("fusion"), odds, maps, ratio, nearest_bands(grid)))
 
 
-def fuse(cells: dict[str, Any], weights: dict[str, Any]) -> Any:
-    """As arrays of any library."""
-    return cells["estimator"] + sum(weight * cells[name] for name, weight in weights.items())
+def evidence(odds: Real, observed: Real, models: Real, grid: Grid) -> tuple[Real, Real]:
+    """(frames, maps, BANDS) for the network, and the models' ratio in each cell."""
+    # Each band is the mean of the cells in it, or if it is narrower than those, the one that it is in.
+    members = np.eye(len(BANDS.edges), dtype=np.float32)[nearest_bands(grid)]
+    members[grid.detail.edges * grid.spacing > BANDS.edges[-1] / WINDOW * 1.05] = 0
+    around = np.searchsorted(grid.detail.edges * grid.spacing, (BANDS.edges + 0.5) / WINDOW) - 1
+    members[around, np.arange(len(around))] += 1e-3 * (BANDS.edges / WINDOW < grid.bins * grid.spacing)
+    members /= members.sum(axis=0) + 1e-9
+    heard, speech, noise, *sampled = (x / grid.detail.roots**2 @ members for x in (observed, *models))
+    level, snr, _ = features(np.square(heard * BANDS.roots)).swapaxes(0, 1)
+    known = (
+        shares(np.stack([part, whole - part]).clip(0))[0]
+        for part, whole in zip(sampled, (speech, noise), strict=True)
+    )
+    maps = [
+        level,
+        snr,
+        odds.clip(-8, 8) @ members / 3,
+        _ratio(speech, heard) / 2,
+        _ratio(noise, heard) / 2,
+        *known,
+    ]
+    return np.stack(maps, axis=1), _ratio(models[0], models[1])
+
+
+def corrected(network: Network, odds: Any, maps: Any, ratio: Any, bands: Any) -> Any:
+    """As arrays of any library. bands: `nearest_bands`."""
+    change = across(network, maps, GROUP)[..., bands]
+    return odds + 2 * change[..., 0, :] + change[..., 1, :] * ratio
 
 
 def _ratio(a: Real, b: Real) -> Real:
