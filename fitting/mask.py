@@ -179,7 +179,7 @@ def gains(mask, xx, xs, ss):
 
     def errors(gain):
         heard = gain * gain * xx
-        plain = (heard - 2 * gain * xs + ss).mean((1, 2)) + 3e-5 * unit**2
+        plain = (heard - 2 * gain * xs + ss).mean((1, 2)).clip(0) + 3e-5 * unit**2
         compressed = ((heard + 1e-5 * whole).sqrt().sqrt() - wanted).square().mean((1, 2)) + 1e-4 * unit
         return 10 * torch.stack([plain, compressed]).log10()
 
