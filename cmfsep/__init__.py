@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from cmfsep.separation.separator import Separator, separate
     from cmfsep.settings import Settings
     from cmfsep.training.learning import train
+    from cmfsep.transcription.transcriber import transcribe
     from cmfsep.turns import Turn
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "mix_conversation",
     "separate",
     "train",
+    "transcribe",
 ]
 
 _MODULES = {
@@ -52,6 +54,7 @@ _MODULES = {
     "mix_conversation": "mixing.arrays",
     "separate": "separation.separator",
     "train": "training.learning",
+    "transcribe": "transcription.transcriber",
 }
 __getattr__ = lazy.exports(__name__, _MODULES)
 

@@ -1,6 +1,9 @@
 """The one error type, errors as lines of text, and the import of optional extras."""
 
+import sys
+from collections.abc import Iterable
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 
 
@@ -16,6 +19,13 @@ def describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         text = error.strerror if error.filename is None else f"{error.filename}: {error.strerror}"
     return text.replace("\n", "\\n").replace("\r", "\\r")
+
+
+def require_extra(modules: Iterable[str], extra: str) -> None:
+    """Say how to install an extra if it is missing, without the seconds that importing it would take."""
+    for module in modules:
+        if not (sys.modules.get(module) or (module not in sys.modules and find_spec(module))):
+            import_extra(module, extra)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

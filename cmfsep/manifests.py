@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Literal
 
@@ -55,6 +56,17 @@ def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     columns = {at: name for at, name in enumerate(header) if _COLUMN.fullmatch(name)}
     if twice := [name for name in columns.values() if header.count(name) > 1]:
         raise CmfsepError(f"{path}: has two columns named {twice[0]}; remove one")
+    for name in filter(lambda name: not _COLUMN.fullmatch(name), header):
+        number = max(int((re.findall(r"\d{1,9}", name) or [1])[0]), 1)
+        ours = [
+            *(f"{kind}_path" for kind in ("noise", "labels", f"source_{number}", f"bases_{number}")),
+            "mixture_id",
+        ]
+        meant = get_close_matches(re.sub("(file|wav)(name|path)?$", "path", name), ours, 1, 0.87)
+        if meant and meant[0] not in header:
+            raise CmfsepError(
+                f"{path}: has a column {name}, which would be ignored; name it {meant[0]}, or unlike that"
+            )
     number = above + 1
     try:
         for number, cells in enumerate(_cells(lines[above + 1 :], delimiter), above + 2):

@@ -1,22 +1,19 @@
-"""A pretrained speech recogniser, for scoring only. Needs the asr extra."""
+"""A pretrained speech recogniser, for transcripts and for scoring. Needs the asr extra."""
 
 import hashlib
-from collections.abc import Iterator
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cmfsep.audio.recording import Block, Recording
-from cmfsep.dsp.statistics import Downmix, measure
+from cmfsep.arrays import Real
+from cmfsep.audio.recording import Recording
 from cmfsep.errors import CmfsepError, import_extra
 from cmfsep.scoring.languages import split_code
-from cmfsep.scoring.pauses import cut_at_pauses
 from cmfsep.scoring.words import split_words
-
-Samples = NDArray[np.float32]  # one channel
-
-MAX_SECONDS = 30  # all that Whisper hears at once; a CTC model's memory grows with the square
+from cmfsep.transcription.whisper import Whisper, Word
+from cmfsep.transcription.windows import one_channel, pack, speech_spans
 
 
 class Recogniser:
@@ -35,35 +32,52 @@ class Recogniser:
         self._torch = import_extra("torch", "asr")
         transformers = import_extra("transformers", "asr")
         transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        if not sys.stderr.isatty():  # on a terminal, a first download shows its progress
+            transformers.logging.disable_progress_bar()
         try:
             config = transformers.AutoConfig.from_pretrained(self.name, trust_remote_code=False)
-            self._whisper = config.model_type == "whisper"
-            if not self._whisper and not any(kind.endswith("ForCTC") for kind in config.architectures or []):
+            is_whisper = config.model_type == "whisper"
+            if not is_whisper and not any(kind.endswith("ForCTC") for kind in config.architectures or []):
                 raise ValueError(f"it is a {config.model_type} model with no CTC output")
-            kind = transformers.AutoModelForSpeechSeq2Seq if self._whisper else transformers.AutoModelForCTC
+            kind = transformers.AutoModelForSpeechSeq2Seq if is_whisper else transformers.AutoModelForCTC
             self._model = kind.from_pretrained(self.name, trust_remote_code=False).float().eval()
             self._processor = transformers.AutoProcessor.from_pretrained(self.name, trust_remote_code=False)
         except Exception as error:  # the hub, safetensors and torch each raise kinds of their own
-            cause = str(error).strip().partition("\n")[0]
             raise CmfsepError(
-                f"{self.name}: cannot be loaded as a recogniser ({cause}); expected the Hugging Face name or "
-                "the folder of a CTC or Whisper model, such as facebook/wav2vec2-base-960h"
+                f"{self.name}: cannot be loaded as a recogniser ({_first_line(error)}); expected the Hugging "
+                "Face name or the folder of a CTC or Whisper model, such as openai/whisper-base"
             ) from error
-        self._options = self._whisper_options(code) if self._whisper else {}
-        self._alphabet = None if self._whisper else self._ctc_alphabet(code)
+        self.rate: int = self._processor.feature_extractor.sampling_rate
+        self._code, self._alphabet = code, None if is_whisper else self._ctc_alphabet(code)
+        self._whisper = Whisper(self._torch, self._model, self._processor) if is_whisper else None
+        if self._whisper and code and code not in (self._whisper.languages or ["en"]):
+            raise CmfsepError(f"{self.name}: knows no language {language!r}; expected a code such as en")
         self._heard: dict[bytes, str] = {}  # a mixture scored for each of its talkers is heard once
 
     def transcribe(self, recording: Recording) -> str:
-        rate = self._processor.feature_extractor.sampling_rate
-        texts = []
-        for piece in cut_at_pauses(_one_channel(recording, rate), rate, MAX_SECONDS):
-            key = hashlib.sha256(piece.tobytes()).digest()
+        """All of its words, for scoring."""
+        mono, texts = one_channel(recording, self.rate), []
+        spans = speech_spans(recording) if self._whisper else [(0.0, mono.length / mono.rate)]
+        for window in pack(mono, spans):
+            key = hashlib.sha256(window.audio.tobytes()).digest()
             if key not in self._heard:
-                # Whisper makes words up for silence.
-                self._heard[key] = self._hear(piece[:, 0], rate) if piece.any() else ""
+                self._heard[key] = "".join(word.text for word in self.hear([window.audio])[0][0])
             texts.append(self._heard[key])
         return " ".join(" ".join(texts).split())
+
+    def hear(
+        self, windows: Sequence[Real], language: str | None = None
+    ) -> tuple[list[list[Word]], str | None]:
+        """The words of each, which is at `rate` and lasts 30 s at most; and their language, if it is known.
+
+        language: to go by, if the recogniser was given none.
+        """
+        try:
+            if self._whisper:
+                return self._whisper.hear(windows, self._code or language)
+            return [self._ctc_words(audio) for audio in windows], self._code
+        except RuntimeError as error:  # as torch runs out of memory
+            raise CmfsepError(f"{self.name}: failed ({_first_line(error)}); try a smaller one") from error
 
     def check_transcript(self, text: str) -> None:
         """Refuse words that the model could not write if it heard them, as they would all count as missed."""
@@ -81,12 +95,6 @@ class Recogniser:
                 f"the transcript is in letters that {self.name} cannot write; choose a model of its language"
             )
 
-    def _whisper_options(self, code: str | None) -> dict[str, str | None]:
-        known = getattr(self._model.generation_config, "lang_to_id", None)  # English-only models have none
-        if code and f"<|{code}|>" not in (known or ["<|en|>"]):
-            raise CmfsepError(f"{self.name}: knows no language {self.language!r}; expected a code such as en")
-        return {"language": code, "task": "transcribe"} if known else {}
-
     def _ctc_alphabet(self, code: str | None) -> set[str]:
         """A CTC model does not say which language it hears, but its letters rule out most."""
         tokenizer = self._processor.tokenizer
@@ -101,24 +109,26 @@ class Recogniser:
             )
         return alphabet
 
-    def _hear(self, piece: Samples, rate: int) -> str:
-        piece = np.pad(piece, (0, max(0, rate - len(piece))))  # too few samples fail in the convolutions
-        inputs = self._processor.feature_extractor(piece, sampling_rate=rate, return_tensors="pt")
+    def _ctc_words(self, audio: Real) -> list[Word]:
+        audio = np.pad(audio, (0, max(0, self.rate - len(audio))))  # too few samples fail in the convolutions
+        inputs = self._processor.feature_extractor(audio, sampling_rate=self.rate, return_tensors="pt")
         with self._torch.inference_mode():
-            if self._whisper:
-                tokens = self._model.generate(**inputs, **self._options)
-            else:
-                tokens = self._model(**inputs).logits.argmax(-1)
-        # CTC's blank is a special token too, but has to stay until it has kept double letters apart.
-        return str(self._processor.tokenizer.batch_decode(tokens, skip_special_tokens=self._whisper)[0])
+            tokens = self._model(**inputs).logits[0].argmax(-1)
+        step, found = (
+            len(audio) / self.rate / len(tokens),
+            self._processor.tokenizer.decode(tokens, output_word_offsets=True),
+        )
+        return [
+            Word(x["start_offset"] * step, x["end_offset"] * step, f" {x['word']}")
+            for x in found.word_offsets
+        ]
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 def _can_write(alphabet: set[str], words: list[str]) -> bool:
     """A few foreign letters, as in a name, are the model's own loss."""
     letters = "".join(words)
     return 2 * sum(letter in alphabet for letter in letters) >= len(letters)
-
-
-def _one_channel(recording: Recording, rate: int) -> Iterator[Block]:
-    """At a peak of about one, as Whisper minds level."""
-    return Downmix(recording, measure(recording, inclusive=False), rate).blocks()

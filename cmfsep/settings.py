@@ -15,6 +15,8 @@ Talkers = int | Literal["auto"] | tuple[int, int]
 
 MAX_TALKERS = 16
 MAX_STEPS = 10_000
+RECOGNISER = "openai/whisper-small"
+ASR = ("torch", "transformers")  # the modules that it needs
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,8 @@
 """Compressed audio, and the sound of a video, as FFmpeg decodes them."""
 
 import re
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -12,14 +13,16 @@ from av.stream import Discard
 
 from cmfsep.audio.decoding import Fault, check_promise, damaged
 from cmfsep.audio.formats import OPUS_RATES
-from cmfsep.audio.libav import Log, choose_stream, list_streams, logged, open_container
+from cmfsep.audio.libav import Log, choose_stream, list_streams, logged, open_container, picture_streams
 from cmfsep.audio.recording import Block, block_length
 from cmfsep.audio.resampling import resample_blocks
 from cmfsep.audio.source import View
+from cmfsep.audio.timeline import Timeline
 
 _MAX_PADDING = 4096  # samples that an encoder adds to fill its last frames
 _MP3_DELAY = 529  # samples that stay in the decoder when an MP3 was trimmed by copying
 _NOTICEABLE = 0.1  # seconds out of step with a picture
+_MOST_SILENCE = 12  # hours, that are filled in
 _BROADCAST = ("mpeg", "mpegts")
 # What these log when audio is lost. They report other faults of sound files: a trimmed start, a joint between
 # segments, or a short last packet where the size was never filled in.
@@ -31,6 +34,7 @@ class CompressedDecoder:
 
     def __init__(self, view: View, demuxer: str | None, number: int | None, promised: int = 0) -> None:
         self.notes: list[str] = []
+        self.timeline = Timeline()
         self._view, self._promised, self._one_page = view, promised, False
         with logged() as log:
             try:
@@ -137,9 +141,12 @@ class CompressedDecoder:
         if (first := self._first) is None:
             return
         fifo, step = av.AudioFifo(), block_length(self.channels)
-        start, end, frame = first.pts, None, first
+        places, stamps, unit, frame = array("d"), array("d"), float(self._stream.time_base or 0), first
         for frame in chain([first], self._frames):
-            end, frame.pts = frame.pts, None  # or the FIFO would insist on exact times
+            if frame.pts is not None:
+                places.append(fifo.samples_written / self._decoded_rate)
+                stamps.append(frame.pts * unit)
+            frame.pts = None  # or the FIFO would insist on exact times
             try:
                 fifo.write(frame)
             except ValueError as error:
@@ -148,8 +155,7 @@ class CompressedDecoder:
             while fifo.samples >= step + _MAX_PADDING:
                 yield _to_block(fifo.read(step))
         done = fifo.samples_written
-        if start is not None and end is not None:
-            self._compare_times(start, end, done - frame.samples)
+        self._compare_times(places, stamps)
         padding = 0
         if self.format == "mp3" and not self._estimated:
             check_promise(done, self._duration() - _MP3_DELAY)
@@ -171,19 +177,21 @@ class CompressedDecoder:
         length, most = (int(apple[1], 16), _MAX_PADDING) if apple else (self._duration(), last)
         return done - length if 0 < length < done <= length + most else 0
 
-    def _compare_times(self, start: int, end: int, samples: int) -> None:
-        """Samples are laid end to end, as ffmpeg and editors do. Tell when a player would do otherwise."""
-        unit = self._stream.time_base or 0
-        if (gaps := float((end - start) * unit) - samples / self._decoded_rate) > _NOTICEABLE:
-            if self.format in _BROADCAST:  # which never pauses
-                raise damaged(f"{gaps:.3f} s are missing")
-            self.notes.append(f"its audio has gaps of {gaps:.3f} s in all, which are closed up")
-        for video in self._container.streams.video[:1]:
-            if video.start_time is not None and not video.disposition & video.disposition.attached_pic:
-                late = float(start * unit - video.start_time * (video.time_base or 0))
-                if abs(late) > _NOTICEABLE:
-                    side = "after" if late > 0 else "before"
-                    self.notes.append(f"its audio starts {abs(late):.3f} s {side} its picture")
+    def _compare_times(self, places: Sequence[float], stamps: Sequence[float]) -> None:
+        starts = [(x.start_time or 0) * (x.time_base or 0) for x in picture_streams(self._container)]
+        picture = float(starts[0]) if starts else None
+        self.timeline = timeline = Timeline.of(places, stamps, self.rate, picture)
+        missing = sum(size for at, size in timeline.steps if at) / self.rate
+        if self.format in _BROADCAST and missing > _NOTICEABLE:  # which never pauses
+            raise damaged(f"{missing:.3f} s are missing")
+        if (silence := sum(size for _, size in timeline.steps) / self.rate) > _MOST_SILENCE * 3600:
+            cause = (
+                f"has gaps of {silence / 3600:.0f} hours in its timestamps, where {_MOST_SILENCE} is the most"
+            )
+            raise Fault(cause, "convert it, which closes them up")
+        self.notes += timeline.notes(self.rate)
+        if picture is not None and picture - timeline.start > _NOTICEABLE:
+            self.notes.append(f"its audio starts {picture - timeline.start:.3f} s before its picture")
 
 
 def _to_block(frame: Any) -> Block:

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from cmfsep.audio.recording import Block
+from cmfsep.audio.timeline import Timeline
 
 
 class Decoder(Protocol):
@@ -11,6 +12,7 @@ class Decoder(Protocol):
     rate: int
     channels: int
     notes: list[str]  # what a user should know, complete once all is read
+    timeline: Timeline  # likewise
 
     def read(self) -> Block | None:
         """The next samples, which may be none; None at the end."""

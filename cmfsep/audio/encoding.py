@@ -3,6 +3,7 @@
 import os
 import struct
 from collections.abc import Callable
+from contextlib import closing, nullcontext
 from fractions import Fraction
 from typing import Any, BinaryIO
 
@@ -11,7 +12,8 @@ import numpy as np
 import soxr
 
 from cmfsep.audio.formats import OPUS_RATES, AudioFormat
-from cmfsep.audio.metadata import Metadata, speaker_mask
+from cmfsep.audio.metadata import Marker, Metadata, speaker_mask
+from cmfsep.audio.picture import MUXERS, Picture, PictureCopier
 from cmfsep.audio.source import shielded
 
 # Container, encoder, its sample format, and its most bits a second for each channel.
@@ -40,9 +42,16 @@ _FULL_RANGE = ("mono", "stereo", "3.0", "4.0", "5.0", "hexagonal", "7.0", "octag
 
 class EncodedSink:
     def __init__(
-        self, file: BinaryIO, rate: int, channels: int, format: AudioFormat, metadata: Metadata
+        self,
+        file: BinaryIO,
+        rate: int,
+        channels: int,
+        format: AudioFormat,
+        metadata: Metadata,
+        picture: Picture | None = None,
     ) -> None:
         container, codec, self.sample_format, bit_rate = _CODECS[format]
+        container = MUXERS[picture.suffix] if picture else container
         self.rate = 48000 if format == "opus" and rate not in OPUS_RATES else rate
         self.resampler = soxr.ResampleStream(rate, self.rate, channels) if self.rate != rate else None
         self.file, self.channels = _Output(file), channels
@@ -53,6 +62,8 @@ class EncodedSink:
         # No version or random serial number goes in; M4A would round its length to a millisecond.
         muxing = {"fflags": "+bitexact"} | ({"movie_timescale": str(rate)} if format == "m4a" else {})
         self.container = av.open(self.file, "w", container, container_options=muxing)
+        self.picture = picture and shielded(lambda: PictureCopier(picture, self.container))
+        self.delay = round(self.picture.delay * self.rate) if self.picture else 0
         self.stream: Any = self.container.add_stream(
             codec, self.rate, options | {"flags": "+bitexact"}, layout=self.layout, format=self.sample_format
         )
@@ -65,14 +76,16 @@ class EncodedSink:
         tags.update({key: _utf8(text) for key, text in metadata.tags.items()})
         if metadata.time_reference is not None:
             tags["time_reference"] = str(metadata.time_reference * self.rate // rate)
-        starts = [
-            (marker.position * 1000 // rate, _utf8(marker.label)) for marker in sorted(metadata.markers)
-        ]
-        if format in ("mp3", "m4a"):
-            if format == "m4a" and starts and starts[0][0]:
-                starts.insert(0, (0, ""))  # or its first chapter would be moved there
-            last = max(((at + length) * 1000 // rate for at, _, length in metadata.markers), default=0)
-            ends = [start for start, _ in starts[1:]] + [last]
+        markers = sorted(metadata.markers)
+        if format == "m4a" and markers and markers[0].position * 1000 // rate:
+            markers.insert(0, Marker(0))  # or its first chapter would be moved there
+        starts = [(marker.position * 1000 // rate, _utf8(marker.label)) for marker in markers]
+        if format in ("mp3", "m4a") or self.picture:
+            following = [*(marker.position for marker in markers[1:]), metadata.length]
+            ends = [
+                (at + length if length else max(at, end)) * 1000 // rate
+                for (at, _, length), end in zip(markers, following, strict=False)
+            ]
             chapters: Any = [
                 {
                     "id": n,
@@ -101,7 +114,11 @@ class EncodedSink:
             samples = (samples >> 16).astype(np.int16)
         packed = self.sample_format.removesuffix("p")  # the encoder makes planes of it, if it wants them
         frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples).reshape(1, -1), packed, self.layout)
-        frame.sample_rate, frame.time_base, frame.pts = self.rate, Fraction(1, self.rate), self.length
+        frame.sample_rate, frame.time_base, frame.pts = (
+            self.rate,
+            Fraction(1, self.rate),
+            self.delay + self.length,
+        )
         self.length += len(samples)
         self._mux(self.stream.encode(frame))
 
@@ -116,17 +133,21 @@ class EncodedSink:
                 skip = packet.get_sidedata("skip_samples")
                 skip.update(struct.pack("<II2x", delay, padding if final and packet is packets[-1] else 0))
                 packet.set_sidedata(skip)
+            if self.picture:
+                self.picture.copy_until((packet.pts or 0) / self.rate)
             self.container.mux(packet)
         self.file.check()
 
     def close(self, finish: bool) -> None:
         def work() -> None:
-            with self.container:
+            with self.container, closing(self.picture) if self.picture else nullcontext():
                 if finish:
                     if self.resampler:
                         nothing = np.zeros((0, self.channels), np.float32)
                         self._encode(self.resampler.resample_chunk(nothing, last=True))
                     self._mux(self.stream.encode(None), final=True)
+                    if self.picture:
+                        self.picture.copy_until(np.inf)
             self.file.check()
 
         shielded(work)

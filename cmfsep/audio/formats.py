@@ -11,6 +11,15 @@ LOSSY: tuple[AudioFormat, ...] = ("mp3", "m4a", "opus")
 INTEGER_BITS: dict[AudioFormat, int] = {"pcm16": 16, "pcm24": 24, "flac16": 16, "flac": 24}
 OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
 
+# The sound of a video that is written. Any other kind of video is copied into the last.
+VIDEO_FORMATS: dict[str, AudioFormat] = {
+    ".mp4": "m4a",
+    ".m4v": "m4a",
+    ".mov": "m4a",
+    ".webm": "opus",
+    ".mkv": "m4a",
+}
+
 # What counts as audio in a folder.
 AUDIO_SUFFIXES = frozenset(
     {

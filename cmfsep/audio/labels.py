@@ -1,37 +1,19 @@
-"""Who speaks when, in files: RTTM, and the labels that Audacity exports (see docs/labels.md)."""
+"""Who speaks when, in files: reading any of `label_formats`, and writing RTTM and Audacity's."""
 
 import math
-import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
-from typing import NamedTuple
 
+from cmfsep.audio.label_formats import Malformed, Mark, parse_marks
 from cmfsep.errors import CmfsepError
 from cmfsep.system.paths import StrPath, input_name, name_fault, name_key
-from cmfsep.system.text import parse_time, read_lines, unquote
+from cmfsep.system.text import read_lines
 from cmfsep.turns import Turn
 
 SLACK = 0.5  # seconds by which a label may overhang the recording, as rounded and padded ones do
 RTTM, AUDACITY = ".rttm", ".txt"
 TURNS = "turns"  # the name of the files that separating writes
-
-# A comment, a heading, or the frequencies of a spectral selection, which Audacity writes under its label.
-_NO_TURN = re.compile(r'\s*(#[#\s]|;;|"?\\|"?start\b)', re.IGNORECASE)
-# What else NIST's format can hold, none of which is a turn.
-_OTHER_RTTM = frozenset(
-    {"SPKR-INFO", "SEGMENT", "NOSCORE", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH"}
-    | {"FILLER", "EDIT", "IP", "SU", "CB", "A/P"}
-)
-
-
-class Mark(NamedTuple):
-    """One line of a label file."""
-
-    turn: Turn
-    line: int
-    recording: str  # empty in Audacity's format, which does not say
 
 
 @dataclass(frozen=True)
@@ -49,14 +31,23 @@ class Labels:
     @property
     def notes(self) -> list[str]:
         """What a user should be told of this file."""
-        points = [mark.line for mark in self.marks if mark.turn.start == mark.turn.end]
-        if not points:
-            return []
-        more = f" (and {len(points) - 1} more)" if len(points) > 1 else ""
-        return [f"{self.file}, line {points[0]}{more}: a label of no length marks no turn, and was left out"]
+        reasons = {
+            "a label of no length marks no turn": [m.line for m in self.marks if m.turn.start == m.turn.end],
+            "a cue that names no talker marks no turn": [m.line for m in self.marks if m.kind == "nameless"],
+        }
+        notes = []
+        for why, lines in reasons.items():
+            more = f" (and {len(lines) - 1} more)" * (len(lines) > 1)
+            notes += [f"{self.file}, line {line}{more}: {why}, and was left out" for line in lines[:1]]
+        return notes
+
+    @property
+    def unscored(self) -> list[tuple[float, float]]:
+        """RTTM's NOSCORE regions."""
+        return [(max(mark.turn.start, 0), mark.turn.end) for mark in self.marks if mark.kind == "unscored"]
 
     def by_recording(self) -> dict[str, "Labels"]:
-        """The parts of an RTTM, by the name in its second field. Audacity's labels are all under ""."""
+        """The parts of an RTTM, by the name in its second field. Other formats' are all under ""."""
         groups: dict[str, list[Mark]] = {}
         for mark in self.marks:
             groups.setdefault(mark.recording, []).append(mark)
@@ -65,7 +56,7 @@ class Labels:
     def turns(self, duration: float = math.inf) -> list[Turn]:
         """The turns by start, cut to a recording of so many seconds. One far outside it is refused."""
         turns, heard = [], {mark.turn.name for mark in self._stretches() if mark.turn.start < duration}
-        for (start, end, name), line, _ in self._stretches():
+        for (start, end, name), line, *_ in self._stretches():
             if end > duration + SLACK or name not in heard:
                 raise CmfsepError(
                     f"{self.file}, line {line}: ends at {end:g} s, past the end of the recording at "
@@ -82,7 +73,7 @@ class Labels:
         """
         known = {name_key(name): (name, "the bases") for name in sources}
         owners = {name_key(name): owner for name, owner in reserved.items()}
-        for (*_, name), line, _ in self._stretches():
+        for (*_, name), line, *_ in self._stretches():
             if fault := name_fault(name):
                 raise CmfsepError(f"{self.file}, line {line}: the label {name!r} {fault}; rename it")
             if owner := owners.get(name_key(name)):
@@ -97,23 +88,16 @@ class Labels:
                 )
 
     def _stretches(self) -> Iterable[Mark]:
-        return (mark for mark in self.marks if mark.turn.start < mark.turn.end)
+        return (mark for mark in self.marks if mark.kind == "turn" and mark.turn.start < mark.turn.end)
 
 
 def read_labels(path: StrPath) -> Labels:
-    """Read either format, whatever the file is called. "-" is standard input."""
-    file, marks = input_name(path), []
-    for number, line in enumerate(read_lines(path), 1):
-        line = unicodedata.normalize("NFC", line)
-        words = line.split()
-        if not words or _NO_TURN.match(line) or words[0].upper() in _OTHER_RTTM:
-            continue
-        try:
-            turn, recording = _rttm(words) if words[0].upper() == "SPEAKER" else (_audacity(line), "")
-            _check(turn)
-        except CmfsepError as error:
-            raise CmfsepError(f"{file}, line {number}: {error}") from None
-        marks.append(Mark(turn, number, recording))
+    """Read any of the formats, whatever the file is called. "-" is standard input."""
+    file, lines = input_name(path), [unicodedata.normalize("NFC", line) for line in read_lines(path)]
+    try:
+        marks = [_checked(mark) for mark in parse_marks(lines)]
+    except Malformed as error:
+        raise CmfsepError(f"{file}, {error}") from None
     labels = Labels(file, marks)
     if not labels.turns():
         found = "only labels of no length" if marks else "no labels"
@@ -140,34 +124,12 @@ def one_word(name: str) -> str:
     return "_".join(unicodedata.normalize("NFC", name).split())
 
 
-def _rttm(words: list[str]) -> tuple[Turn, str]:
-    """The times are found by what follows them, because people do put spaces in names."""
-    times = [parse_time(word) for word in words]
-    for at in range(3, len(words) - 4):
-        start, length, after = times[at : at + 3]
-        if start is not None and length is not None and after is None:
-            name = takewhile(lambda word: word != "<NA>", words[at + 4 : max(at + 5, len(words) - 2)])
-            return Turn(start, round(start + length, 9), " ".join(name)), "_".join(words[1 : at - 1])
-    raise CmfsepError("is not a line of RTTM; expected SPEAKER RECORDING 1 START LENGTH <NA> <NA> NAME")
-
-
-def _audacity(line: str) -> Turn:
-    """People type spaces for the tabs, and spreadsheets add quotes."""
-    cells = re.split(r"\s*\t\s*" if line.strip().count("\t") > 1 else r"\s+", line.strip(), maxsplit=2)
-    first, second, name, *_ = [unquote(" ".join(cell.split())) for cell in cells] + ["", ""]
-    start, end = parse_time(first), parse_time(second)
-    if start is None or end is None:
-        raise CmfsepError(
-            f"starts {' '.join(line.split())[:40]!r}; expected a start, an end and a name with tabs between, "
-            "as Audacity exports labels, or a line of RTTM"
-        )
-    return Turn(start, end, name)
-
-
-def _check(turn: Turn) -> None:
-    if turn.end < turn.start:
-        raise CmfsepError(f"ends at {turn.end:g} s, before its start at {turn.start:g} s")
-    if turn.start < -SLACK or turn.end <= 0 > turn.start:
-        raise CmfsepError(f"starts at {turn.start:g} s; expected times from the start of the recording")
-    if not turn.name and turn.start < turn.end:
-        raise CmfsepError("has no name; type the talker's into the label, or remove it")
+def _checked(mark: Mark) -> Mark:
+    (start, end, name), line = mark[:2]
+    if end < start:
+        raise Malformed(line, f"ends at {end:g} s, before its start at {start:g} s")
+    if start < -SLACK or end <= 0 > start:
+        raise Malformed(line, f"starts at {start:g} s; expected times from the start of the recording")
+    if not name and start < end and mark.kind == "turn":
+        raise Malformed(line, "has no name; type the talker's into the label, or remove it")
+    return mark

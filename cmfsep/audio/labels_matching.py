@@ -18,14 +18,14 @@ def match_labels(path: Path, recordings: Sequence[Named], *, required: bool = Tr
     """Each recording's labels, from a file or a folder of them. Unless `required`, some may have none."""
     if is_folder(path):
         found = [_from_folder(path, recording) for recording in recordings]
-        expected = "expected NAME.rttm or NAME.txt in it for each recording"
+        expected = "expected NAME.rttm, .txt, .srt, .vtt or .TextGrid in it for each recording"
     else:
         parts = read_labels(path).by_recording()
         if len(parts) == len(recordings) == 1:
             return [*parts.values()]
         if "" in parts:
             raise CmfsepError(
-                f"{input_name(path)}: Audacity's labels are of one recording, but there are "
+                f"{input_name(path)}: these labels are of one recording, but there are "
                 f"{len(recordings)}; give a folder with NAME.txt for each, or one RTTM"
             )
         index = _index(parts)
@@ -51,6 +51,8 @@ def _from_folder(folder: Path, recording: Named) -> Labels | None:
     """NAME/turns.* is what `separate --turns` wrote, and the user may have corrected just one of the two."""
     for name in _names(recording):
         paths = [folder / f"{name}{end}{kind}" for end in ("", f"/{TURNS}") for kind in (RTTM, AUDACITY)]
+        if not any(map(os.path.isfile, paths)):
+            paths = [folder / f"{name}{kind}" for kind in (".srt", ".vtt", ".TextGrid")]
         found = [labels_of(path, recording) for path in paths if os.path.isfile(path)]  # noqa: PTH113
         for other in found[1:]:
             if format_rttm(other.turns(), name) != format_rttm(found[0].turns(), name):

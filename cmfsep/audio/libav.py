@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import av
@@ -63,6 +63,17 @@ def choose_stream(container: InputContainer, number: int | None) -> av.AudioStre
     return next((one for one in decodable if one.disposition & one.disposition.default), decodable[0])
 
 
+def picture_streams(container: InputContainer) -> list[av.VideoStream]:
+    """Cover art is none."""
+    return [x for x in container.streams.video if not x.disposition & x.disposition.attached_pic]
+
+
+def has_picture(view: View) -> bool:
+    with suppress(av.FFmpegError), logged(), open_container(view) as container:
+        return bool(picture_streams(container))
+    return False
+
+
 def list_streams(container: InputContainer) -> str:
     lines = []
     for number, stream in enumerate(container.streams.audio, start=1):
@@ -74,6 +85,22 @@ def list_streams(container: InputContainer) -> str:
     return ", ".join(lines)
 
 
+def _timecode(container: InputContainer) -> float | None:
+    """Of a camera's first frame, in seconds since midnight."""
+    texts = (each.metadata.get("timecode", "") for each in (container, *container.streams))
+    found = next(
+        filter(None, (re.fullmatch(r"(\d\d):(\d\d):(\d\d)([:;.])(\d{2,3})", x) for x in texts)), None
+    )
+    rate = next((x.base_rate or x.average_rate for x in picture_streams(container)), None)
+    if not (found and rate):
+        return None
+    minutes = 60 * int(found[1]) + int(found[2])
+    frames = (60 * minutes + int(found[3])) * round(rate) + int(found[5])
+    if found[4] != ":":  # drop-frame: numbers are skipped in nine minutes of ten (SMPTE 12M)
+        frames -= round(rate) // 15 * (minutes - minutes // 10)
+    return float(frames / rate)
+
+
 def read_metadata(view: View, number: int | None, rate: int, channels: int) -> Metadata:
     """What is malformed is left out: it is no reason to refuse the audio."""
     try:
@@ -82,18 +109,26 @@ def read_metadata(view: View, number: int | None, rate: int, channels: int) -> M
             # Ogg has no tags but its streams'. Elsewhere a stream's title is not the recording's.
             found = stream.metadata if container.format.name == "ogg" else container.metadata
             names = tuple(channel.name for channel in stream.codec_context.layout.channels)
-            chapters = container.chapters()
+            chapters, end = container.chapters(), (container.duration or 0) / av.time_base * rate
+            timecode = _timecode(container)
     except (av.FFmpegError, Fault):
         return Metadata()
     tags = {key.lower(): text for key, text in found.items()}
     time = re.fullmatch(r"[0-9]{1,19}", tags.get("time_reference", ""))
-    markers = [
-        Marker(round(one["start"] * (one["time_base"] or 0) * rate), one["metadata"].get("title", ""))
-        for one in chapters
-    ]
     return Metadata(
         {key: text for key, text in tags.items() if key in TAGS and text},
-        int(time[0]) if time else None,
-        tuple(sorted(marker for marker in markers if marker.position >= 0 and marker != Marker(0))),
+        int(time[0]) if time else None if timecode is None else round(timecode * rate),
+        tuple(x for x in _markers(chapters, rate, end) if x.position >= 0 and x != Marker(0)),
         speakers_of(speaker_mask(names), channels) if in_order(names) else (),
     )
+
+
+def _markers(chapters: list[Any], rate: int, end: float) -> Iterator[Marker]:
+    """A chapter that lasts until the next, or until the end, is a point. Any other is a region."""
+    spans = []
+    for one in chapters:
+        start, stop = (round(one[key] * (one["time_base"] or 0) * rate) for key in ("start", "end"))
+        spans.append((start, stop, one["metadata"].get("title", "")))
+    spans.sort()
+    for (start, stop, title), following in zip(spans, [*(x[0] for x in spans[1:]), end], strict=False):
+        yield Marker(start, title, (stop - start) * (start < stop < following - rate // 10))

@@ -38,6 +38,7 @@ class Metadata:
     speakers: tuple[str, ...] = ()  # one of SPEAKERS for each channel, or none
     bext: bytes = b""  # a Broadcast WAV's description, originator and date, as stored
     ixml: bytes = b""  # a field recorder's scene, take and frame rate, as stored
+    length: int = field(default=0, compare=False)  # of the audio, if it is known: a last chapter ends there
 
     def __post_init__(self) -> None:
         check_type("tags", self.tags, Mapping, "a dict of text")
@@ -69,6 +70,7 @@ class Metadata:
             self,
             time_reference=None if self.time_reference is None else self.time_reference + first,
             markers=tuple(markers),
+            length=length,
             ixml=b"" if first else self.ixml,  # it repeats the time reference
         )
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,9 +22,13 @@ from cmfsep.audio.metadata import NO_METADATA, Metadata
 from cmfsep.audio.recording import MAX_AMPLITUDE, Block, check_shape
 from cmfsep.audio.sndfile import SndfileDecoder, Unsupported, flac_length, whole_view
 from cmfsep.audio.source import View, open_source, shielded
+from cmfsep.audio.timeline import Timeline
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress
 from cmfsep.system.paths import StrPath, check_path, input_name
+
+if TYPE_CHECKING:
+    from cmfsep.audio.picture import Picture
 
 _SLOW_TO_DECODE = ("FLAC", "MP3", "Ogg", "")
 _PLAYLIST = re.compile(
@@ -67,6 +72,7 @@ class AudioFile:
         self.rate = self.channels = self.length = 0
         self.notes: tuple[str, ...] = ()
         self.streams = 1  # of audio, in the file
+        self._timeline = Timeline()
         self._source = stack.enter_context(open_source(path))
         self._layout = layout = find_layout(self._source)
         self._kept = stack.enter_context(closing(KeptAudio(on_disk=layout.kind in _SLOW_TO_DECODE)))
@@ -83,11 +89,27 @@ class AudioFile:
             raise CmfsepError(f"{self.name}: has a header but no samples; record or export it again")
         if layout.declared not in (None, layout.audio):
             self._note(f"its header was never finished; read to its end, {self.length / self.rate:.3f} s")
+        self._decoded, self.length = self.length, self._timeline.length(self.length)
         progress(1)
 
     def blocks(self) -> Iterator[Block]:
+        if self._timeline.steps or self._timeline.stretch != 1:
+            return self._timeline.follow(self._as_decoded(), self._decoded, self.channels, self.rate)
+        return self._as_decoded()
+
+    def picture(self, suffix: str) -> "Picture":
+        """For an AudioWriter to copy, into a video of this suffix."""
+        from cmfsep.audio.libav import has_picture
+        from cmfsep.audio.picture import Picture
+
         self._check_open()
-        left = self.length
+        if not shielded(partial(has_picture, View(self._source, 0, self._source.size))):
+            raise CmfsepError(f"{self.name}: has no picture to put a stem under; leave out --video")
+        return Picture(View(self._source, 0, self._source.size), self._timeline.start, suffix)
+
+    def _as_decoded(self) -> Iterator[Block]:
+        self._check_open()
+        left = self._decoded
         with suppress(Fault):
             for block in self._kept.blocks(self.channels) if self._kept.whole else self._decode():
                 if len(block) > left or self._source.changed():
@@ -161,6 +183,8 @@ class AudioFile:
                 while (block := shielded(decoder.read)) is not None:
                     if len(block):
                         yield block
+                if not part:
+                    self._timeline = decoder.timeline
                 for note in decoder.notes:
                     self._note(note)
 

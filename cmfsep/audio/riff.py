@@ -24,6 +24,29 @@ _INFO = {
     b"ISBJ": "subject",
     b"IKEY": "keywords",
 }
+# Of iXML. The rest is the original's own, as its loudness is, or private, as its location is.
+_IXML = (
+    *(
+        b"IXML_VERSION",
+        b"PROJECT",
+        b"SCENE",
+        b"TAKE",
+        b"TAPE",
+        b"TAKE_TYPE",
+        b"CIRCLED",
+        b"NO_GOOD",
+        b"FALSE_START",
+    ),
+    *(
+        b"WILD_TRACK",
+        b"PRE_RECORD_SAMPLECOUNT",
+        b"UBITS",
+        b"NOTE",
+        b"SPEED",
+        b"SYNC_POINT_LIST",
+        b"TRACK_LIST",
+    ),
+)
 # Places in bext (EBU Tech 3285).
 _TIME, _VERSION, _UMID, _LOUDNESS_END, _HISTORY = 338, 346, 348, 422, 602
 
@@ -56,7 +79,7 @@ def from_chunks(chunks: Iterable[Chunk], channels: int) -> Metadata:
         tuple(sorted(Marker(at, labels.get(key, ""), lengths.get(key, 0)) for key, at in points)),
         speakers_of(_number(format[20:24]) if _number(format[:2]) == EXTENSIBLE else 0, channels),
         bext,
-        bodies.get(b"iXML", b""),
+        _of_the_take(bodies.get(b"iXML", b"")),
     )
 
 
@@ -87,6 +110,17 @@ def to_chunks(metadata: Metadata) -> bytes:
     if notes:
         chunks += chunk(b"LIST", b"adtl" + b"".join(notes))
     return chunks
+
+
+def _of_the_take(ixml: bytes) -> bytes:
+    """Recorders' XML is often malformed, so the elements are cut out and not parsed."""
+    kept = []
+    for name in _IXML:
+        start, stop = ixml.find(b"<%s>" % name), ixml.find(b"</%s>" % name)
+        if 0 <= start < stop and b"<LOCATION" not in ixml[start:stop]:
+            kept.append((start, stop + len(name) + 3))
+    outer = [ixml[a:b] for a, b in sorted(kept) if not any(c < a < d for c, d in kept)]
+    return b'<?xml version="1.0" encoding="UTF-8"?><BWFXML>%s</BWFXML>' % b"".join(outer) if outer else b""
 
 
 def _items(body: bytes) -> Iterator[Chunk]:

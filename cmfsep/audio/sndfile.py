@@ -10,6 +10,7 @@ from cmfsep.audio.decoding import Fault, check_promise, damaged, stray_bytes
 from cmfsep.audio.headers import Layout
 from cmfsep.audio.recording import Block, block_length
 from cmfsep.audio.source import Source, View
+from cmfsep.audio.timeline import Timeline
 
 _BUFFER = 1 << 16
 _PLAIN = ("PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")
@@ -57,6 +58,7 @@ def flac_length(source: Source, layout: Layout) -> int:
 class SndfileDecoder:
     def __init__(self, source: Source, layout: Layout) -> None:
         self.notes: list[str] = []
+        self.timeline = Timeline()
         self._source, self._layout, self._done = source, layout, 0
         self._width = 0  # in bytes, of samples that are so plain that NumPy reads them
         try:

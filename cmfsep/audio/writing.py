@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
-from typing import BinaryIO, Protocol, Self
+from typing import TYPE_CHECKING, BinaryIO, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,9 @@ from cmfsep.audio.recording import as_samples, check_shape
 from cmfsep.audio.wav import WavSink
 from cmfsep.errors import CmfsepError
 from cmfsep.system.paths import StrPath, check_path
+
+if TYPE_CHECKING:
+    from cmfsep.audio.picture import Picture
 
 INTEGER_CEILING = 1 + 1e-5  # a recording at full scale gives stems that pass it by a rounding error
 LOSSY_CEILING = 2.0  # these codecs hold samples past full scale, and a loud MP3 decodes to some
@@ -54,6 +57,7 @@ class AudioWriter:
 
     `file` is a path, or a seekable binary file, which is left open. `name` is what errors call it.
     `metadata` is an opened file's; as much of it is written as the format has a place for.
+    `picture` is an opened video's, to copy beside the sound.
     """
 
     def __init__(
@@ -65,6 +69,7 @@ class AudioWriter:
         *,
         name: StrPath | None = None,
         metadata: Metadata = NO_METADATA,
+        picture: "Picture | None" = None,
     ) -> None:
         _check_file(file)
         if name is not None:
@@ -85,7 +90,7 @@ class AudioWriter:
             else:
                 from cmfsep.audio.encoding import EncodedSink
 
-                self._sink = EncodedSink(file, rate, channels, format, metadata)
+                self._sink = EncodedSink(file, rate, channels, format, metadata, picture)
             self._owned = stack.pop_all()
 
     def write(self, block: ArrayLike) -> None:

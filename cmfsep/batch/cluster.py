@@ -48,17 +48,32 @@ def run(
 
 
 def _submit(distributed: ModuleType, client: Any, recipe: Recipe, jobs: Sequence[Job]) -> Iterator[Outcome]:
-    batch = uuid.uuid4().hex
-    by_key = {f"cmfsep-{batch}-{number}": job for number, job in enumerate(jobs)}
-    remote = [job.absolute() for job in jobs]
-    futures = client.map(_do, remote, key=list(by_key), recipe=recipe, batch=batch)
-    for future in distributed.as_completed(futures, loop=client.loop):
-        job = by_key[future.key]
-        try:
-            yield replace(future.result(), job=job)
-        except distributed.KilledWorker:
-            yield Outcome(job, "failed", error=f"{job.mixture}: each worker that tried it died; add memory")
-        future.release()  # or it would be done again if its worker died later
+    batch, suspects = uuid.uuid4().hex, []
+
+    def attempt(some: Sequence[Job]) -> Iterator[tuple[Job, Outcome | None]]:
+        by_key = {f"cmfsep-{uuid.uuid4().hex}": job for job in some}
+        futures = client.map(
+            _do, [job.absolute() for job in some], key=list(by_key), recipe=recipe, batch=batch
+        )
+        for future in distributed.as_completed(futures, loop=client.loop):
+            job = by_key[future.key]
+            try:
+                yield job, replace(future.result(), job=job)
+            except distributed.KilledWorker:
+                yield job, None
+            future.release()  # or it would be done again if its worker died later
+
+    for job, outcome in attempt(jobs):
+        if outcome:
+            yield outcome
+        else:
+            suspects.append(job)
+    # Dask blames a death on every job that the worker held. Alone, only the guilty one dies.
+    for suspect in suspects:
+        for job, outcome in attempt([suspect]):
+            yield outcome or Outcome(
+                job, "failed", error=f"{job.mixture}: each worker that tried it died; add memory"
+            )
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """From files, folders, lists and manifests to mixtures."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -83,6 +84,11 @@ def read_kaldi(path: Path) -> list[Mixture]:
         if (first := lines.setdefault(name_key(name), number)) != number:
             raise CmfsepError(f"{where}: has the ID {name!r}, as line {first} has; give each its own")
         if not identity(file := listed_path(unquote(rest[0]))):
+            if re.search(r":\d+(\[.*\])?$", rest[0]):
+                raise CmfsepError(
+                    f"{where}: {rest[0]} is a place in a Kaldi archive, which is not read; "
+                    "copy each recording to a file of its own with wav-copy, and list those"
+                )
             raise CmfsepError(f"{where}: {file} does not exist; a relative path starts at the current folder")
         mixtures.append(Mixture(file, name, where=where))
     return mixtures

@@ -34,9 +34,13 @@ class Recipe:
     stream: int | None = None  # of a file's audio streams
     start: float | None = None
     end: float | None = None
+    recogniser: str | None = None  # for a transcript
+    language: str | None = None
 
     def absolute(self) -> "Recipe":
-        return replace(self, sources={name: source.absolute() for name, source in self.sources.items()})
+        folder = self.recogniser and Path(self.recogniser).is_dir() and str(Path(self.recogniser).absolute())
+        sources = {name: source.absolute() for name, source in self.sources.items()}
+        return replace(self, sources=sources, recogniser=folder or self.recogniser)
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from cmfsep.audio.formats import AUDIO_SUFFIXES
+from cmfsep.audio.formats import AUDIO_SUFFIXES, VIDEO_FORMATS
 from cmfsep.audio.labels import AUDACITY, RTTM, TURNS
 from cmfsep.batch.finding import Mixture
 from cmfsep.errors import CmfsepError
 from cmfsep.stems import REMIX
 from cmfsep.system.paths import name_fault
+from cmfsep.transcription.formats import FORMATS
 
 TEMPLATE = "{folder}/{mixture}/{stem}"
-PLOT = "spectrograms"
+PLOT, TRANSCRIPT = "spectrograms", "transcript"
 
 _ANY = "\0"  # stands for any stem's name, and is in no real one
 _FIELD = re.compile(r"\{(folder|mixture|stem)\}")
@@ -28,24 +30,32 @@ class Outputs:
     plot: Path | None = None
     rttm: Path | None = None
     audacity: Path | None = None
+    videos: dict[str, Path] = field(default_factory=dict)  # by stem
+    transcripts: dict[str, Path] = field(default_factory=dict)  # by suffix
     # Where a stem of any other name would be, if that can be told: as folder/NAME.wav, or folder/NAME/tail.
     folder: Path | None = None
     tail: str = ""
 
     @property
     def extras(self) -> list[Path]:
-        return [path for path in (self.remix, self.plot, self.rttm, self.audacity) if path]
+        single = filter(None, (self.remix, self.plot, self.rttm, self.audacity))
+        return [*single, *self.videos.values(), *self.transcripts.values()]
 
     @property
     def paths(self) -> list[Path]:
         return [*self.stems.values(), *self.extras]
 
     def only(self, stems: Sequence[str]) -> "Outputs":
-        return replace(self, stems={name: self.stems[name] for name in stems})
+        videos = {name: path for name, path in self.videos.items() if name in (*stems, REMIX)}
+        return replace(self, stems={name: self.stems[name] for name in stems}, videos=videos)
 
     def moved(self, move: Callable[[Path], Path]) -> "Outputs":
-        places = {name: move(path) for name, path in vars(self).items() if isinstance(path, Path)}
-        return replace(self, stems={name: move(path) for name, path in self.stems.items()}, **places)  # type: ignore[arg-type]
+        def moved(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: move(path) for key, path in value.items()}
+            return move(value) if isinstance(value, Path) else value
+
+        return Outputs(**{name: moved(value) for name, value in vars(self).items()})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +69,8 @@ class Naming:
     remix: bool = False
     plot: bool = False
     turns: bool = False
+    transcript: bool = False
+    videos: Sequence[str] = ()  # the stems that go back under the picture
 
     def __post_init__(self) -> None:
         if fault := self._fault():
@@ -73,12 +85,16 @@ class Naming:
         if "{mixture}" in self.template and [step for step in steps if _ANY in step] == [_ANY]:
             folder = self.root.joinpath(*steps[: steps.index(_ANY)])
             tail = "/".join(steps[steps.index(_ANY) + 1 :])
+        kind = mixture.path.suffix.lower()
+        kind = kind if kind in VIDEO_FORMATS else ".mkv"
         return Outputs(
             {stem: path(stem, self.suffix) for stem in stems},
             remix=path(REMIX, self.suffix) if self.remix else None,
             plot=path(PLOT, ".png") if self.plot else None,
             rttm=path(TURNS, RTTM) if self.turns else None,
             audacity=path(TURNS, AUDACITY) if self.turns else None,
+            videos={stem: path(stem, kind) for stem in self.videos if stem in (*stems, REMIX)},
+            transcripts={end: path(TRANSCRIPT, end) for end in FORMATS if self.transcript},
             folder=folder,
             tail=tail and tail + self.suffix,
         )

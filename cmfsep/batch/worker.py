@@ -6,11 +6,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from cmfsep.arrays import Real
 from cmfsep.audio import AudioWriter, open_audio
+from cmfsep.audio.formats import VIDEO_FORMATS
 from cmfsep.audio.labels import format_audacity, format_rttm
 from cmfsep.audio.leftovers import note_leftovers
 from cmfsep.audio.reading import AudioFile
@@ -23,11 +25,14 @@ from cmfsep.plots import SeparationPlot
 from cmfsep.progress import Progress, no_progress, part_of
 from cmfsep.separation.plan import Plan
 from cmfsep.separation.separator import SURVEY_SHARE, Separator
+from cmfsep.separation.survey import Survey
 from cmfsep.stems import REMIX
 from cmfsep.system.outputs import atomic_outputs
+from cmfsep.transcription.formats import FORMATS
 
 # Where each pass ends on the progress bar.
 OPENED, TRAINED, SEPARATED = 0.05, 0.08, 0.95
+UNHEARD = 0.05  # of the bar is all of those, if a transcript follows
 
 
 def run(recipe: Recipe, jobs: Sequence[Job], progress: Progress) -> Iterator[Outcome]:
@@ -47,6 +52,7 @@ class Worker:
         self.notes: list[str] = []  # for the user, until an outcome takes them
         self._common = load_sources(recipe.sources, {}, self.notes.append, progress)
         self._separator: Separator | None = None
+        self._recogniser: Any = None
         self._sources: Mapping[str, Source] = {}  # that it has beside the common ones
         if self._common:
             self._separator_for({}, no_progress)
@@ -66,23 +72,36 @@ class Worker:
 
     def _do(self, job: Job, progress: Progress) -> Plan:
         paths, renamed = job.outputs.paths, partial(self._note_leftovers, job)
+        middle = UNHEARD if job.outputs.transcripts else 1
+        separating = part_of(progress, 0, middle)
         with (
             atomic_outputs(paths, [job.mixture], tidy=False, then=renamed) as temporaries,
-            open_audio(job.mixture, stream=self.recipe.stream, progress=part_of(progress, 0, OPENED)) as file,
+            open_audio(
+                job.mixture, stream=self.recipe.stream, progress=part_of(separating, 0, OPENED)
+            ) as file,
         ):
             self.notes += file.notes
             temporary = dict(zip(paths, temporaries, strict=True))
-            plan = self._separate(
-                job, file, job.outputs.moved(lambda path: temporary.get(path, path)), progress
+            survey = self._separate(
+                job, file, job.outputs.moved(lambda path: temporary.get(path, path)), separating
             )
-            unfound = [path for name, path in job.outputs.stems.items() if name not in plan.stems]
-            for path in unfound:
+            written = job.outputs.only(survey.names)
+            unfound = [path for path in paths if path not in written.paths]
+            # An earlier transcript goes too, or after a failure it would pass for that of these stems.
+            for path in *unfound, *written.transcripts.values():
                 temporaries.remove(temporary[path])
             old = [path for path in unfound if path.exists()]
         self.notes += [f"{path}: is removed, as it was of an earlier run with more talkers" for path in old]
-        return plan
+        if written.transcripts:
+            try:
+                self._transcribe(written, survey, part_of(progress, middle, 1))
+            except (CmfsepError, OSError, MemoryError) as error:
+                raise CmfsepError(
+                    f"{job.mixture}: has its stems, but no transcript: {describe(error)}"
+                ) from error
+        return survey.plan
 
-    def _separate(self, job: Job, mixture: AudioFile, files: Outputs, progress: Progress) -> Plan:
+    def _separate(self, job: Job, mixture: AudioFile, files: Outputs, progress: Progress) -> Survey:
         """`files` are the temporary ones."""
         recipe, part = self.recipe, Excerpt(mixture, self.recipe.start, self.recipe.end)
         labels = job.labels.turns(mixture.length / mixture.rate) if job.labels else []
@@ -92,21 +111,30 @@ class Worker:
         with ExitStack() as stack:
 
             @cache
-            def writer(name: str) -> AudioWriter:
+            def writers(name: str) -> list[AudioWriter]:
                 file, path = (
                     outputs.stems.get(name) or str(outputs.remix) for outputs in (files, job.outputs)
                 )
-                return stack.enter_context(
-                    AudioWriter(file, part.rate, part.channels, recipe.format, name=path, metadata=metadata)
-                )
+                start = partial(AudioWriter, rate=part.rate, channels=part.channels, metadata=metadata)
+                found = [stack.enter_context(start(file, format=recipe.format, name=path))]
+                if video := job.outputs.videos.get(name):
+                    picture, format = mixture.picture(video.suffix), VIDEO_FORMATS[video.suffix]
+                    found.append(
+                        stack.enter_context(
+                            start(files.videos[name], format=format, name=video, picture=picture)
+                        )
+                    )
+                return found
 
-            writer(next(iter(files.stems)))  # a format that cannot hold this audio is refused before the work
+            for name in next(iter(files.stems)), *files.videos:
+                writers(name)  # a format that cannot hold this audio is refused before the work
             separator = self._separator_for(job.sources, part_of(progress, OPENED, TRAINED))
             surveying = part_of(progress, TRAINED, surveyed)
             survey = separator.survey(mixture, surveying, labels=labels, turns=bool(files.plot or files.rttm))
             self.notes += survey.notes
-            for name in sorted(recipe.turn_down.keys() & (files.stems.keys() - survey.names)):
-                self.notes.append(f"{mixture.name}: has no {name} to turn down")
+            for wanted, purpose in (recipe.turn_down, "turn down"), (files.videos, "put under its picture"):
+                for name in sorted(wanted.keys() & (files.stems.keys() - survey.names)):
+                    self.notes.append(f"{mixture.name}: has no {name} to {purpose}")
             names = [*survey.names, REMIX] if files.remix else survey.names
             plot = SeparationPlot(part, names, survey.turns) if files.plot else None
             separating, written = part_of(progress, surveyed, finish), 0
@@ -115,7 +143,8 @@ class Worker:
             ):
                 tracks = [*stems, self._remix(stems, survey.names)] if files.remix else list(stems)
                 for name, track in zip(names, tracks, strict=True):
-                    writer(name).write(track)
+                    for writer in writers(name):
+                        writer.write(track)
                 if plot:
                     plot.add(tracks)
                 written += stems.shape[1]
@@ -126,7 +155,25 @@ class Worker:
         if files.rttm and files.audacity:
             files.rttm.write_bytes(format_rttm(survey.turns, job.name).encode(errors="replace"))
             files.audacity.write_bytes(format_audacity(survey.turns).encode(errors="replace"))
-        return survey.plan
+        return survey
+
+    def _transcribe(self, outputs: Outputs, survey: Survey, progress: Progress) -> None:
+        """From the stems as they were written. As with turns, a preview's times are the whole's."""
+        from cmfsep.recogniser import Recogniser
+        from cmfsep.transcription.transcriber import hear_stems
+
+        recipe, start = self.recipe, self.recipe.start or 0
+        self._recogniser = self._recogniser or Recogniser(str(recipe.recogniser), language=recipe.language)
+        turns = [turn._replace(start=turn.start - start, end=turn.end - start) for turn in survey.turns]
+        with ExitStack() as stack:
+            stems = {
+                name: stack.enter_context(open_audio(outputs.stems[name])) for name in survey.plan.voices
+            }
+            lines = hear_stems(stems, turns, self._recogniser, progress)
+        lines = [x._replace(start=round(x.start + start, 3), end=round(x.end + start, 3)) for x in lines]
+        with atomic_outputs(outputs.transcripts.values(), tidy=False) as files:
+            for suffix, file in zip(outputs.transcripts, files, strict=True):
+                file.write_bytes(FORMATS[suffix](lines).encode(errors="replace"))
 
     def _separator_for(self, sources: Mapping[str, Source], progress: Progress) -> Separator:
         """Only the latest is kept, so that memory does not grow with a set's talkers."""

@@ -81,6 +81,9 @@ def _parse_pairs(context: click.Context, option: click.Parameter, texts: tuple[s
 @click.option(
     "--collar", type=TIME, default=0, help="Seconds on each side of a true start or end to leave unscored."
 )
+@click.option(
+    "--uem", metavar="FILE", type=PATH, help="Score turns only within these regions: a file or a folder."
+)
 @click.option("--skip-overlap", is_flag=True, help="Score no turns where several truly speak at once.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a source a line, for `report`.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a spreadsheet.")
@@ -92,6 +95,7 @@ def evaluate(
     skip_unpaired: bool,
     turns: Path | None,
     collar: float,
+    uem: Path | None,
     skip_overlap: bool,
     as_json: bool,
     as_csv: bool,
@@ -119,8 +123,8 @@ def evaluate(
     run = Run(method, quiet, "json" if as_json else "csv" if as_csv else "table", summary)
     if turns:
         refuse_given(for_stems, "is for stems, and --turns scores turns; run evaluate once for each.")
-        score_turns(run, estimates, turns, skip_unpaired, collar, skip_overlap)
+        score_turns(run, estimates, turns, uem, skip_unpaired, collar, skip_overlap)
     else:
-        refuse_given(["collar", "skip_overlap"], "needs --turns.")
+        refuse_given(["collar", "uem", "skip_overlap"], "needs --turns.")
         score_stems(run, estimates, skip_unpaired, **for_stems)
     run.finish()

@@ -93,11 +93,17 @@ def _print_json(rows: Iterable[Row]) -> None:
 
 
 def score_turns(
-    run: Run, found: Path, true: Path, skip_unpaired: bool, collar: float, skip_overlap: bool
+    run: Run,
+    found: Path,
+    true: Path,
+    uem: Path | None,
+    skip_unpaired: bool,
+    collar: float,
+    skip_overlap: bool,
 ) -> None:
     from cmfsep.scoring.files.turns import Talks
 
-    talks = Talks(found, true)
+    talks = Talks(found, true, uem)
     run.score(lambda name: [talks.score(name, collar, skip_overlap)], run.choose(talks.names, skip_unpaired))
 
 

@@ -28,8 +28,10 @@ from cmfsep.cli.common import (
 )
 from cmfsep.cli.outcomes import Printer
 from cmfsep.cli.separate_options import COMPONENTS, OPTIONS, Sectioned
-from cmfsep.errors import CmfsepError, import_extra
-from cmfsep.settings import Settings
+from cmfsep.errors import CmfsepError, import_extra, require_extra
+from cmfsep.scoring.languages import split_code
+from cmfsep.settings import ASR, Settings
+from cmfsep.stems import REMIX
 from cmfsep.system.paths import STDIN, name_fault
 
 
@@ -50,6 +52,10 @@ def separate(
     format: AudioFormat,
     template: str,
     turns: bool,
+    transcript: bool,
+    recogniser: str,
+    language: str | None,
+    videos: tuple[str, ...],
     plot: bool,
     turn_down: tuple[str, ...],
     processes: int,
@@ -86,6 +92,17 @@ def separate(
     recipe = Recipe(
         sources=name_sources(bases), settings=settings, format=format, stream=stream, start=start, end=end
     )
+    if transcript:
+        require(recogniser, "--recogniser is empty.")
+        try:
+            split_code("en" if language is None else language)
+        except CmfsepError as error:
+            raise click.UsageError(f"--language: {error}.") from error
+        recipe = replace(recipe, recogniser=recogniser, language=language)
+    else:
+        refuse_given(["recogniser", "language"], "needs --transcript.")
+    if videos:
+        refuse_given(["start", "end"], "cannot go with --video, whose picture is copied and not cut.")
     try:
         naming = Naming(
             root=output,
@@ -95,11 +112,15 @@ def separate(
             remix=bool(turn_down),
             plot=plot,
             turns=turns,
+            transcript=transcript,
+            videos=videos,
         )
     except CmfsepError as error:
         raise click.UsageError(f"--template {error}.") from error
     if plot:
         import_extra("matplotlib", "plot")
+    if transcript and scheduler is None:
+        require_extra(ASR, "asr")
 
     found = find_mixtures(mixtures, lists, output, recursive=recursive, hints=not settings.components)
     require(settings.adapt or bases or any(mixture.bases for mixture in found), "--no-adapt needs -b.")
@@ -115,6 +136,10 @@ def separate(
     stems = list(dict.fromkeys(name for job in jobs for name in job.outputs.stems))
     if settings.other_name not in stems:
         refuse_given(["other_name"], "names the catch-all, and there is none; add --other.")
+    for name in videos:
+        known = [*stems, REMIX] if turn_down else stems
+        fix = "needs --turn-down" if name == REMIX else f"is no stem; expected one of {', '.join(known[:20])}"
+        require(name in known, f"--video {name} {fix}.")
     recipe = replace(recipe, turn_down=_parse_turn_down(turn_down, stems))
 
     printer = Printer(as_json=as_json, quiet=quiet, verbose=verbose)
@@ -139,7 +164,17 @@ def _settings(
     """Refuses each option that the others would leave with no effect."""
     if no_train:
         refuse_given(
-            ["bases", "labels", "talkers", "other", "other_name", "turns", "no_adapt", "literal"],
+            [
+                "bases",
+                "labels",
+                "talkers",
+                "other",
+                "other_name",
+                "turns",
+                "transcript",
+                "no_adapt",
+                "literal",
+            ],
             "has no effect with --no-train, which only factorises the mixture.",
         )
     else:

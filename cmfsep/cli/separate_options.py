@@ -10,7 +10,17 @@ import click
 from cmfsep.audio.folders import is_folder
 from cmfsep.batch.naming import TEMPLATE
 from cmfsep.cli.common import FORMAT_HELP, FORMATS, PATH, STREAM_HELP, TIME
-from cmfsep.settings import MAX_STEPS, MAX_TALKERS, Cost, Effort, Model, Resynthesis, Settings, Talkers
+from cmfsep.settings import (
+    MAX_STEPS,
+    MAX_TALKERS,
+    RECOGNISER,
+    Cost,
+    Effort,
+    Model,
+    Resynthesis,
+    Settings,
+    Talkers,
+)
 from cmfsep.stems import MAX_SOURCES, OTHER
 from cmfsep.system.paths import STDIN, identity, name_fault, short_name
 
@@ -74,7 +84,7 @@ SECTIONS = {
         ),
         _option(
             "--labels",
-            "Some or all of who speaks when: RTTM, Audacity's labels, or a folder of them.",
+            "Some or all of who speaks when: Audacity's labels, RTTM, subtitles, a TextGrid, or a folder.",
             "FILE",
             type=PATH,
         ),
@@ -100,6 +110,27 @@ SECTIONS = {
         ),
         _option("--other-name", "What other.wav is called.", "NAME", type=str, default=OTHER),
         _option("--turns", "Also write who spoke when: turns.rttm, and turns.txt for Audacity."),
+        _option(
+            "--transcript",
+            "Also write who said what: transcript.txt, .srt, .vtt and .json. Needs the asr extra.",
+        ),
+        _option(
+            "--recogniser --recognizer recogniser",
+            "The transcript's Whisper or CTC model: a Hugging Face name, or a folder.",
+            "MODEL",
+            type=str,
+            default=RECOGNISER,
+        ),
+        _option(
+            "--language", "The language spoken, such as en or it. By default it is found.", "CODE", type=str
+        ),
+        _option(
+            "--video videos",
+            "Also write the video with this stem, or remix, as its sound. Repeatable.",
+            "STEM",
+            type=str,
+            multiple=True,
+        ),
         _option("--plot", "Also write spectrograms.png, with the turns. Needs the plot extra."),
         _option(
             "--turn-down",

@@ -4,7 +4,7 @@ The models correct the mask estimator's split of speech from noise. Then the spe
 by their models' powers, and the noise among the noises.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -92,8 +92,8 @@ class Decomposer:
         dictionary = dictionary.extended([free], self._penalty(FREE * spoken, len(free)))
         return replace(self, solver=replace(self.solver, dictionary=dictionary), spoken=spoken)
 
-    def fit(self, spectrum: Complex, odds: Real, left: Real) -> Fit:
-        """left: the share of the noise that stays with the speech."""
+    def fit(self, spectrum: Complex, odds: Real, left: Callable[[Real], Real]) -> Fit:
+        """left: from speech's share of each cell to that of the noise which stays with it."""
         solver, grid = self.solver, self.solver.dictionary.grid
         observed, budget, threads = grid.detail.pool(np.abs(spectrum)), solver.budget, solver.threads
         floor = floor_bases(track_floor(observed, grid), grid)
@@ -153,15 +153,14 @@ class Decomposer:
         """(2, stems, frames, bands): each stem's magnitudes as speech and as noise, from the sources'."""
         return np.asarray(np.tensordot(np.array(self._ownership()), models + np.float32(1e-7), 1))
 
-    def _share(self, models: Real, observed: Real, odds: Real, left: Real) -> Real:
+    def _share(self, models: Real, observed: Real, odds: Real, left: Callable[[Real], Real]) -> Real:
         """Speech's, of each cell."""
         totals = self._models(models).sum(axis=1)
         sampled = [
             models[: len(self.voices)][np.equal(self.voices, kind)].sum(axis=0) for kind in (True, False)
         ]
-        share = speech_share(
-            fusion.fuse(odds, observed, np.array([*totals, *sampled]), self.solver.dictionary.grid), left
-        )
+        odds = fusion.fuse(odds, observed, np.array([*totals, *sampled]), self.solver.dictionary.grid)
+        share = speech_share(odds, left(speech_share(odds)))
         if self.noises and self.spoken < 1:
             share += (1 - self.spoken) * (shares(np.square(totals))[0] - share)
         return share

@@ -5,6 +5,7 @@ With no sample that is all. With samples, a factorisation corrects the mask and 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,11 +19,12 @@ from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement.decomposition import Decomposer
 from cmfsep.enhancement.estimator import TOP, speech_odds, speech_share
 
-# A hum is taken off from these A-weighted dB under all sound, or from these shares of its power.
-AUDIBLE, FAINT = (-41, -36), (0.05, 0.08)
+# A hum is taken off from these A-weighted dB under the loud sound, or from these shares of its power.
+AUDIBLE, FAINT = (-42, -37), (0.04, 0.07)
+SILENT = 1e-4  # of the loudest frame's level
 WORD = 0.15  # seconds beside a vowel, in which its consonants lie
 MASK_ERROR = 0.1, 0.2  # of the loud sound's level: from the mask's own error to a sure noise
-NOISE_LEVELS = 0.027, 0.13  # of that too: up to these noises all stays, and then what is surely speech
+NOISE_LEVELS = 0.027, 0.15  # of that too: up to these noises all stays, and then what is surely speech
 
 
 @dataclass(frozen=True)
@@ -49,16 +51,17 @@ class Denoiser:
     def split(self, spectrum: Complex, scale: float, render: Callable[[Fit, Complex], Complex]) -> Complex:
         """(frames, bins) -> (stems, frames, bins). scale: what the recording's samples were divided by."""
         hum, rest, observed, odds = self._hear(spectrum)
-        left = self._left(speech_share(odds), observed / self.grid.detail.roots, scale)
+        loud = self.level / scale * float(np.linalg.norm(self.stft.window)) / 2**0.5 + 1e-12  # a frame's norm
+        left = partial(self._left, magnitudes=observed / self.grid.detail.roots, loud=loud)
         if self.decomposer:
             fit = self.decomposer.fit(rest[:, : self.grid.bins], odds, left)
             voice, background = self.decomposer.foreground, self.decomposer.background
         else:
-            share, voice, background = speech_share(odds, left), 0, 1
+            share, voice, background = speech_share(odds, left(speech_share(odds))), 0, 1
             fit = Fit(self.grid, np.stack([share, 1 - share]) * observed**2)
         parts = render(fit, rest)
         if hum is not None:
-            audible = self._audible(hum, spectrum)
+            audible = self._audible(hum, loud)
             parts[background, :, : self.grid.bins] += audible * hum
             parts[voice, :, : self.grid.bins] += (1 - audible) * hum
         return parts
@@ -66,25 +69,29 @@ class Denoiser:
     def _hear(self, spectrum: Complex) -> tuple[Complex | None, Complex, Real, Real]:
         """Any hum, the spectrum without it, and that one's pooled magnitudes and log-odds of speech."""
         low = np.s_[:, : self.grid.bins]
+        # Digital silence holds no hum, and would pass for the noise floor of the second around it.
+        levels = norms(spectrum[:, min(4, self.grid.bins - 1) : self.grid.bins].view(np.float32))
+        live = levels >= SILENT * levels.max()
         if (hum := find_hum(spectrum[low], self.stft, self.stft.size * self.grid.spacing)) is not None:
+            hum[~live] = 0
             spectrum = spectrum.copy()
             spectrum[low] -= hum
-        observed = self.grid.detail.pool(np.abs(spectrum[low]))
-        return hum, spectrum, observed, speech_odds(spectrum, self.stft, self.grid)
+        live |= live.sum() < self.stft.overlap
+        odds = speech_odds(spectrum[live], self.stft, self.grid)[np.maximum(live.cumsum() - 1, 0)]
+        return hum, spectrum, self.grid.detail.pool(np.abs(spectrum[low])), odds
 
-    def _audible(self, hum: Complex, spectrum: Complex) -> Real:
+    def _audible(self, hum: Complex, loud: float) -> Real:
         """A faint fundamental with no buzz to it is near the threshold of hearing, and is left."""
-        hz, own = np.arange(hum.shape[1]) * self.grid.spacing, power(hum).sum(axis=0) / power(spectrum).sum()
+        hz, own = np.arange(hum.shape[1]) * self.grid.spacing, power(hum).mean(axis=0) / loud**2
         heard = own @ (hz**4 / (hz**2 + 108**2) / (hz**2 + 738**2))  # A-weighted
         return np.maximum(ramp(10 * np.log10(heard + 1e-9), *AUDIBLE), ramp(own.sum(), *FAINT))
 
-    def _left(self, share: Real, magnitudes: Real, scale: float) -> Real:
+    def _left(self, share: Real, magnitudes: Real, loud: float) -> Real:
         """(frames, bands): how much of what the mask takes for noise stays. The pauses tell how loud that is.
 
         All of a noise as faint as a quiet room stays, so clean speech is untouched. Where the noise is faint,
         what within a word is far above its peaks is speech, and stays too.
         """
-        loud = self.level / scale * float(np.linalg.norm(self.stft.window)) / 2**0.5 + 1e-12
         speaking = ramp(norms(share * magnitudes) / loud, 0.03, 0.1)
         words = nearby(speaking, round(WORD / self.grid.hop)).max(axis=1)
         removed = (1 - share) * magnitudes + np.float32(1e-9)

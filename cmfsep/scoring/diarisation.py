@@ -1,4 +1,8 @@
-"""Diarisation error: how much of who speaks when was got wrong, as NIST's evaluations define it."""
+"""Diarisation error: how much of who speaks when was got wrong, as pyannote.metrics defines it.
+
+NIST's md-eval differs in two ways: it pairs the talkers before it removes the collars, and with no UEM it
+scores only from the first true turn to the last.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,6 +15,8 @@ from cmfsep.dsp.assignment import best_pairs
 from cmfsep.errors import CmfsepError
 from cmfsep.scoring.metrics import Floats
 from cmfsep.turns import Turn
+
+Span = tuple[float, float]
 
 MAX_NAMES = 1000  # more talkers than that are the words of a transcript, and would not fit in memory
 
@@ -28,22 +34,33 @@ class TurnScore:
 
 
 def diarisation_error(
-    found: Iterable[Turn], true: Iterable[Turn], *, collar: float = 0.0, skip_overlap: bool = False
+    found: Iterable[Turn],
+    true: Iterable[Turn],
+    *,
+    collar: float = 0.0,
+    skip_overlap: bool = False,
+    scored: Iterable[Span] | None = None,
+    unscored: Iterable[Span] = (),
 ) -> TurnScore:
     """Score turns against the true ones, with the talkers paired so that they agree the longest.
 
     collar: seconds before and after each true start and end that are not scored.
     skip_overlap: do not score where several truly speak at once.
+    scored, unscored: each (start, end). Score only within the first, as in a UEM, and not within the second.
     """
     check_number("collar", collar, 0)
     check_flag("skip_overlap", skip_overlap)
     found, true = _checked("found", found), _checked("true", true)
     collars = [Turn(time - collar, time + collar, "") for turn in true for time in turn[:2]]
+    collars += _spans("unscored", unscored)
+    regions = _spans("scored", scored or ())
     # Nothing changes between two neighbouring edges.
-    edges = np.unique([time for turn in (*found, *true, *collars) for time in turn[:2]])
+    edges = np.unique([time for turn in (*found, *true, *collars, *regions) for time in turn[:2]])
     (found_names, heard), (true_names, speaking) = _activity(found, edges), _activity(true, edges)
     claimed, actual = heard.sum(axis=0), speaking.sum(axis=0)
     seconds = np.diff(edges) * ~_activity(collars, edges)[1].any(axis=0)
+    if scored is not None:
+        seconds *= _activity(regions, edges)[1].any(axis=0)
     if skip_overlap:
         seconds *= actual < 2
     if (speech := float(seconds @ actual)) < 1e-6:
@@ -75,6 +92,14 @@ def _activity(turns: Sequence[Turn], edges: Floats) -> tuple[list[str], NDArray[
     for start, end, name in turns:
         active[names[name], edges.searchsorted(start) : edges.searchsorted(end)] = True
     return list(names), active
+
+
+def _spans(kind: str, spans: Iterable[Span]) -> list[Turn]:
+    check_type(kind, spans, Iterable, "a list of (start, end)")
+    spans = list(spans)
+    if not all(isinstance(span, tuple | list) and len(span) == 2 for span in spans):
+        raise CmfsepError(f"{kind} is {spans!r}; expected a list of (start, end)")
+    return _checked(kind, [Turn(*span, "") for span in spans])
 
 
 def _checked(kind: str, turns: Iterable[Turn]) -> list[Turn]:

@@ -6,55 +6,37 @@ from cmfsep.errors import CmfsepError, import_extra
 
 # The languages in which num2words 0.5.14 has words for numbers of every length that we ask of it. Amharic is
 # not among them: it fails from four digits and never returns from seven.
-SPELLED = frozenset(
-    [
-        "ar",
-        "az",
-        "be",
-        "bn",
-        "ca",
-        "ce",
-        "cs",
-        "cy",
-        "da",
-        "de",
-        "en",
-        "eo",
-        "es",
-        "fa",
-        "fi",
-        "fr",
-        "he",
-        "hu",
-        "id",
-        "is",
-        "it",
-        "ja",
-        "kk",
-        "kn",
-        "ko",
-        "lt",
-        "lv",
-        "nl",
-        "no",
-        "pl",
-        "pt",
-        "ro",
-        "ru",
-        "sk",
-        "sl",
-        "sr",
-        "sv",
-        "te",
-        "tet",
-        "tg",
-        "th",
-        "tr",
-        "uk",
-        "vi",
-    ]
+SPELLED = re.findall(
+    r"\w+",
+    "ar az be bn ca ce cs cy da de en eo es fa fi fr he hu id is it ja kk kn ko lt lv nl no pl pt ro ru sk "
+    "sl sr sv te tet tg th tr uk vi",
 )
 _NUM2WORDS_CODES = {"kk": "kz"}
+
+# What Whisper writes short, as a pattern, and how it is said.
+_SIGNS = {
+    "en": {
+        r"%|\bper cent\b": "percent",
+        r"\$ ?1(?![.,]?\d)": "1 dollar",
+        r"\$ ?(\d(?:[.,]?\d)*(?: (?:thousand|million|billion))?)": r"\1 dollars",
+        r"£ ?(\d(?:[.,]?\d)*(?: (?:thousand|million|billion))?)": r"\1 pounds",
+        "&": "and",
+        r"\bmr\b": "mister",
+        r"\b(?:mrs|missis)\b": "missus",
+        r"\bdr\b": "doctor",
+        r"\bprof\b": "professor",
+        r"\bjr\b": "junior",
+        r"\bvs\b": "versus",
+        r"\betc\b": "et cetera",
+        r"\bok\b": "okay",
+    },
+    "de": {"%": "prozent", r"\bdr\b": "doktor"},
+    "es": {"%": "por ciento", r"\bsr\b": "señor", r"\bsra\b": "señora"},
+    "fr": {r"%|\bpourcents?\b": "pour cent", r"\bmme\b": "madame"},
+    "it": {r"%|\bpercento\b": "per cento"},
+    "nl": {"%": "procent"},
+    "pt": {"%": "por cento", r"\bsr\b": "senhor", r"\bsra\b": "senhora"},
+}
 
 _CODE = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{2}|\d{3}))?", re.IGNORECASE | re.ASCII)
 _ENGLISH = re.compile(r"(\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15})(\.\d{1,9}|(?:st|nd|rd|th)\b)?")
@@ -67,6 +49,13 @@ def split_code(code: object) -> tuple[str, str]:
     if not isinstance(code, str) or not (match := _CODE.fullmatch(code.strip())):
         raise CmfsepError(f"the language is {code!r}; expected a code such as en, it or pt-BR")
     return match[1].lower(), (match[2] or "").upper()
+
+
+def spell_signs(text: str, code: str) -> str:
+    """In text with no capitals: "mr." and "%" as a transcript spells them."""
+    for pattern, words in _SIGNS.get(split_code(code)[0], {}).items():
+        text = re.sub(pattern, f" {words} ", text)
+    return text
 
 
 def spell_numbers(text: str, code: str) -> str:

@@ -16,6 +16,7 @@ MAX_STOI_MINUTES = 20  # pystoi holds everything in memory
 # The ITU's code writes past its arrays at the 51st burst of sound, and can count one every 0.39 s.
 PESQ_SECONDS = 19
 WORST_PESQ = 1.0
+DEAD = 0.02  # of the loudest channel's level. A fainter one holds dither or hiss, which both take for speech.
 
 
 def check_stoi_length(recording: Recording) -> None:
@@ -74,6 +75,7 @@ def _side_by_side(*recordings: Recording) -> Iterator[Block]:
 
 def _channels(clean: Block, heard: Block) -> Iterator[tuple[Floats, Floats]]:
     """Those that the reference sounds in, at a peak of 1, clear of the libraries' absolute thresholds."""
-    for a, b in zip(clean.T.astype(np.float64), heard.T.astype(np.float64), strict=True):
-        if a.any():
+    levels = clean.std(axis=0, dtype=np.float64)
+    for a, b, level in zip(clean.T.astype(np.float64), heard.T.astype(np.float64), levels, strict=True):
+        if level > DEAD * levels.max():
             yield a / np.abs(a).max(), b / (np.abs(b).max() or 1)

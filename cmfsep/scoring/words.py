@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cmfsep.errors import CmfsepError, import_extra
-from cmfsep.scoring.languages import spell_numbers, split_code
+from cmfsep.scoring.languages import spell_numbers, spell_signs, split_code
 from cmfsep.system.text import read_lines
 
 MAX_TRANSCRIPT_BYTES = 1_000_000  # some twenty hours of speech
@@ -42,7 +42,7 @@ def split_words(text: str, language: str | None = None) -> list[str]:
     text = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES))
     if split_code(language)[0] in ("tr", "az"):
         text = text.translate(_DOTLESS)
-    text = spell_numbers(_REMARK.sub(" ", text.casefold()), language)
+    text = spell_numbers(spell_signs(_REMARK.sub(" ", text.casefold()), language), language)
     text = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).casefold()  # the numbers' words too
     return [word for quoted in "".join(map(_spaced, text)).split() if (word := quoted.strip("'"))]
 

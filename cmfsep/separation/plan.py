@@ -57,6 +57,15 @@ class Plan:
     talkers: int | None = None
     notes: tuple[str, ...] = ()
 
+    @property
+    def voices(self) -> list[str]:
+        """The stems that are meant to hold speech."""
+        return [
+            name
+            for name in self.stems
+            if any(x.stem == name and x.speaks for y in self.stages for x in y.parts)
+        ]
+
     def report(self) -> list[dict[str, Any]]:
         """A row for each stem of each stage, as --json prints them."""
         rows = []

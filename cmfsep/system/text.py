@@ -1,6 +1,7 @@
 """Text files that users write: lists, manifests and labels."""
 
 import io
+import json
 import math
 import os
 import sys
@@ -14,7 +15,7 @@ MAX_BYTES = 1 << 28  # a manifest of half a million mixtures
 
 
 def read_lines(path: StrPath, errors: str = "strict") -> list[str]:
-    """The lines of a UTF-8 file, or of standard input for "-", each ended by a plain newline."""
+    """The lines of a Unicode file, or of standard input for "-", each ended by a plain newline."""
     name = input_name(path)
     if os.fspath(path) == STDIN:
         data = sys.stdin.buffer.read(MAX_BYTES + 1)
@@ -23,13 +24,14 @@ def read_lines(path: StrPath, errors: str = "strict") -> list[str]:
             data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise CmfsepError(f"{name}: is over {MAX_BYTES >> 20} MB; expected a smaller text file")
-    if b"\0" in data:
-        raise CmfsepError(f"{name}: is UTF-16 or not text; save it as UTF-8 text")
     try:
-        return io.StringIO(data.decode("utf-8-sig", errors), newline=None).readlines()
+        text = data.decode(json.detect_encoding(data), errors)  # Praat and Excel write UTF-16
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise CmfsepError(f"{name}, line {line}: is not UTF-8; save the file as UTF-8 text") from error
+    if "\0" in text:
+        raise CmfsepError(f"{name}: is not text; save it as UTF-8 text")
+    return io.StringIO(text, newline=None).readlines()
 
 
 def unquote(text: str) -> str:

@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 
 from cmfsep import CmfsepError, evaluate
 from cmfsep.audio.recording import ArrayRecording
-from cmfsep.recogniser import MAX_SECONDS, Recogniser
+from cmfsep.recogniser import Recogniser
 from cmfsep.scoring.languages import SPELLED
 from cmfsep.scoring.pauses import cut_at_pauses
 from cmfsep.scoring.words import count_words, read_transcript, split_words
+from cmfsep.transcription.windows import MAX_SECONDS
 
 
 @pytest.mark.parametrize(

@@ -17,9 +17,12 @@ from cmfsep.scoring.options import Layout, Matching
 from cmfsep.stems import OTHER, REMIX
 from cmfsep.system.paths import identity
 
-_MIXTURE_NAME = re.compile(
-    r"mix(ture)?s?|mix_(clean|both|single)(_\w+)?"
-)  # as sets keep it among its sources
+# Sets keep their mixtures among the sources. LibriMix and WHAM! also keep sources that some mixtures lack.
+_MIXTURE_NAME = re.compile(r"mix(ture)?s?|mix_(clean|both|single)(_\w+)?")
+_UNMIXED = {
+    "single": re.compile(rf"{_MIXTURE_NAME.pattern}|s[2-9](_\w+)?"),
+    "clean": re.compile(rf"{_MIXTURE_NAME.pattern}|{NOISE}"),
+}
 
 
 class Mixtures:
@@ -87,14 +90,16 @@ class Found:
         old = sorted(path for _, path in self.stems[name] if is_left_over(path))
         self.left_over += old
         stems = _by_name(file for file in self.stems[name] if file[1] not in old)
+        mixture = self.mixtures[name] if isinstance(self.mixtures, dict) else self.mixtures.find(name)
+        mixed = re.match(r"mix_(single|clean)(_|$)", mixture.absolute().parent.name) if mixture else None
+        unmixed = _UNMIXED[mixed[1]] if mixed else _MIXTURE_NAME
         references = _by_name(
             (source, path)
             for source, path in self.truths[name]
-            if source in stems or source in rule.renames.values() or not _MIXTURE_NAME.fullmatch(source)
+            if source in stems or source in rule.renames.values() or not unmixed.fullmatch(source)
         )
         if REMIX not in references:
             stems.pop(REMIX, None)
-        mixture = self.mixtures[name] if isinstance(self.mixtures, dict) else self.mixtures.find(name)
         case = Case(name, stems, references, mixture, self.references if self.is_set else None)
         case.check_names(rule)
         return case

@@ -1,0 +1,1 @@
+"""Who said what: each talker's turns, heard in their own stem by a speech recogniser."""
