@@ -26,7 +26,7 @@ BUDGETS = {
     ),
     "normal": Budget(
         pitches=5, pitch_step=0.03, stride=3, shortlist=128, together=2, steps=18,
-        candidates=32, atoms=16, rounds=(2, 2), kameoka_steps=10,
+        candidates=24, atoms=16, rounds=(2, 2), kameoka_steps=10,
     ),
     "best": Budget(
         pitches=13, pitch_step=0.015, stride=2, shortlist=384, together=1, steps=39,

@@ -5,6 +5,7 @@ There are two networks therefore. They train on alternate stretches, and each ju
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -17,8 +18,9 @@ from cmfsep.diarization.powerset import PowersetHmm
 from cmfsep.system.threads import Threads, stop_if_abandoned
 
 STRETCH = 40  # frames that go to one network before the next go to the other
-HIDDEN = [128, 128]
+HIDDEN = [128, 64]
 BATCH, LEARNING_RATE = 256, 3e-3
+REUSE = 20  # steps after which a batch comes again
 GAIN_DB = 5  # either way, on each frame of a sum
 NOISE = 0.5  # on the features, whose deviation is one
 VOICES = (0.05, 0.45, 0.5)  # the shares of training sums that hold no voice, one and two
@@ -95,9 +97,11 @@ class Classifier:
 
     def _train(self, fold: int, pools: Sequence[Places], steps: int) -> None:
         network, random = self._networks[fold], self._randoms[fold]
-        prior, batches = self._sums(pools, steps, random)
+        prior, fresh = self._sums(pools, -(-steps // 2), random)
+        # Making a batch is half of the work, so each comes a second time, with other noise.
+        batches = (batch for some in iter(lambda: [*islice(fresh, REUSE)], []) for batch in some * 2)
         noise = NOISE * random.standard_normal((8 * BATCH, len(self._centre)), np.float32)
-        for step, (truth, features) in enumerate(batches):
+        for step, (truth, features) in enumerate(islice(batches, steps)):
             stop_if_abandoned()
             levels = network.forward(features + noise[random.integers(7 * BATCH) :][:BATCH])
             slope = softmax(levels[-1] @ self._scoring.T + prior)

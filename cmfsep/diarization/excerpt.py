@@ -14,6 +14,7 @@ from cmfsep.dsp.noise_floor import pauses
 from cmfsep.dsp.smoothing import runs
 from cmfsep.dsp.statistics import Downmix
 from cmfsep.progress import Progress
+from cmfsep.system.threads import Threads
 from cmfsep.turns import Turn
 
 SUDDEN = 14.5  # dB in two frames: one frame of dry speech in twenty ends faster than this
@@ -41,9 +42,11 @@ class Excerpt:
         falls = (self.frames.level[:-2] - self.frames.level[2:])[self.speech[:-2]]
         return bool(np.sum(falls > SUDDEN) < len(falls) / 20)
 
-    def variants(self, shifts: Sequence[float]) -> list[tuple[Frames, Places]]:
+    def variants(self, shifts: Sequence[float], threads: Threads) -> list[tuple[Frames, Places]]:
         """The frames at other pitches, each with the one that it comes from."""
-        shifted = [Frames.of(soxr.resample(self.audio, RATE * shift, RATE, "MQ")) for shift in shifts]
+        shifted = threads.map(
+            lambda shift: Frames.of(soxr.resample(self.audio, RATE * shift, RATE, "MQ")), shifts
+        )
         return [
             (some, np.linspace(0, len(self.frames) - 1, len(some)).round().astype(np.intp))
             for some in shifted

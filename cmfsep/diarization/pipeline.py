@@ -139,7 +139,7 @@ def _converse(
     if len(names) > 1:
         shifts = SHIFTS if len(excerpt.audio) < SCARCE * RATE * len(names) else ()
         examples = [sample.speech if (sample := hints.samples.get(name or "")) else None for name in names]
-        classifier = Classifier(excerpt, excerpt.variants(shifts), solo, examples)
+        classifier = Classifier(excerpt, excerpt.variants(shifts, threads), solo, examples)
         resegmenter = Resegmenter(classifier, heard.voices, likely, _prior(names, hints.labels, length))
         solo = resegmenter.learn(
             excerpt, solo, round(STEPS[effort] * crowd), threads, part_of(progress, 0.1, 0.7)

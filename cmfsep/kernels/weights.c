@@ -18,23 +18,29 @@ INLINE void pad(Active *active, const float *bases) {
         active->rows[i] = bases, active->weights[i] = 0, active->costs[i] = 1;
 }
 
-INLINE void rebuild(const Active *active, float *model, Count bands, int afresh) {
+INLINE void rebuild(const Active *active, float *model, Count bands) {
     memset(model, 0, bands * sizeof(float));
     for (Count i = 0; i < active->count; i += 4) {
-        for (Count k = i + 8; afresh && k < at_most(i + 12, active->count); k++) prefetch(active->rows[k], bands);
+        for (Count k = i + 8; k < at_most(i + 12, active->count); k++) prefetch(active->rows[k], bands);
         add_scaled4(model, active->weights + i, active->rows + i, bands);
     }
 }
 
 /* w *= (B . target/model / cost)^2, then rescaled so that cost . w is the target's sum, as at the optimum.
  * A weight that is falling and explains less than `least` is dropped. */
-INLINE void kl_step(Active *active, const float *target, float total, const float *model, Count bands, float least) {
-    float ratio[bands] ALIGNED, gains[active->count + 4], spent = 0;
-    SIMD for (Count f = 0; f < bands; f++) ratio[f] = target[f] / (model[f] + 1e-7f * total);
-    for (Count i = 0; i < active->count; i += 4) dot4(active->rows + i, ratio, bands, gains + i);
-    SIMD for (Count i = 0; i < active->count; i++) {
-        float cost = active->costs[i], gain = gains[i] / cost, weight = active->weights[i] * gain * gain;
-        active->weights[i] = weight * cost > (gain < 1 ? least : 0) ? weight : 0;
+INLINE void kl_step(Active *active, const float *target, float total, float *model, Count bands, float least) {
+    float ratio[bands] ALIGNED, spent = 0;
+    SIMD for (Count f = 0; f < bands; f++) ratio[f] = target[f] / (model[f] + 1e-7f * total), model[f] = 0;
+    /* The next model is built from a few bases at a time, while they are in the nearest cache. */
+    for (Count first = 0; first < active->count; first += LANES) {
+        Count last = at_most(first + LANES, (active->count + 3) / 4 * 4);
+        Lanes gains = {0};
+        for (Count i = first; i < last; i += 4) dot4(active->rows + i, ratio, bands, gains + i - first);
+        SIMD for (Count i = first; i < last; i++) {
+            float cost = active->costs[i], gain = gains[i - first] / cost, weight = active->weights[i] * gain * gain;
+            active->weights[i] = weight * cost > (gain < 1 ? least : 0) ? weight : 0;
+        }
+        for (Count i = first; i < last; i += 4) add_scaled4(model, active->weights + i, active->rows + i, bands);
     }
     Count kept = 0;
     for (Count i = 0; i < active->count; i++) {
@@ -46,6 +52,7 @@ INLINE void kl_step(Active *active, const float *target, float total, const floa
     active->count = kept;
     float scale = total / (spent + 1e-7f * total);
     SIMD for (Count i = 0; i < kept; i++) active->weights[i] *= scale;
+    SIMD for (Count f = 0; f < bands; f++) model[f] *= scale;
 }
 
 /* w *= B . target / (B . model + cost), where the cost is the sparsity penalty alone. */
@@ -78,7 +85,7 @@ KERNEL Status refine(Count frames, const float *target, const int32_t *chosen, f
         }
         for (Count s = 0; s < steps && active.count; s++) {
             pad(&active, bases);
-            rebuild(&active, model, bands, !s);
+            if (euclidean || !s) rebuild(&active, model, bands);
             if (euclidean) euclidean_step(&active, target, model, bands, neglect * total);
             else kl_step(&active, target, total, model, bands, neglect * total);
         }

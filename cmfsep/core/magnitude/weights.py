@@ -11,8 +11,8 @@ from cmfsep.kernels import weights as weights_kernel
 from cmfsep.system.threads import Threads
 
 SHORTLIST_STEPS = 4
-SHORTLIST_NEGLECT = 2.0  # of its source's mean weight: a basis that falls under it is not looked at again
-NEGLECT = 2e-3  # of a frame: a falling weight that explains less is dropped
+SHORTLIST_NEGLECT = 2.6  # of its source's mean weight: a basis that falls under it is not looked at again
+NEGLECT = 3e-3  # of a frame: a falling weight that explains less is dropped
 EUCLIDEAN_PENALTY = 0.05  # of a frame's norm: what a unit of the KL penalty becomes under the Euclidean cost
 
 

@@ -24,7 +24,7 @@ from cmfsep.kernels.phase import project
 from cmfsep.system.threads import Threads
 
 NEIGHBOURS = (-1, 1)  # frames whose best atoms are continued into this one
-PASSED_ON = 8  # atoms that each of them offers
+PASSED_ON = 6  # atoms that each of them offers
 MOST_ATOMS = 128  # of all sources in one frame: solving for them takes cubic time
 LEAK = 0.4  # of the other sources left in an alignment's target, so that a wrong start can be undone
 SHARPNESS = 10.0  # how steeply an atom's variance rises with its match
