@@ -29,7 +29,6 @@ MEMORY = 3.5  # blocks of sound over which a source is taken to keep still
 RESTLESS = 8  # times as fast as that is how it moves while silent
 ALWAYS = 0.02  # the weight of the rest of the segment
 CROWDED = 0.02  # the weight of a frame that a source does not have to itself
-DOUBT = 0.005  # is added to its presence, so that position can mend a turn that was missed
 
 
 def spatialise(stems: Real, downmix: Real, channels: Channels, rate: int, *, whole: bool) -> Iterator[Real]:
@@ -83,7 +82,7 @@ def _images(spectra: Complex, parts: Complex, spans: int, ratios: bool) -> Compl
             told = separability(sides(spectra, parts, bins, stride), presence, memory)
         place(
             *(spectra, parts, bins, images),
-            presence=presence + DOUBT,
+            presence=presence,
             weights=CROWDED + presence**8,
             memory=memory,
             steps=STEPS,
