@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cmfsep.debleeding.debleeder import debleed
     from cmfsep.errors import CmfsepError
     from cmfsep.factorization.factorizing import factorize
+    from cmfsep.live.separator import Live
     from cmfsep.mixing.arrays import mix, mix_conversation
     from cmfsep.scoring.arrays import evaluate, ideal_stems
     from cmfsep.scoring.diarisation import diarisation_error
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Bases",
     "CmfsepError",
+    "Live",
     "Separator",
     "Settings",
     "Turn",
@@ -42,6 +44,7 @@ __all__ = [
 _MODULES = {
     "Bases": "bases.stored",
     "CmfsepError": "errors",
+    "Live": "live.separator",
     "Separator": "separation.separator",
     "Settings": "settings",
     "Turn": "turns",

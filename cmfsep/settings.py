@@ -15,6 +15,7 @@ Talkers = int | Literal["auto"] | tuple[int, int]
 
 MAX_TALKERS = 16
 MAX_STEPS = 10_000
+LATENCIES = 32, 48, 64  # milliseconds, of a live stream
 RECOGNISER = "openai/whisper-small"
 ASR = ("torch", "transformers")  # the modules that it needs
 

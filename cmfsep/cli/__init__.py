@@ -10,7 +10,7 @@ from cmfsep.errors import CmfsepError
 from cmfsep.system.memory import share_one_heap
 from cmfsep.system.signals import exit_on_termination
 
-COMMANDS = ("separate", "debleed", "train", "inspect", "mix", "evaluate", "report", "factorize")
+COMMANDS = ("separate", "debleed", "live", "train", "inspect", "mix", "evaluate", "report", "factorize")
 
 
 class _Commands(click.Group):

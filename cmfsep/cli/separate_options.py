@@ -48,6 +48,9 @@ class _Source(click.ParamType):  # type: ignore[type-arg]
         return name, path
 
 
+SOURCE = _Source()
+
+
 class _Talkers(click.ParamType):  # type: ignore[type-arg]
     name = "talkers"
 
@@ -92,7 +95,7 @@ SECTIONS = {
             "-b --bases",
             "One source: clean audio of it, or bases from `cmfsep train`. Repeatable.",
             "[NAME=]FILE",
-            type=_Source(),
+            type=SOURCE,
             multiple=True,
         ),
         _option("--other", "Add other.wav, for whatever those sources do not explain."),

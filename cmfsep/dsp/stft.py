@@ -1,7 +1,7 @@
 """The short-time Fourier transform, in float32."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -85,12 +85,21 @@ class Stft:
 
     def synthesise(self, spectrum: Complex, length: int) -> Real:
         """(..., frames, bins) -> (..., length). Missing high bins count as zeros."""
+        return self._summed(spectrum)[..., self.size - self.hop :][
+            ..., : min(length, self.length(spectrum.shape[-2]))
+        ]
+
+    def overlap_add(self, spectrum: Complex) -> Real:
+        """For frames cut from a stream: all the samples that they touch, the first and last less surely."""
+        return self._summed(spectrum) * _uncovering(self, spectrum.shape[-2])
+
+    def _summed(self, spectrum: Complex) -> Real:
         *batch, count, _ = spectrum.shape
         audio = np.zeros((*batch, (count - 1) * self.hop + self.size), np.float32)
         for row in np.ndindex(*batch):
             own = np.ascontiguousarray(spectrum[row], np.complex64)
             fourier.synthesise(own, self._dual_window, self.hop, audio[row])
-        return audio[..., self.size - self.hop :][..., : min(length, self.length(count))]
+        return audio
 
     def energies(self, audio: Real) -> Real:
         """(samples,) -> (frames,), of each frame under the window."""
@@ -104,7 +113,16 @@ class Stft:
         nearby = np.ascontiguousarray(sliding_window_view(gains, self.overlap))
         return np.asarray(nearby @ overlaps.copy(), np.float32).ravel()[:length]
 
-    def make_consistent(self, spectrum: Complex) -> Complex:
-        """The nearest spectrum that some signal really has."""
+    def make_consistent(self, spectrum: Complex, *, cut: bool = False) -> Complex:
+        """The nearest spectrum that some signal really has. cut: whether that goes on past these frames."""
         count, bins = spectrum.shape[-2:]
+        if cut:
+            return self.analyse(self.overlap_add(spectrum), bins, slice(self.overlap - 1, 1 - self.overlap))
         return self.analyse(self.synthesise(spectrum, self.length(count)), bins)
+
+
+@lru_cache(maxsize=8)
+def _uncovering(stft: Stft, count: int) -> Real:
+    """One over the share of each sample that so many frames hold."""
+    held = np.pad(np.ones(count, np.float32), stft.overlap - 1)
+    return 1 / stft.envelope(held, stft.length(len(held))).clip(1e-3)

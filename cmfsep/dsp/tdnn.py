@@ -31,14 +31,20 @@ class Tdnn:
             for _, weights, bias in self.layers
         ]
 
-    def __call__(self, x: Real, *, causal: bool = False) -> Real:
-        """(frames, [steps,] inputs) -> outputs. causal: leave out x[t + d], if it was fitted for that."""
+    def __call__(self, x: Real, *, past: dict[int, Real] | None = None) -> Real:
+        """(frames, [steps,] inputs) -> outputs.
+
+        past: to leave out x[t + d], if it was fitted for that. Each layer's last inputs are kept in it.
+        """
         lead, x = x.shape[:-1], np.ascontiguousarray(x, np.float32).reshape(-1, self._steps, x.shape[-1])
         for n, ((delay, _, bias), (weights, biases)) in enumerate(
             zip(self.layers, self._padded, strict=True)
         ):
-            weights = weights[:2] if causal and delay > 0 else weights
-            x = layer(x, weights, biases, delay=delay, outputs=bias.shape[-1], last=n == len(self.layers) - 1)
+            first, last = 0, n == len(self.layers) - 1
+            if past is not None and delay > 0:
+                x, weights, first = np.concatenate([past.get(n, x[:0]), x]), weights[:2], len(past.get(n, ()))
+                past[n] = x[-delay:]
+            x = layer(x, weights, biases, delay=delay, outputs=bias.shape[-1], last=last, first=first)
         return x.reshape(*lead, x.shape[-1])
 
 

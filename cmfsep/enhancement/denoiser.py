@@ -17,7 +17,7 @@ from cmfsep.dsp.levels import ramp
 from cmfsep.dsp.smoothing import nearby
 from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement.decomposition import Decomposer
-from cmfsep.enhancement.estimator import TOP, speech_odds, speech_share
+from cmfsep.enhancement.estimator import estimator_grid, speech_odds, speech_share
 
 # A hum is taken off from these A-weighted dB under the loud sound, or from these shares of its power.
 AUDIBLE, FAINT = (-42, -37), (0.04, 0.07)
@@ -38,8 +38,7 @@ class Denoiser:
 
     @classmethod
     def of_any_voice(cls, stft: Stft, rate: int, level: float) -> "Denoiser":
-        bins = min(stft.bins, round(TOP * stft.size / rate) + 1)
-        return cls(stft, Grid(bins, rate / stft.size, stft.overlap), level)
+        return cls(stft, estimator_grid(stft, rate), level)
 
     def adapted(self, spectra: list[Complex], *, channels: bool) -> "Denoiser":
         """For the recording of which these are an excerpt. channels: whether the samples may change too."""
@@ -52,7 +51,7 @@ class Denoiser:
         """(frames, bins) -> (stems, frames, bins). scale: what the recording's samples were divided by."""
         hum, rest, observed, odds = self._hear(spectrum)
         loud = self.level / scale * float(np.linalg.norm(self.stft.window)) / 2**0.5 + 1e-12  # a frame's norm
-        left = partial(self._left, magnitudes=observed / self.grid.detail.roots, loud=loud)
+        left = partial(noise_left, grid=self.grid, magnitudes=observed / self.grid.detail.roots, loud=loud)
         if self.decomposer:
             fit = self.decomposer.fit(rest[:, : self.grid.bins], odds, left)
             voice, background = self.decomposer.foreground, self.decomposer.background
@@ -86,21 +85,22 @@ class Denoiser:
         heard = own @ (hz**4 / (hz**2 + 108**2) / (hz**2 + 738**2))  # A-weighted
         return np.maximum(ramp(10 * np.log10(heard + 1e-9), *AUDIBLE), ramp(own.sum(), *FAINT))
 
-    def _left(self, share: Real, magnitudes: Real, loud: float) -> Real:
-        """(frames, bands): how much of what the mask takes for noise stays. The pauses tell how loud that is.
 
-        All of a noise as faint as a quiet room stays, so clean speech is untouched. Where the noise is faint,
-        what within a word is far above its peaks is speech, and stays too.
-        """
-        speaking = ramp(norms(share * magnitudes) / loud, 0.03, 0.1)
-        words = nearby(speaking, round(WORD / self.grid.hop)).max(axis=1)
-        removed = (1 - share) * magnitudes + np.float32(1e-9)
-        # With no pause the words must tell, but the mask takes a little even from clean ones.
-        beyond = ramp(float(np.sqrt(np.mean(norms(removed) ** 2))) / loud, *MASK_ERROR)
-        noise = np.sqrt((1 - words + 0.003 * beyond) @ np.square(removed) / (1.003 - words).sum())
-        # A silence before the first word says nothing of the noise under it.
-        if len(under := removed[words > 0.5][:: self.grid.overlap]):
-            noise = np.maximum(noise, np.sort(under, axis=0)[int(0.6 * len(under))])
-        clean, faint = (1 / (1 + min(float(norms(noise)) / (x * loud), 100) ** 4) for x in NOISE_LEVELS)
-        most = np.maximum(2 * noise, ((1 - words[:, None]) * removed).max(axis=0))
-        return np.asarray(np.maximum(clean, faint * words[:, None] * (1 - most / removed)), np.float32)
+def noise_left(share: Real, magnitudes: Real, loud: float, grid: Grid) -> Real:
+    """(frames, bands): how much of what the mask takes for noise stays. The pauses tell how loud that is.
+
+    All of a noise as faint as a quiet room stays, so clean speech is untouched. Where the noise is faint,
+    what within a word is far above its peaks is speech, and stays too.
+    """
+    speaking = ramp(norms(share * magnitudes) / loud, 0.03, 0.1)
+    words = nearby(speaking, round(WORD / grid.hop)).max(axis=1)
+    removed = (1 - share) * magnitudes + np.float32(1e-9)
+    # With no pause the words must tell, but the mask takes a little even from clean ones.
+    beyond = ramp(float(np.sqrt(np.mean(norms(removed) ** 2))) / loud, *MASK_ERROR)
+    noise = np.sqrt((1 - words + 0.003 * beyond) @ np.square(removed) / (1.003 - words).sum())
+    # A silence before the first word says nothing of the noise under it.
+    if len(under := removed[words > 0.5][:: grid.overlap]):
+        noise = np.maximum(noise, np.sort(under, axis=0)[int(0.6 * len(under))])
+    clean, faint = (1 / (1 + min(float(norms(noise)) / (x * loud), 100) ** 4) for x in NOISE_LEVELS)
+    most = np.maximum(2 * noise, ((1 - words[:, None]) * removed).max(axis=0))
+    return np.asarray(np.maximum(clean, faint * words[:, None] * (1 - most / removed)), np.float32)

@@ -4,7 +4,7 @@ They see each cell's level, its snr over the noise floor, and its peak over its 
 fits them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -20,10 +20,11 @@ WINDOW, OVERLAP, TOP, BINS = 0.064, 4, 8000, 513  # seconds, frames, Hz, and the
 BANDS = Bands(np.arange(BINS), BINS, width=1, even=128, growing=32)
 LEAST = 0.01  # of a noise that stays
 MEMORY = 128  # frames, from which the floor and the peak level are taken
+SMOOTHED = 8  # frames, whose mean the floor is the least of
 RANGE = np.float32(1e-8)  # of that peak: the faintest power that counts
 
 
-def speech_odds(spectrum: Complex, stft: Stft, grid: Grid, *, causal: bool = False) -> Real:
+def speech_odds(spectrum: Complex, stft: Stft, grid: Grid) -> Real:
     """(frames, bins) -> (frames, detail bands): the log-odds that each cell is speech."""
     rate = stft.size * grid.spacing
     own, frames = Stft.lasting(WINDOW, rate, OVERLAP), np.arange(len(spectrum))
@@ -35,12 +36,37 @@ def speech_odds(spectrum: Complex, stft: Stft, grid: Grid, *, causal: bool = Fal
             .astype(int)
             .clip(0, len(spectrum) - 1)
         )
-    powers = power(spectrum[:, :BINS])
-    powers = BANDS.pool(np.pad(powers, ((0, 0), (0, BINS - powers.shape[1]))))
-    cells = features(powers, causal=causal)
-    wide, *narrow = (partial(fitted(name), causal=causal) for name in ("mask", "pitch", "refiner"))
-    odds = refined_odds(narrow[0], narrow[1], coarse_odds(wide, cells), cells, sieve())
-    return np.asarray(odds[frames].take(nearest_bands(grid), axis=1))
+    return _odds(features(_powers(spectrum)))[frames].take(nearest_bands(grid), axis=1)
+
+
+class CausalEstimator:
+    """`speech_odds` with no look-ahead, for a stream whose window is WINDOW."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._bands, self._powers = nearest_bands(grid), np.zeros((0, len(BANDS.edges)), np.float32)
+        self._pasts: list[dict[int, Real] | None] = [{}, {}, {}]
+
+    def odds(self, spectrum: Complex) -> Real:
+        """Of the next frames."""
+        self._powers = np.concatenate([self._powers[-MEMORY - SMOOTHED :], _powers(spectrum)])
+        cells = features(self._powers, causal=True)[-len(spectrum) :]
+        return _odds(cells, self._pasts).take(self._bands, axis=1)
+
+
+def estimator_grid(stft: Stft, rate: int) -> Grid:
+    return Grid(min(stft.bins, round(TOP * stft.size / rate) + 1), rate / stft.size, stft.overlap)
+
+
+def _powers(spectrum: Complex) -> Real:
+    powers = np.zeros((len(spectrum), BINS), np.float32)
+    powers[:, : spectrum.shape[1]] = power(spectrum[:, :BINS])
+    return BANDS.pool(powers)
+
+
+def _odds(cells: Real, pasts: Sequence[dict[int, Real] | None] = (None, None, None)) -> Real:
+    names = "mask", "pitch", "refiner"
+    wide, tracker, refiner = (partial(fitted(x), past=past) for x, past in zip(names, pasts, strict=True))
+    return np.asarray(refined_odds(tracker, refiner, coarse_odds(wide, cells), cells, sieve()))
 
 
 def nearest_bands(grid: Grid) -> NDArray[np.intp]:
@@ -63,7 +89,7 @@ def features(powers: Real, *, causal: bool = False) -> Real:
     powers = np.asarray(powers / np.square(BANDS.roots), np.float32)
     peak = _running(np.maximum, powers.mean(axis=-1, keepdims=True), MEMORY, causal) + np.float32(1e-25)
     powers += RANGE * peak
-    floor = _running(np.minimum, _running(np.add, powers, 8, True), MEMORY, causal) / 8
+    floor = _running(np.minimum, _running(np.add, powers, SMOOTHED, True), MEMORY, causal) / SMOOTHED
     level = np.log(powers / peak)
     sides = np.concatenate([level[..., :2], level, level[..., -2:]], axis=-1)
     ripple = level - (sides[..., 4:] + sides[..., :-4]) / 2

@@ -4,6 +4,7 @@ A narrow network slides along frequency, and adds a + b · log(speech's model / 
 fitting/fusion.py fits it.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,7 @@ def fuse(odds: Real, observed: Real, models: Real, grid: Grid) -> Real:
 
 def evidence(odds: Real, observed: Real, models: Real, grid: Grid) -> tuple[Real, Real]:
     """(frames, maps, BANDS) for the network, and the models' ratio in each cell."""
-    # Each band is the mean of the cells in it, or if it is narrower than those, the one that it is in.
-    members = np.eye(len(BANDS.edges), dtype=np.float32)[nearest_bands(grid)]
-    members[grid.detail.edges * grid.spacing > BANDS.edges[-1] / WINDOW * 1.05] = 0
-    around = np.searchsorted(grid.detail.edges * grid.spacing, (BANDS.edges + 0.5) / WINDOW) - 1
-    members[around, np.arange(len(around))] += 1e-3 * (BANDS.edges / WINDOW < grid.bins * grid.spacing)
-    members /= members.sum(axis=0) + 1e-9
+    members = _members(grid)
     heard, speech, noise, *sampled = (x / grid.detail.roots**2 @ members for x in (observed, *models))
     level, snr, _ = features(np.square(heard * BANDS.roots)).swapaxes(0, 1)
     known = (
@@ -52,6 +48,17 @@ def corrected(network: Network, odds: Any, maps: Any, ratio: Any, bands: Any) ->
     """As arrays of any library. bands: `nearest_bands`."""
     change = across(network, maps, GROUP)[..., bands]
     return odds + 2 * change[..., 0, :] + change[..., 1, :] * ratio
+
+
+@lru_cache(maxsize=4)
+def _members(grid: Grid) -> Real:
+    """(detail bands, BANDS): each of these is the mean of those in it, or else the one that it is in."""
+    members = np.eye(len(BANDS.edges), dtype=np.float32)[nearest_bands(grid)]
+    members[grid.detail.edges * grid.spacing > BANDS.edges[-1] / WINDOW * 1.05] = 0
+    around = np.searchsorted(grid.detail.edges * grid.spacing, (BANDS.edges + 0.5) / WINDOW) - 1
+    members[around, np.arange(len(around))] += 1e-3 * (BANDS.edges / WINDOW < grid.bins * grid.spacing)
+    members /= members.sum(axis=0) + 1e-9
+    return members
 
 
 def _ratio(a: Real, b: Real) -> Real:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from cmfsep.arguments import check_type
 from cmfsep.arrays import Complex, Real
 from cmfsep.bases.limits import WINDOW
 from cmfsep.bases.stored import Bases
@@ -59,6 +60,16 @@ class Samples:
 
         solver = Solver(self.keep(tuple(names), make), budget, self.threads, "nmf")
         return np.asarray(solver.fit(spectrum).power @ grid.detail.roots**-2)
+
+
+def checked_bases(bases: Mapping[str, Bases] | None) -> dict[str, Bases]:
+    if bases is None:
+        return {}
+    check_type("bases", bases, Mapping, "a dict of Bases by name")
+    for name, source in bases.items():
+        check_type("a source's name", name, str, "text")
+        check_type(f"bases[{name!r}]", source, Bases, "Bases, from cmfsep.train or Bases.load")
+    return dict(bases)
 
 
 def _common_window(bases: Mapping[str, Bases]) -> float:

@@ -16,7 +16,7 @@ from cmfsep.bases.stored import Bases
 from cmfsep.core.rendering import model_alone, share_out
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress, part_of
-from cmfsep.separation.samples import Samples
+from cmfsep.separation.samples import Samples, checked_bases
 from cmfsep.separation.segments import AT_ONCE, stream_segments
 from cmfsep.separation.survey import Survey, make_survey
 from cmfsep.separation.voice_activity import stem_activity
@@ -44,7 +44,7 @@ class Separator:
         *,
         threads: int | None = None,
     ) -> None:
-        self.bases = _checked(bases)
+        self.bases = checked_bases(bases)
         self.settings = Settings() if settings is None else settings
         check_type("settings", self.settings, Settings, "cmfsep.Settings")
         if threads is not None:
@@ -162,13 +162,3 @@ def _check_recording(mixture: Recording) -> None:
     if not hasattr(mixture, "blocks"):
         raise CmfsepError(f"mixture is of type {type(mixture).__name__}; expected what open_audio returns")
     check_spectrum_rate(mixture)
-
-
-def _checked(bases: Mapping[str, Bases] | None) -> dict[str, Bases]:
-    if bases is None:
-        return {}
-    check_type("bases", bases, Mapping, "a dict of Bases by name")
-    for name, source in bases.items():
-        check_type("a source's name", name, str, "text")
-        check_type(f"bases[{name!r}]", source, Bases, "Bases, from cmfsep.train or Bases.load")
-    return dict(bases)

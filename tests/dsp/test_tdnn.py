@@ -24,4 +24,8 @@ def plainly(network, x, causal):
 def test_the_kernel_is_a_sum_of_delayed_products(name, shape, causal):
     x = np.random.default_rng(0).standard_normal(shape, np.float32)
     wanted = plainly(fitted(name), x.astype(float), causal)
-    np.testing.assert_allclose(fitted(name)(x, causal=causal), wanted, atol=1e-4 * np.abs(wanted).max())
+    past = {} if causal else None
+    found = np.concatenate(
+        [fitted(name)(part, past=past) for part in np.split(x, [3, 4] * causal) if len(part)]
+    )
+    np.testing.assert_allclose(found, wanted, atol=1e-4 * np.abs(wanted).max())

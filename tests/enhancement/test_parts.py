@@ -13,7 +13,7 @@ from cmfsep.dsp.smoothing import blur
 from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement import estimator
 from cmfsep.enhancement.channel import learn_channels
-from cmfsep.enhancement.estimator import speech_odds, speech_share
+from cmfsep.enhancement.estimator import CausalEstimator, speech_odds, speech_share
 from cmfsep.separation.enrolment import hear_sample
 from cmfsep.system.threads import Threads
 
@@ -61,10 +61,12 @@ def test_a_samples_kind_is_found(speech, method):
 def test_the_causal_mask_needs_no_later_sample_and_is_nearly_as_good(speech):
     voice = speech("carlo", "test-3")[: 5 * RATE]
     spectrum = STFT.analyse(in_noise(voice, 5))
-    causal, early, whole = (
-        speech_odds(spectrum[:n], STFT, GRID, causal=c) for n, c in ((999, 1), (100, 1), (999, 0))
+    causal, whole, stream = (
+        CausalEstimator(GRID).odds(spectrum),
+        speech_odds(spectrum, STFT, GRID),
+        CausalEstimator(GRID),
     )
-    np.testing.assert_allclose(causal[:100], early, atol=1e-3)
+    np.testing.assert_allclose(np.vstack([stream.odds(row[None]) for row in spectrum]), causal, atol=0.02)
     stems = (
         STFT.synthesise(GRID.detail.repeat(speech_share(x)) * spectrum, len(voice)) for x in (causal, whole)
     )

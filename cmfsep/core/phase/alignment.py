@@ -22,12 +22,20 @@ NO_CONTRAST, CLEAR_CONTRAST = 0.01, 0.09
 class Coherence:
     """How a source's waveforms in this mixture relate to those in its training audio.
 
-    rotation: the phase, as a unit number, that the recording chain adds at all frequencies; -1 if it inverts.
-    incoherence: 0 where the waveforms clearly repeat, 1 where they match no better than chance.
+    cosine: the amplitude and phase of their match, as the waveforms are turned.
     """
 
-    rotation: complex
-    incoherence: float
+    cosine: complex = 0
+
+    @property
+    def rotation(self) -> complex:
+        """The phase, as a unit number, that the recording chain adds at all frequencies; -1 if it inverts."""
+        return self.cosine / abs(self.cosine) if self.cosine else 1
+
+    @property
+    def incoherence(self) -> float:
+        """0 where the waveforms clearly repeat, 1 where they match no better than chance."""
+        return float(np.interp(abs(self.cosine), [NO_CONTRAST, CLEAR_CONTRAST], [1, 0]))
 
 
 class Aligner:
@@ -56,5 +64,4 @@ class Aligner:
         for rotation in (1, 1j, -1, -1j):
             _, matches = self.align(target[loud] / rotation, emphasis[loud], rows)
             cosine += rotation * float(matches.max(axis=1) @ shares(level[loud])) / 2
-        incoherence = np.interp(abs(cosine), [NO_CONTRAST, CLEAR_CONTRAST], [1, 0])
-        return Coherence(complex(np.exp(1j * np.angle(cosine))), float(incoherence))
+        return Coherence(cosine)

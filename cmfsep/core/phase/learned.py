@@ -8,8 +8,9 @@ A round aligns atoms with the current estimates, fits them, and shares out what 
 the equations. Everything here is the low band: (sources, frames, low bins).
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -48,7 +49,10 @@ class Candidates:
 
 
 class LearnedPhase:
-    """`estimates` sum to the mixture. `waveforms` are the atoms' model alone, of the `sources` with atoms."""
+    """`estimates` sum to the mixture. `waveforms` are the atoms' model alone, of the `sources` with atoms.
+
+    live: whether the frames are cut from a stream, which goes on before and after them.
+    """
 
     def __init__(
         self,
@@ -59,6 +63,8 @@ class LearnedPhase:
         budget: Budget,
         threads: Threads,
         among: Collection[int] | None = None,
+        *,
+        live: bool = False,
     ) -> None:
         mixture = mixture[:, : dictionary.grid.low]
         self.dictionary, self.mixture, self.budget, self.threads = dictionary, mixture, budget, threads
@@ -68,24 +74,39 @@ class LearnedPhase:
         self.places = min(budget.atoms, 4 * max(MOST_ATOMS // (4 * len(self.sources)), 1))
         self.aligner = Aligner(dictionary, threads)
         self.stft = Stft.holding(mixture.shape[1] + SPARE_BINS, dictionary.grid.overlap)
+        self.consistent = partial(self.stft.make_consistent, cut=live)
         self.adopt(weights, models)
         self.estimates: Complex = shares(self.models**2) * mixture
         self.waveforms = np.zeros_like(self.estimates)
         self.continued: dict[int, list[Candidates]] = {}
+        self.expect(self.probe()[0])
 
-        powers, level = self._powers()
-        coherences = [Coherence(rotation=1, incoherence=1)] * len(models)
+    def probe(self) -> tuple[list[Coherence], Real]:
+        """Each source's coherence in these frames, and how much of it they hold."""
+        (powers, level), coherences = self._powers(), [Coherence()] * len(self.models)
+        loudness = level[:, 0] * np.sqrt(powers.sum(axis=2))
         for j, found in self.candidates.items():
-            loudness = level[:, 0] * np.sqrt(powers[j].sum(axis=1))
-            coherences[j] = self.aligner.coherence(
-                *self._target(j, powers, level), found.rows, found.prior, loudness
-            )
+            target = self._target(j, powers, level)
+            coherences[j] = self.aligner.coherence(*target, found.rows, found.prior, loudness[j])
+        return coherences, np.square(loudness).sum(axis=1)
+
+    def expect(self, coherences: Sequence[Coherence]) -> None:
         self.rotations = np.array([each.rotation for each in coherences], np.complex64)
         self.ramps = planes(self.rotations[:, None, None] * self.aligner.ramps).reshape(
-            -1, 2, mixture.shape[1]
+            -1, 2, self.mixture.shape[1]
         )
         self.incoherence = np.array([each.incoherence for each in coherences], np.float32)[:, None, None]
         self.hopeless = bool(self.incoherence.min() > HOPELESS)
+
+    def advance(self, mixture: Complex, weights: Weights, models: Real) -> None:
+        """To frames that begin one later. The estimates of the others stay, and their atoms go on."""
+        self.mixture = mixture[:, : self.mixture.shape[1]]
+        self.adopt(weights, models)
+        latest = shares(self.models[:, -1:] ** 2) * self.mixture[-1:]
+        self.estimates = np.concatenate([self.estimates[:, 1:], latest], axis=1)
+        order = np.arange(1, len(mixture) + 1) % len(mixture)
+        for offers in self.continued.values():
+            offers[:] = [Candidates(offer.rows[order], offer.prior[order]) for offer in offers]
 
     def adopt(self, weights: Weights, models: Real) -> None:
         """Work from these weights and their magnitude models from now on."""
@@ -112,7 +133,7 @@ class LearnedPhase:
         )
         gains, parts = self._project(self.mixture * (1 / level), noise, rows, delays, variances)
         # Frames were fitted one by one; making them agree with each other averages their errors away.
-        self.waveforms[self.sources] = self.threads.map(self.stft.make_consistent, list(parts * level))
+        self.waveforms[self.sources] = self.consistent(parts * level)
         claims = (MAGNITUDE_SHARE + INCOHERENT_CLAIM * self.incoherence) * powers
         claims += (1 - MAGNITUDE_SHARE) * power(self.waveforms) / level**2
         model = PhaseModel(self.waveforms, shares(claims**CLAIM_POWER), self.sources)

@@ -1,0 +1,150 @@
+"""Each is given the latest CONTEXT frames, of which one is new, and splits them again with what it carries."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cmfsep.arrays import TINY, Complex, Real, norms, shares
+from cmfsep.core.dictionary import Dictionary
+from cmfsep.core.effort import BUDGETS
+from cmfsep.core.fit import Fit
+from cmfsep.core.magnitude.models import fit_weights, refit_weights, source_models
+from cmfsep.core.magnitude.weights import Weights
+from cmfsep.core.phase.alignment import CLEAR_CONTRAST, Coherence
+from cmfsep.core.phase.learned import LearnedPhase
+from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.levels import usual_level
+from cmfsep.enhancement import fusion
+from cmfsep.enhancement.denoiser import noise_left
+from cmfsep.enhancement.estimator import CausalEstimator, speech_share
+from cmfsep.system.threads import Threads
+
+CONTEXT = 6  # frames
+HISTORY, REFRESH = 500, 16  # frames from which levels are judged, and after which they are judged again
+MEMORY = 0.995  # of the sources' coherence, from one context to the next
+BUDGET = replace(BUDGETS["normal"], together=1, steps=12)
+THREADS = Threads(1)
+
+
+def slide(rows: Real, new: Real) -> Real:
+    return np.concatenate([rows[1:], new])
+
+
+class _Weights:
+    """The context's. Only the new frame is fitted, against each source's level in the last seconds."""
+
+    def __init__(self, dictionary: Dictionary) -> None:
+        self.dictionary, self._count = dictionary, 0
+        self.usual: Real | None = None
+        self._levels: deque[list[float]] = deque(maxlen=HISTORY)
+        self.now = fit_weights(
+            dictionary,
+            np.zeros_like(dictionary.spectra, shape=(CONTEXT, dictionary.spectra.shape[1])),
+            BUDGET,
+            THREADS,
+        )
+
+    def add(self, observed: Real) -> Weights:
+        new, old = fit_weights(self.dictionary, observed, BUDGET, THREADS, self.usual), self.now
+        self.now = Weights(
+            np.concatenate([old.chosen[1:], new.chosen]), slide(old.values, new.values), new.places
+        )
+        self._levels.append([float(new.values[0, columns].sum()) for columns in new.columns()])
+        self._count += 1
+        if self._count % REFRESH == 0:
+            self.usual = np.array([*map(usual_level, np.array(self._levels, np.float32).T + TINY)])
+        return self.now
+
+
+class Factoriser:
+    """The papers' separator. A frame gets a round of learned phase for each step that it is in the context."""
+
+    def __init__(self, dictionary: Dictionary) -> None:
+        self.grid, self._dictionary, self._weights = dictionary.grid, dictionary, _Weights(dictionary)
+        self._phase: LearnedPhase | None = None
+        self._cosines, self._evidence = np.full(len(dictionary.spans), CLEAR_CONTRAST, complex), 0.0
+        self._count = 0
+
+    def fit(self, spectrum: Complex) -> Fit:
+        dictionary, observed = self._dictionary, self.grid.detail.pool(np.abs(spectrum[:, : self.grid.bins]))
+        weights = self._weights.add(observed[-1:])
+        models = source_models(dictionary, weights, observed, THREADS)
+        if not any(links.size for links in dictionary.links):
+            return Fit(self.grid, models**2)
+        if phase := self._phase:
+            phase.advance(spectrum, weights, models)
+        else:
+            phase = self._phase = LearnedPhase(
+                dictionary, spectrum, weights, models, BUDGET, THREADS, live=True
+            )
+        if self._count % CONTEXT == 0:
+            coherences, loudness = phase.probe()
+            self._evidence = MEMORY * self._evidence + loudness + 1e-12
+            self._cosines += (
+                loudness / self._evidence * ([each.cosine for each in coherences] - self._cosines)
+            )
+            phase.expect([*map(Coherence, self._cosines)])
+        self._count += 1
+        phase.improve()
+        if AGE:
+            magnitudes = phase.magnitudes(models, observed)[:, -AGE:][:, :1]
+            refitted = refit_weights(dictionary, magnitudes, BUDGET, THREADS, self._weights.usual)
+            weights.chosen[-AGE], weights.values[-AGE] = refitted.chosen[0], refitted.values[0]
+            models = source_models(dictionary, weights, observed, THREADS)
+            phase.adopt(weights, models)
+        model = phase.improve()
+        return Fit(self.grid, models**2, None if phase.hopeless else model)
+
+
+AGE = 1
+
+
+class Cleaner:
+    """The mask estimator in its causal form, and with samples their fusion with it.
+
+    Its sources are the dictionary's, and then any speech or noise that has none. voices: which of those are.
+    """
+
+    def __init__(
+        self, grid: Grid, dictionary: Dictionary | None, voices: Sequence[bool], samples: int
+    ) -> None:
+        self.grid, self._estimator, self._voices = grid, CausalEstimator(grid), np.array(voices)
+        self._weights, self._samples = dictionary and _Weights(dictionary), samples
+        self._odds = np.zeros((CONTEXT, len(grid.detail.edges)), np.float32)
+        self._heard: deque[tuple[Real, Real]] = deque(maxlen=HISTORY // 2)
+        self._left, self._count = 0.0, 0
+
+    def fit(self, spectrum: Complex) -> Fit:
+        observed = self.grid.detail.pool(np.abs(spectrum[:, : self.grid.bins]))
+        self._odds = odds = slide(self._odds, self._estimator.odds(spectrum[-1:]))
+        models = np.stack([share := speech_share(odds), 1 - share]) * observed + TINY
+        voices = self._voices
+        if self._weights:
+            # With no sample of a noise, the voices are fitted to what the mask takes for speech.
+            dictionary = self._weights.dictionary
+            whole = len(voices) == len(dictionary.spans)
+            target = observed if whole else models[0]
+            fitted = source_models(dictionary, self._weights.add(target[-1:]), target, THREADS) + TINY
+            models, sampled = (
+                fitted if whole else np.concatenate([fitted, models[1:]]),
+                np.arange(len(voices)) < self._samples,
+            )
+            kinds = np.array([voices, ~voices, voices & sampled, ~voices & sampled], np.float32)
+            odds = fusion.fuse(odds, observed, np.tensordot(kinds, models, 1), self.grid)
+        share, powers = speech_share(odds, self._noise_left(odds[-1], observed[-1])), models**2
+        powers[voices], powers[~voices] = (
+            share * shares(powers[voices]),
+            (1 - share) * shares(powers[~voices]),
+        )
+        return Fit(self.grid, powers * observed**2)
+
+    def _noise_left(self, odds: Real, observed: Real) -> float:
+        self._heard.append((odds, observed / self.grid.detail.roots))
+        self._count += 1
+        if self._count % REFRESH == 0:
+            odds, magnitudes = (np.array(each) for each in zip(*self._heard, strict=True))
+            loud = float(usual_level(norms(magnitudes)))
+            self._left = float(noise_left(speech_share(odds), magnitudes, loud, self.grid).min())
+        return self._left
