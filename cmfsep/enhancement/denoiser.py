@@ -5,7 +5,6 @@ With no sample that is all. With samples, a factorisation corrects the mask and 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -14,17 +13,14 @@ from cmfsep.core.fit import Fit
 from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.hum import find_hum
 from cmfsep.dsp.levels import ramp
-from cmfsep.dsp.smoothing import nearby
 from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement.decomposition import Decomposer
 from cmfsep.enhancement.estimator import estimator_grid, speech_odds, speech_share
+from cmfsep.enhancement.faint_noise import Noise
 
 # A hum is taken off from these A-weighted dB under the loud sound, or from these shares of its power.
 AUDIBLE, FAINT = (-42, -37), (0.04, 0.07)
 SILENT = 1e-4  # of the loudest frame's level
-WORD = 0.15  # seconds beside a vowel, in which its consonants lie
-MASK_ERROR = 0.1, 0.2  # of the loud sound's level: from the mask's own error to a sure noise
-NOISE_LEVELS = 0.027, 0.15  # of that too: up to these noises all stays, and then what is surely speech
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,11 @@ class Denoiser:
         """(frames, bins) -> (stems, frames, bins). scale: what the recording's samples were divided by."""
         hum, rest, observed, odds = self._hear(spectrum)
         loud = self.level / scale * float(np.linalg.norm(self.stft.window)) / 2**0.5 + 1e-12  # a frame's norm
-        left = partial(noise_left, grid=self.grid, magnitudes=observed / self.grid.detail.roots, loud=loud)
+        magnitudes = observed / self.grid.detail.roots
+
+        def left(share: Real) -> Real:
+            return Noise.of(share, magnitudes, loud, self.grid).left(share, magnitudes)
+
         if self.decomposer:
             fit = self.decomposer.fit(rest[:, : self.grid.bins], odds, left)
             voice, background = self.decomposer.foreground, self.decomposer.background
@@ -84,23 +84,3 @@ class Denoiser:
         hz, own = np.arange(hum.shape[1]) * self.grid.spacing, power(hum).mean(axis=0) / loud**2
         heard = own @ (hz**4 / (hz**2 + 108**2) / (hz**2 + 738**2))  # A-weighted
         return np.maximum(ramp(10 * np.log10(heard + 1e-9), *AUDIBLE), ramp(own.sum(), *FAINT))
-
-
-def noise_left(share: Real, magnitudes: Real, loud: float, grid: Grid) -> Real:
-    """(frames, bands): how much of what the mask takes for noise stays. The pauses tell how loud that is.
-
-    All of a noise as faint as a quiet room stays, so clean speech is untouched. Where the noise is faint,
-    what within a word is far above its peaks is speech, and stays too.
-    """
-    speaking = ramp(norms(share * magnitudes) / loud, 0.03, 0.1)
-    words = nearby(speaking, round(WORD / grid.hop)).max(axis=1)
-    removed = (1 - share) * magnitudes + np.float32(1e-9)
-    # With no pause the words must tell, but the mask takes a little even from clean ones.
-    beyond = ramp(float(np.sqrt(np.mean(norms(removed) ** 2))) / loud, *MASK_ERROR)
-    noise = np.sqrt((1 - words + 0.003 * beyond) @ np.square(removed) / (1.003 - words).sum())
-    # A silence before the first word says nothing of the noise under it.
-    if len(under := removed[words > 0.5][:: grid.overlap]):
-        noise = np.maximum(noise, np.sort(under, axis=0)[int(0.6 * len(under))])
-    clean, faint = (1 / (1 + min(float(norms(noise)) / (x * loud), 100) ** 4) for x in NOISE_LEVELS)
-    most = np.maximum(2 * noise, ((1 - words[:, None]) * removed).max(axis=0))
-    return np.asarray(np.maximum(clean, faint * words[:, None] * (1 - most / removed)), np.float32)

@@ -1,12 +1,13 @@
-"""Each is given the latest CONTEXT frames, of which one is new, and splits them again with what it carries."""
+"""Each engine is given the latest CONTEXT frames, of which `step` are new, and splits them all again."""
 
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
-from cmfsep.arrays import TINY, Complex, Real, norms, shares
+from cmfsep.arrays import TINY, Complex, Indices, Real, norms, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import BUDGETS
 from cmfsep.core.fit import Fit
@@ -17,28 +18,30 @@ from cmfsep.core.phase.learned import LearnedPhase
 from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.levels import usual_level
 from cmfsep.enhancement import fusion
-from cmfsep.enhancement.denoiser import noise_left
 from cmfsep.enhancement.estimator import CausalEstimator, speech_share
+from cmfsep.enhancement.faint_noise import Noise
 from cmfsep.system.threads import Threads
 
-CONTEXT = 6  # frames
-HISTORY, REFRESH = 500, 16  # frames from which levels are judged, and after which they are judged again
+CONTEXT = 4  # frames
+HISTORY, REFRESH = 750, 16  # frames from which levels are judged, and after which they are judged again
 MEMORY = 0.995  # of the sources' coherence, from one context to the next
-BUDGET = replace(BUDGETS["normal"], together=1, steps=12)
+BUDGET = replace(BUDGETS["normal"], together=1, steps=15)
 THREADS = Threads(1)
 
+Rows = TypeVar("Rows", Real, Complex, Indices)
 
-def slide(rows: Real, new: Real) -> Real:
-    return np.concatenate([rows[1:], new])
+
+def slide(rows: Rows, new: Rows) -> Rows:
+    return np.concatenate([rows[len(new) :], new])
 
 
 class _Weights:
-    """The context's. Only the new frame is fitted, against each source's level in the last seconds."""
+    """The context's. Only the new frames are fitted, against each source's level in the last seconds."""
 
     def __init__(self, dictionary: Dictionary) -> None:
         self.dictionary, self._count = dictionary, 0
         self.usual: Real | None = None
-        self._levels: deque[list[float]] = deque(maxlen=HISTORY)
+        self._levels: deque[Real] = deque(maxlen=HISTORY)
         self.now = fit_weights(
             dictionary,
             np.zeros_like(dictionary.spectra, shape=(CONTEXT, dictionary.spectra.shape[1])),
@@ -48,33 +51,34 @@ class _Weights:
 
     def add(self, observed: Real) -> Weights:
         new, old = fit_weights(self.dictionary, observed, BUDGET, THREADS, self.usual), self.now
-        self.now = Weights(
-            np.concatenate([old.chosen[1:], new.chosen]), slide(old.values, new.values), new.places
-        )
-        self._levels.append([float(new.values[0, columns].sum()) for columns in new.columns()])
-        self._count += 1
+        self.now = Weights(slide(old.chosen, new.chosen), slide(old.values, new.values), new.places)
+        self._levels.extend(np.add.reduceat(new.values, new.places[:-1], axis=1))
+        self._count += len(observed)
         if self._count % REFRESH == 0:
             self.usual = np.array([*map(usual_level, np.array(self._levels, np.float32).T + TINY)])
         return self.now
 
 
 class Factoriser:
-    """The papers' separator. A frame gets a round of learned phase for each step that it is in the context."""
+    """The papers' separator. A frame gets more rounds of learned phase while it is in the context."""
 
-    def __init__(self, dictionary: Dictionary) -> None:
+    def __init__(self, dictionary: Dictionary, step: int) -> None:
+        self.step = step
         self.grid, self._dictionary, self._weights = dictionary.grid, dictionary, _Weights(dictionary)
         self._phase: LearnedPhase | None = None
-        self._cosines, self._evidence = np.full(len(dictionary.spans), CLEAR_CONTRAST, complex), 0.0
+        self._cosines = np.full(len(dictionary.spans), CLEAR_CONTRAST, complex)
+        self._evidence = np.zeros(len(dictionary.spans))
         self._count = 0
 
     def fit(self, spectrum: Complex) -> Fit:
         dictionary, observed = self._dictionary, self.grid.detail.pool(np.abs(spectrum[:, : self.grid.bins]))
-        weights = self._weights.add(observed[-1:])
+        new = np.s_[-self.step :]
+        weights = self._weights.add(observed[new])
         models = source_models(dictionary, weights, observed, THREADS)
         if not any(links.size for links in dictionary.links):
             return Fit(self.grid, models**2)
         if phase := self._phase:
-            phase.advance(spectrum, weights, models)
+            phase.advance(self.step, spectrum, weights, models)
         else:
             phase = self._phase = LearnedPhase(
                 dictionary, spectrum, weights, models, BUDGET, THREADS, live=True
@@ -86,19 +90,15 @@ class Factoriser:
                 loudness / self._evidence * ([each.cosine for each in coherences] - self._cosines)
             )
             phase.expect([*map(Coherence, self._cosines)])
-        self._count += 1
-        phase.improve()
-        if AGE:
-            magnitudes = phase.magnitudes(models, observed)[:, -AGE:][:, :1]
-            refitted = refit_weights(dictionary, magnitudes, BUDGET, THREADS, self._weights.usual)
-            weights.chosen[-AGE], weights.values[-AGE] = refitted.chosen[0], refitted.values[0]
-            models = source_models(dictionary, weights, observed, THREADS)
-            phase.adopt(weights, models)
+        self._count += self.step
+        phase.improve(2)
+        magnitudes = phase.magnitudes(models, observed)[:, new]
+        refitted = refit_weights(dictionary, magnitudes, BUDGET, THREADS, self._weights.usual)
+        weights.chosen[new], weights.values[new] = refitted.chosen, refitted.values
+        models = source_models(dictionary, weights, observed, THREADS)
+        phase.adopt(weights, models)
         model = phase.improve()
         return Fit(self.grid, models**2, None if phase.hopeless else model)
-
-
-AGE = 1
 
 
 class Cleaner:
@@ -107,17 +107,22 @@ class Cleaner:
     Its sources are the dictionary's, and then any speech or noise that has none. voices: which of those are.
     """
 
+    step = 1
+
     def __init__(
         self, grid: Grid, dictionary: Dictionary | None, voices: Sequence[bool], samples: int
     ) -> None:
         self.grid, self._estimator, self._voices = grid, CausalEstimator(grid), np.array(voices)
         self._weights, self._samples = dictionary and _Weights(dictionary), samples
         self._odds = np.zeros((CONTEXT, len(grid.detail.edges)), np.float32)
-        self._heard: deque[tuple[Real, Real]] = deque(maxlen=HISTORY // 2)
-        self._left, self._count = 0.0, 0
+        self._heard: deque[Real] = deque(maxlen=HISTORY)
+        self._noise: Noise | None = None
+        self._count = 0
 
     def fit(self, spectrum: Complex) -> Fit:
         observed = self.grid.detail.pool(np.abs(spectrum[:, : self.grid.bins]))
+        if self._count < CONTEXT:  # frames that reach back before the start would pass for the noise floor
+            self._estimator = CausalEstimator(self.grid)
         self._odds = odds = slide(self._odds, self._estimator.odds(spectrum[-1:]))
         models = np.stack([share := speech_share(odds), 1 - share]) * observed + TINY
         voices = self._voices
@@ -133,18 +138,18 @@ class Cleaner:
             )
             kinds = np.array([voices, ~voices, voices & sampled, ~voices & sampled], np.float32)
             odds = fusion.fuse(odds, observed, np.tensordot(kinds, models, 1), self.grid)
-        share, powers = speech_share(odds, self._noise_left(odds[-1], observed[-1])), models**2
+        left = self._noise_left(speech_share(odds), observed / self.grid.detail.roots)
+        share, powers = speech_share(odds, left), models**2
         powers[voices], powers[~voices] = (
             share * shares(powers[voices]),
             (1 - share) * shares(powers[~voices]),
         )
         return Fit(self.grid, powers * observed**2)
 
-    def _noise_left(self, odds: Real, observed: Real) -> float:
-        self._heard.append((odds, observed / self.grid.detail.roots))
+    def _noise_left(self, share: Real, magnitudes: Real) -> Real:
+        self._heard.append(np.stack([share[-1], magnitudes[-1]]))
+        if self._noise is None or self._count % REFRESH == 0 or self._count < 2 * REFRESH:
+            masks, heard = np.stack(self._heard, axis=1)
+            self._noise = Noise.of(masks, heard, float(usual_level(norms(heard))) + 1e-12, self.grid)
         self._count += 1
-        if self._count % REFRESH == 0:
-            odds, magnitudes = (np.array(each) for each in zip(*self._heard, strict=True))
-            loud = float(usual_level(norms(magnitudes)))
-            self._left = float(noise_left(speech_share(odds), magnitudes, loud, self.grid).min())
-        return self._left
+        return self._noise.left(share, magnitudes, causal=True)

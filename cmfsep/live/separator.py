@@ -1,7 +1,7 @@
 """From blocks of any size to the stems' next samples.
 
-Each hop, the last frames are split again and overlap-added. Two hops of that are faded into the output, and
-not the whole window, which keeps the window's resolution at less delay (Mauler and Martin, 2007).
+At each step the last frames are split again and overlap-added. Only the next hops of that are faded into the
+output, and not the whole window, which keeps the window's resolution at less delay (Mauler and Martin, 2007).
 """
 
 from collections.abc import Mapping
@@ -22,13 +22,14 @@ from cmfsep.enhancement.decomposition import SAMPLE
 from cmfsep.enhancement.estimator import estimator_grid
 from cmfsep.enhancement.universal import universal_dictionary
 from cmfsep.errors import CmfsepError
-from cmfsep.live.engines import BUDGET, CONTEXT, THREADS, Cleaner, Factoriser
+from cmfsep.live.engines import BUDGET, CONTEXT, THREADS, Cleaner, Factoriser, slide
 from cmfsep.separation.enrolment import common_grid, prepare
 from cmfsep.separation.samples import Samples, checked_bases
 from cmfsep.settings import LATENCIES
 from cmfsep.stems import OTHER
 from cmfsep.system.threads import serial_blas
 
+STEP = 2  # frames that the factoriser takes at once if the latency allows, which halves its work
 VOICE = "voice"
 
 
@@ -52,13 +53,15 @@ class Live:
             raise CmfsepError("the bases have a window of their own; train them again without --window")
         self.names = stem_names(list(samples.bases))
         self._stft = stft = Stft.lasting(WINDOW, rate)
+        hops = round(latency / WINDOW * stft.overlap)
         with serial_blas():
-            self._engine = _engine(samples, stft, int(rate))
-        self._delay = round(latency / WINDOW * stft.overlap - 1) * stft.hop
-        self._fade = np.sin(np.pi * (np.arange(2 * stft.hop, dtype=np.float32) + 0.5) / (2 * stft.hop)) ** 2
+            self._engine = _engine(samples, stft, int(rate), min(hops - 1, STEP))
+        self._hop = self._engine.step * stft.hop
+        self._delay = hops * stft.hop - self._hop
+        self._fade = np.sin(np.pi / 2 * (np.arange(stft.hop, dtype=np.float32) + 0.5) / stft.hop) ** 2
         self._audio = np.zeros(stft.size - stft.hop, np.float32)  # from the start of the next frame
         self._spectrum = np.zeros((CONTEXT, stft.bins), np.complex64)
-        self._tail = np.zeros((len(self.names), stft.hop), np.float32)
+        self._tail = np.zeros((len(self.names) - 1, stft.hop), np.float32)
         self._given, self._answered, self._ended = 0, -self._delay, False
 
     def push(self, block: ArrayLike) -> dict[str, Real]:
@@ -74,29 +77,29 @@ class Live:
     def finish(self) -> dict[str, Real]:
         """The stems' last samples."""
         self._ended = True
-        return self._answer(np.zeros(self._stft.size, np.float32))
+        return self._answer(np.zeros(self._delay + self._hop, np.float32))
 
     def _answer(self, samples: Real) -> dict[str, Real]:
-        audio, stft, hops = np.concatenate([self._audio, samples]), self._stft, [self._tail[:, :0]]
+        audio, hops = np.concatenate([self._audio, samples]), [np.zeros((len(self.names), 0), np.float32)]
+        span = self._stft.size - self._stft.hop + self._hop
         with serial_blas():
-            while len(audio) >= stft.size:
-                hops.append(self._step(audio[: stft.size]))
-                audio = audio[stft.hop :]
+            while len(audio) >= span:
+                hops.append(self._step(audio[:span]))
+                audio = audio[self._hop :]
         self._audio, first, stems = audio.copy(), self._answered, np.hstack(hops)
         self._answered += stems.shape[1]
         return dict(zip(self.names, stems[:, max(-first, 0) : max(self._given - first, 0)], strict=True))
 
-    def _step(self, frame: Real) -> Real:
-        stft, at = self._stft, self._stft.size - self._stft.hop - self._delay
-        new = stft.analyse(frame, frames=slice(stft.overlap - 1, stft.overlap))
-        self._spectrum = spectrum = np.concatenate([self._spectrum[1:], new])
-        parts = share_out(self._engine.fit(spectrum), spectrum)[:, -stft.overlap :]
-        faded = stft.overlap_add(parts[:-1])[:, -stft.size :][:, at : at + 2 * stft.hop] * self._fade
-        ready = self._tail
-        ready[:-1] += faded[:, : stft.hop]
-        ready[-1] = frame[at : at + stft.hop] - ready[:-1].sum(axis=0)
-        self._tail = np.vstack([faded[:, stft.hop :], ready[-1:]])
-        return ready
+    def _step(self, audio: Real) -> Real:
+        """From the audio of the new frames."""
+        stft, step, at = self._stft, self._engine.step, -self._delay - self._hop
+        new = stft.analyse(audio, frames=slice(stft.overlap - 1, stft.overlap - 1 + step))
+        self._spectrum = spectrum = slide(self._spectrum, new)
+        stems = stft.overlap_add(share_out(self._engine.fit(spectrum), spectrum)[:-1])[:, at:]
+        ready, tail = stems[:, : self._hop], stems[:, self._hop : self._hop + stft.hop]
+        ready[:, : stft.hop] = self._fade * ready[:, : stft.hop] + (1 - self._fade) * self._tail
+        self._tail = tail
+        return np.vstack([ready, audio[at:][: self._hop] - ready.sum(axis=0)])
 
 
 def stem_names(sources: list[str]) -> list[str]:
@@ -105,7 +108,7 @@ def stem_names(sources: list[str]) -> list[str]:
     return sources if len(sources) > 1 else [*(sources or [VOICE]), OTHER]
 
 
-def _engine(samples: Samples, stft: Stft, rate: int) -> Cleaner | Factoriser:
+def _engine(samples: Samples, stft: Stft, rate: int, step: int) -> Cleaner | Factoriser:
     if not samples.bases:
         return Cleaner(estimator_grid(stft, rate), None, [True, False], 0)
     grid: Grid = common_grid(list(samples.bases.values()), stft, rate)
@@ -115,7 +118,7 @@ def _engine(samples: Samples, stft: Stft, rate: int) -> Cleaner | Factoriser:
         for x, v in zip(samples.bases.values(), voices, strict=True)
     ]
     if len(voices) > 1 and len({*voices}) == 1:
-        return Factoriser(Dictionary(grid, sources, penalty=PENALTY))
+        return Factoriser(Dictionary(grid, sources, penalty=PENALTY), step)
     dictionary = Dictionary(
         grid, sources + [[universal_dictionary(grid)]] * (not any(voices)), penalty=SAMPLE
     )

@@ -98,13 +98,13 @@ class LearnedPhase:
         self.incoherence = np.array([each.incoherence for each in coherences], np.float32)[:, None, None]
         self.hopeless = bool(self.incoherence.min() > HOPELESS)
 
-    def advance(self, mixture: Complex, weights: Weights, models: Real) -> None:
-        """To frames that begin one later. The estimates of the others stay, and their atoms go on."""
+    def advance(self, frames: int, mixture: Complex, weights: Weights, models: Real) -> None:
+        """To frames that begin so many later. The estimates of the others stay, and their atoms go on."""
         self.mixture = mixture[:, : self.mixture.shape[1]]
         self.adopt(weights, models)
-        latest = shares(self.models[:, -1:] ** 2) * self.mixture[-1:]
-        self.estimates = np.concatenate([self.estimates[:, 1:], latest], axis=1)
-        order = np.arange(1, len(mixture) + 1) % len(mixture)
+        latest = shares(self.models[:, -frames:] ** 2) * self.mixture[-frames:]
+        self.estimates = np.concatenate([self.estimates[:, frames:], latest], axis=1)
+        order = np.arange(frames, len(mixture) + frames) % len(mixture)
         for offers in self.continued.values():
             offers[:] = [Candidates(offer.rows[order], offer.prior[order]) for offer in offers]
 
@@ -162,11 +162,10 @@ class LearnedPhase:
         best = largest(values, -(-self.budget.candidates // each))
         bases = np.take_along_axis(weights.chosen[:, columns], best, axis=1) - self.dictionary.spans[j, 0]
         prior = np.repeat(np.take_along_axis(values, best, axis=1), each, axis=1)
-        missing = max(self.budget.candidates - prior.shape[1], -prior.shape[1] % 4)
-        spare = ((0, 0), (0, missing))  # filled with row 0, which is silent
-        return Candidates(
-            np.pad(links[bases].reshape(prior.shape), spare), shares(np.pad(prior, spare), axis=1)
-        )
+        rows = links[bases].reshape(prior.shape)
+        if missing := max(self.budget.candidates - prior.shape[1], -prior.shape[1] % 4):
+            rows, prior = (np.pad(x, ((0, 0), (0, missing))) for x in (rows, prior))  # row 0 is silent
+        return Candidates(rows, shares(prior, axis=1))
 
     def _continue(self, rows: Indices, gains: Real) -> list[Candidates]:
         """An atom that fitted frame t suggests, for frame t + 1, the atom that followed it in training."""
@@ -174,7 +173,8 @@ class LearnedPhase:
         rows = np.take_along_axis(rows, best, axis=1)
         prior = shares(np.maximum(np.take_along_axis(gains, best, axis=1), 0), axis=1) / len(NEIGHBOURS)
         last = len(self.dictionary.atoms) - 1
-        return [Candidates((np.roll(rows, n, 0) + n).clip(0, last), np.roll(prior, n, 0)) for n in NEIGHBOURS]
+        origins = {n: (np.arange(len(rows)) - n) % len(rows) for n in NEIGHBOURS}
+        return [Candidates((rows[at] + n).clip(0, last), np.asarray(prior[at])) for n, at in origins.items()]
 
     def _choose(self, j: int, powers: Real, level: Real) -> tuple[Indices, Indices, Real]:
         """Source j's best-aligned atoms, their delays, and the variances of their gains."""
