@@ -11,8 +11,8 @@ from cmfsep.errors import CmfsepError
 from cmfsep.system.text import parse_time, unquote
 from cmfsep.turns import Turn
 
-# A comment, or the frequencies of a spectral selection, which Audacity writes under its label.
-_NO_TURN = re.compile(r'\s*(#|;|"?\\)')
+# A comment but no spreadsheet's error, or the frequencies of a spectral selection, under its label.
+_NO_TURN = re.compile(r'\s*(#(?![A-Z/0]+[!?]|N/A|#+\t)|;|"?\\)')
 _HEADING = re.compile(r'\s*"?(start|begin|onset)(\b|_)', re.IGNORECASE)
 _WHO = re.compile(r"(speaker|talker|name|label)([ _]?(name|id))?", re.IGNORECASE)
 # What else NIST's format can hold, none of which is a turn.
@@ -118,7 +118,7 @@ def _rttm(words: list[str], number: int) -> Mark:
     while len(name) > 1 and re.fullmatch(r"-?\d*\.\d+", name[-1]):  # a confidence, or a time
         name.pop()
     start, length = times[at] or 0.0, times[at + 1] or 0.0
-    kind, who = "turn" if words[0].upper() == "SPEAKER" else "unscored", " ".join(name)
+    kind, who = "turn" if words[0].upper() == "SPEAKER" else "unscored", " ".join(name).removeprefix("<NA>")
     return Mark(Turn(start, round(start + length, 9), who), number, "_".join(words[1 : at - 1]), kind)
 
 

@@ -125,4 +125,4 @@ class Stft:
 def _uncovering(stft: Stft, count: int) -> Real:
     """One over the share of each sample that so many frames hold."""
     held = np.pad(np.ones(count, np.float32), stft.overlap - 1)
-    return np.reciprocal(stft.envelope(held, stft.length(len(held))).clip(1e-3))
+    return np.asarray(1 / stft.envelope(held, stft.length(len(held))).clip(1e-3))

@@ -21,6 +21,7 @@ BANDS = Bands(np.arange(BINS), BINS, width=1, even=128, growing=32)
 LEAST = 0.01  # of a noise that stays
 MEMORY = 128  # frames, from which the floor and the peak level are taken
 SMOOTHED = 8  # frames, whose mean the floor is the least of
+BANG = 3  # times the power of the loudest syllable: a louder frame does not set the peak
 RANGE = np.float32(1e-8)  # of that peak: the faintest power that counts
 
 
@@ -36,7 +37,11 @@ def speech_odds(spectrum: Complex, stft: Stft, grid: Grid) -> Real:
             .astype(int)
             .clip(0, len(spectrum) - 1)
         )
-    return _odds(features(_powers(spectrum)))[frames].take(nearest_bands(grid), axis=1)
+    odds = _odds(features(powers := _powers(spectrum)))
+    gains = _bang_gains(*_levels(powers, odds))
+    if gains.min() < 1 / BANG:
+        odds = np.where(gains < 1, odds, _odds(features(gains * powers)))
+    return odds[frames].take(nearest_bands(grid), axis=1)
 
 
 class CausalEstimator:
@@ -44,13 +49,16 @@ class CausalEstimator:
 
     def __init__(self, grid: Grid) -> None:
         self._bands, self._powers = nearest_bands(grid), np.zeros((0, len(BANDS.edges)), np.float32)
+        self._levels = np.zeros((2, 0), np.float32)
         self._pasts: list[dict[int, Real] | None] = [{}, {}, {}]
 
     def odds(self, spectrum: Complex) -> Real:
-        """Of the next frames."""
-        self._powers = np.concatenate([self._powers[-MEMORY - SMOOTHED :], _powers(spectrum)])
-        cells = features(self._powers, causal=True)[-len(spectrum) :]
-        return _odds(cells, self._pasts).take(self._bands, axis=1)
+        """Of the next frame: (1, bins) -> (1, detail bands)."""
+        self._powers = np.concatenate([self._powers[-MEMORY - SMOOTHED :], new := _powers(spectrum)])
+        odds = _odds(features(self._powers, causal=True)[-1:], self._pasts)
+        self._levels = np.hstack([self._levels[:, -4 * MEMORY :], _levels(new, odds)])
+        self._powers[-1] *= _bang_gains(*self._levels)[-1]
+        return odds.take(self._bands, axis=1)
 
 
 def estimator_grid(stft: Stft, rate: int) -> Grid:
@@ -61,6 +69,18 @@ def _powers(spectrum: Complex) -> Real:
     powers = np.zeros((len(spectrum), BINS), np.float32)
     powers[:, : spectrum.shape[1]] = power(spectrum[:, :BINS])
     return BANDS.pool(powers)
+
+
+def _levels(powers: Real, odds: Real) -> Real:
+    """(2, frames): the power of each, and of its speech."""
+    cells = powers / np.square(BANDS.roots)
+    return np.stack([cells.mean(axis=1), (speech_share(odds) ** 2 * cells).mean(axis=1)])
+
+
+def _bang_gains(levels: Real, spoken: Real) -> Real:
+    """(frames, 1), for a sound far above the speech. As the peak, it would make the words by it faint."""
+    most = BANG * max(np.sort(spoken)[-SMOOTHED:][0], np.sort(levels)[len(levels) * 4 // 5], 1e-25)
+    return np.asarray(most / np.maximum(levels, most), np.float32)[:, None]
 
 
 def _odds(cells: Real, pasts: Sequence[dict[int, Real] | None] = (None, None, None)) -> Real:

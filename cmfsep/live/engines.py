@@ -91,7 +91,7 @@ class Factoriser:
             )
             phase.expect([*map(Coherence, self._cosines)])
         self._count += self.step
-        phase.improve(2)
+        phase.improve()
         magnitudes = phase.magnitudes(models, observed)[:, new]
         refitted = refit_weights(dictionary, magnitudes, BUDGET, THREADS, self._weights.usual)
         weights.chosen[new], weights.values[new] = refitted.chosen, refitted.values

@@ -12,11 +12,11 @@ from cmfsep.audio.recording import ArrayRecording, Recording, check_spectrum_rat
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress
 from cmfsep.recogniser import Recogniser
+from cmfsep.recogniser.whisper import Word
+from cmfsep.recogniser.windows import Window, one_channel, pack, speech_spans
 from cmfsep.settings import RECOGNISER
 from cmfsep.stems import OTHER
 from cmfsep.transcription.formats import SENTENCE_ENDS, Line, room_for
-from cmfsep.transcription.whisper import Word
-from cmfsep.transcription.windows import Window, one_channel, pack, speech_spans
 from cmfsep.turns import Turn, checked_labels
 
 BATCH = 4  # windows that are heard together, which shares the reading of the model's weights

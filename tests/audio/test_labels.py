@@ -39,8 +39,22 @@ def rttm(recording, name="anna", start=0):
         ";; NIST\nSPKR-INFO talk 1 <NA> <NA> <NA> unknown Zoë <NA>\n"
         "SPEAKER\ttake 1\t0\t2,0\t59,5\t<NA>\t<NA>\tben 2\t0.9\t<NA>\n"
         "SPEAKER take 1 0   0.5   1.75 <NA> <NA> Zoë <NA>\n",
+        "#note\nSPEAKER day 2 3 4 1 0.5 1.75 <NA> <NA> Zoë <NA>\nSPEAKER day 2 3 4 1 2 59.5* <NA> <NA> ben 2",
+        "0.5\t2.25\tZoë\tHello there\n2\t61.5\tben 2\t0.9\n".encode("utf-16"),
+        "Start\tEnd\tLength\tSpeaker\n0.5\t2.25\t1.75\tZoë\n2\t61.5\t59.5\tben 2\n",
+        "1\n00:00:00,500 --> 00:00:02,250\nZoë\n\n2\n00:00:02,000 --> 00:01:01,500\nben 2\n",
+        "1\r\n0:0:0,5 --> 0:0:2,25\r\n<i>Zoë: At 9:30,\r\nor: later</i>\r\n2\r\n0:2,0 --> 1:1,5\r\nben 2: No.",
+        "WEBVTT\n\nNOTE a: b\n\nid\n00:00.500 --> 00:02.250 align:start\n<v.loud Zo&euml;>So: yes</v>\n\n"
+        "00:02.000 --> 01:01.500\n<v ben 2>No.\n",
+        'File type = "ooTextFile"\nObject class = "TextGrid"\nxmin = 0\nxmax = 70\ntiers? <exists>\nsize = 3\n'
+        'item [1]:\nclass = "IntervalTier"\nname = "Zoë"\nxmin = 0\nxmax = 70\nintervals: size = 2\n'
+        'intervals [1]:\nxmin = 0\nxmax = 0.5\ntext = ""\nxmin = 0.5\nxmax = 2.25\ntext = "a ""b"" 3"\n'
+        '"TextTier" "bell" 0 70 1 4 "ding"\n"IntervalTier" "ben 2" 0 70 2 0 2 "sil" 2 61.5 "no"\n',
     ],
-    ids=["audacity", "windows", "spreadsheet", "typed", "pyannote", "nist"],
+    ids=[
+        *("audacity", "windows", "spreadsheet", "typed", "pyannote", "nist", "numbered", "fourth-column"),
+        *("headed", "names", "subrip", "webvtt", "praat"),
+    ],
 )
 def test_every_form_gives_the_same_turns(text, read):
     labels = read(text)
@@ -49,9 +63,9 @@ def test_every_form_gives_the_same_turns(text, read):
 
 
 def test_points_are_left_out_with_a_note(read):
-    labels = read("1\t2\tanna\n3\t3\tcough?\n4\t4\t\n")
+    labels = read("1\t2\tanna\n3\t3\tcough?\n4\t4\t\n5\tdoor\n")
     labels.check_names()
-    assert labels.names == ["anna"] and labels.notes[0].startswith("marks, line 2 (and 1 more): ")
+    assert labels.names == ["anna"] and labels.notes[0].startswith("marks, line 2 (and 2 more): ")
 
 
 @pytest.mark.parametrize(
@@ -69,7 +83,12 @@ def test_points_are_left_out_with_a_note(read):
         ("1\t1\ta", "only labels of no length"),
         ("\n", "holds no labels"),
         ("1\t2\ta\n2\t3\tZoë".encode("cp1252"), "line 2: is not UTF-8"),
-        ("1\t2\ta".encode("utf-16"), "is UTF-16"),
+        ("1\n0:01,0 --> 0:02,0\nWell, who is this?", "line 2: has words but names no talker"),
+        ('[{"start": 1, "end": 2}]', "line 2: lacks a start, an end or a talker"),
+        (
+            '"ooTextFile" "TextGrid" 0 9 1\n"IntervalTier" "a" 0 9 2 0 1 "x"',
+            "line 2: is not as in a TextGrid",
+        ),
     ],
 )
 def test_a_fault_is_named_with_its_line(text, message, read):

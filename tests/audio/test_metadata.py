@@ -23,6 +23,7 @@ TAKE = Metadata(
     time_reference=2**32 + 5,
     markers=(Marker(4800, "start"), Marker(38400, "réponse", 4800)),
 )
+IXML = b'<?xml version="1.0" encoding="UTF-8"?><BWFXML><SCENE>4</SCENE></BWFXML>'
 
 
 def write(path, metadata, format="float", channels=1):
@@ -39,12 +40,23 @@ def read(path):
 @pytest.mark.parametrize("limit", [wav.MAX_RIFF_BYTES, 1000], ids=["riff", "rf64"])
 def test_wav_keeps_everything(limit, tmp_path, monkeypatch):
     monkeypatch.setattr(wav, "MAX_RIFF_BYTES", limit)
-    given = replace(TAKE, speakers=SURROUND, ixml=b"<BWFXML />", bext=b"Scene 1".ljust(602, b"\1") + b"A=PCM")
+    given = replace(TAKE, speakers=SURROUND, ixml=IXML, bext=b"Scene 1".ljust(602, b"\1") + b"A=PCM")
     found = read(write(tmp_path / "a.wav", given, "pcm24", 6))
     assert replace(found, bext=given.bext) == given
     assert found.bext[:338] == given.bext[:338] and found.bext.endswith(b"A=PCM\0")
     assert not any(found.bext[348:422])  # the identifier and the loudness were the original's
     assert soundfile.SoundFile(tmp_path / "a.wav").artist == "Anna"
+
+
+def test_a_recorders_place_is_not_passed_on(tmp_path):
+    ixml = IXML.replace(b"<SCENE>", b"<LOCATION><LOCATION_GPS>47.1, 8.2</LOCATION_GPS></LOCATION><SCENE>")
+    assert read(write(tmp_path / "a.wav", Metadata(ixml=ixml))).ixml == IXML
+
+
+@pytest.mark.parametrize("format", ["mp3", "m4a"])
+def test_a_last_chapter_keeps_its_end(format, tmp_path):
+    given = Metadata(markers=(Marker(0, "a"), Marker(9600, "b", 9600)))
+    assert read(write(tmp_path / f"a.{format}", given, format)).markers == given.markers
 
 
 @pytest.mark.parametrize("format", ["flac", "mp3", "m4a", "opus"])

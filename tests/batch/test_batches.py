@@ -73,7 +73,7 @@ def test_lists_are_read_as_people_save_them(text, tmp_path):
     assert read_list(tmp_path / "list") == [Path("a b.wav"), Path("#é.wav")]
 
 
-@pytest.mark.parametrize(("data", "cause"), [("a.wav".encode("utf-16"), "UTF-16"), (b"\n", "no mixtures")])
+@pytest.mark.parametrize(("data", "cause"), [(b"a.wav\0\0\1", "not text"), (b"\n", "no mixtures")])
 def test_a_bad_list_is_refused_with_the_cause(data, cause, tmp_path):
     (tmp_path / "list").write_bytes(data)
     with pytest.raises(CmfsepError, match=cause):

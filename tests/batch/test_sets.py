@@ -91,7 +91,7 @@ def test_kaldis_list_names_the_mixtures(separate):
         ("b touch ran |", "is a command, which is never run"),
         ("A set/b.wav", "has the ID 'A', as line 1 has"),
         ("../b set/b.wav", "the ID '../b' holds '/'"),
-        ("b feats.ark:12", "feats.ark:12 does not exist"),
+        ("b feats.ark:12", "feats.ark:12 is a place in a Kaldi archive"),
         ("set/b.wav", "names no file"),
     ],
 )

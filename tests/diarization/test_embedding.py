@@ -47,7 +47,7 @@ def test_a_network_is_its_equation(causal):
         y = np.array([bias + sum(x[t + d] @ w for d, w in taps if 0 <= t + d < 30) for t in range(30)])
         y = y if number == len(network.layers) else y.clip(0)
         x = y + x if y.shape == x.shape else y
-    np.testing.assert_allclose(network(given, causal=causal), x, rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(network(given, past={} if causal else None), x, rtol=1e-3, atol=1e-3)
 
 
 def test_the_fitted_models_fit_in_a_megabyte():

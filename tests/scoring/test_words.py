@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from cmfsep import CmfsepError, evaluate
 from cmfsep.audio.recording import ArrayRecording
 from cmfsep.recogniser import Recogniser
+from cmfsep.recogniser.windows import MAX_SECONDS
 from cmfsep.scoring.languages import SPELLED
 from cmfsep.scoring.pauses import cut_at_pauses
 from cmfsep.scoring.words import count_words, read_transcript, split_words
-from cmfsep.transcription.windows import MAX_SECONDS
 
 
 @pytest.mark.parametrize(
@@ -121,11 +121,11 @@ def test_a_transcript_from_notepad(tmp_path):
     ("content", "cause"),
     [
         ("può".encode("cp1252"), "UTF-8"),
-        ("ok".encode("utf-16-le"), "UTF-16"),
+        (b"words\0", "not text"),
         (b" ...\n", "no words"),
         (b"a " * 500_001, "over 1,000,000"),
     ],
-    ids=["encoding", "unmarked", "empty", "huge"],
+    ids=["encoding", "binary", "empty", "huge"],
 )
 def test_a_bad_transcript_is_refused(tmp_path, content, cause):
     (tmp_path / "a.txt").write_bytes(content)

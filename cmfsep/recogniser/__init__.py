@@ -10,10 +10,10 @@ import numpy as np
 from cmfsep.arrays import Real
 from cmfsep.audio.recording import Recording
 from cmfsep.errors import CmfsepError, import_extra
+from cmfsep.recogniser.whisper import Whisper, Word
+from cmfsep.recogniser.windows import one_channel, pack, speech_spans
 from cmfsep.scoring.languages import split_code
 from cmfsep.scoring.words import split_words
-from cmfsep.transcription.whisper import Whisper, Word
-from cmfsep.transcription.windows import one_channel, pack, speech_spans
 
 
 class Recogniser:
