@@ -9,7 +9,7 @@ FITS := fit-speech fit-speakers fit-verification fit-mask fit-fusion
 BUILD_REQUIREMENTS := $(BIN)/python -c \
     'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")'
 
-.PHONY: demo test lint bench bench-compare bench-conversations bench-microphones bench-noise \
+.PHONY: demo test lint bench bench-speed bench-compare bench-conversations bench-microphones bench-noise \
     bench-recordings bench-batch bench-factorize fit $(FITS) experiment augmented clean
 .DELETE_ON_ERROR:
 
@@ -38,9 +38,10 @@ lint: $(VENV)/extra-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# make bench CORPUS=talkers PAIRS="anna+ben cora+dora" ROOMS=responses NOISES=noises RECORDINGS=talks
+# make bench CORPUS=talkers PAIRS="anna+ben cora+dora" ROOMS=responses NOISES=noises RECORDINGS=talks MINUTES=60
 corpus = $(if $(CORPUS),--corpus "$(CORPUS)") $(if $(PAIRS),--pairs $(PAIRS))
 rooms = $(if $(ROOMS),--rooms "$(ROOMS)")
+benchmark_speed = $(BIN)/python benchmarks/speed.py $(corpus) $(if $(MINUTES),--minutes $(MINUTES))
 benchmark_compare = $(BIN)/python benchmarks/compare.py $(corpus)
 benchmark_conversations = $(BIN)/python benchmarks/conversations.py $(corpus) $(rooms)
 benchmark_microphones = $(BIN)/python benchmarks/microphones.py $(corpus) $(rooms)
@@ -49,13 +50,14 @@ benchmark_noise = $(BIN)/python benchmarks/noise.py $(corpus) $(if $(NOISES),--n
 
 # One at a time even under -j, or they would spoil each other's timings.
 bench: $(VENV)/extra-bench
+	$(benchmark_speed)
 	$(if $(RECORDINGS),$(benchmark_recordings))
 	$(benchmark_compare)
 	$(benchmark_conversations)
 	$(benchmark_microphones)
 	$(benchmark_noise)
 
-bench-compare bench-conversations bench-microphones bench-noise bench-recordings: bench-%: $(VENV)/extra-bench
+bench-speed bench-compare bench-conversations bench-microphones bench-noise bench-recordings: bench-%: $(VENV)/extra-bench
 	$(benchmark_$*)
 
 bench-batch bench-factorize: bench-%: $(VENV)/installed

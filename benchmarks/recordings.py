@@ -60,7 +60,7 @@ def score(path: Path, hint: str) -> list[float]:
     ]
     return [
         100 * paired((energies / energies.sum(axis=1, keepdims=True))[:, talkers]),
-        100 * cmfsep.diarisation_error(survey.turns, truth, collar=0.25).der,
+        cmfsep.diarisation_error(survey.turns, truth, collar=0.25).der,
         paired(np.minimum(gains, CAP)) if len(gains) > 1 else np.nan,
         100.0 * (len(alone) <= len(talkers) <= len({turn.name for turn in truth})),
     ]

@@ -74,3 +74,9 @@ def test_only_the_files_that_are_needed_must_exist(read, tmp_path):
     assert read(CLEAN, ["bases", "noise"])
     with pytest.raises(CmfsepError, match=r"row 2: .*a\.wav does not exist"):
         read(CLEAN, ["bases", "sources"])
+
+
+@pytest.mark.parametrize("column", ["label_path", "labels_file", "base_1_path"])
+def test_a_misspelt_column_is_not_dropped(column, cli, tmp_path):
+    (tmp_path / "set.csv").write_text(f"mixture_path,{column}\na.wav,a.txt\n")
+    assert f"column {column}, which" in cli("separate", tmp_path / "set.csv", "-o", tmp_path).stderr

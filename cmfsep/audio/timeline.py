@@ -47,7 +47,8 @@ class Timeline:
 
             reach, lengths = min(round(JITTER * len(places) / places[-1]), 200), np.diff(places)
             jumps = np.diff(median_filter(offsets, 2 * reach + 1, mode="nearest"))
-            usual = np.median(jumps / np.maximum(lengths, 1e-9)) * lengths
+            slope = np.median(jumps / np.maximum(lengths, 1e-9))
+            usual = slope * lengths * (abs(slope) < MOST_DRIFT)
             sudden = np.abs(jumps - usual) > STEP
             drift = float(np.where(sudden, usual, jumps).sum())
             for n in np.flatnonzero(sudden):

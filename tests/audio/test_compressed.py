@@ -152,12 +152,10 @@ def test_amr_is_read(tmp_path):
     assert (audio.shape, rate) == ((8000, 1), 8000)
 
 
-def test_a_pause_in_the_timestamps_is_told(tmp_path):
-    samples = np.zeros(9600, np.int16)
-    with open_audio(
-        encode(tmp_path / "a.mka", "matroska", "pcm_s16le", RATE, samples, "s16", (0, 1))
-    ) as found:
-        assert found.length == 19200 and "gaps of 0.800 s" in found.notes[0]
+def test_a_pause_in_the_timestamps_is_filled_and_told(tmp_path):
+    path = encode(tmp_path / "a.mka", "matroska", "pcm_s16le", RATE, np.ones(9600, np.int16), "s16", (0, 1))
+    with open_audio(path) as found:
+        assert found.length == RATE + 9600 and "lacks 0.800 s at 0.2 s" in found.notes[0]
 
 
 @needs_ffmpeg

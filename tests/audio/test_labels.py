@@ -43,10 +43,10 @@ def rttm(recording, name="anna", start=0):
         "0.5\t2.25\tZoë\tHello there\n2\t61.5\tben 2\t0.9\n".encode("utf-16"),
         "Start\tEnd\tLength\tSpeaker\n0.5\t2.25\t1.75\tZoë\n2\t61.5\t59.5\tben 2\n",
         "1\n00:00:00,500 --> 00:00:02,250\nZoë\n\n2\n00:00:02,000 --> 00:01:01,500\nben 2\n",
-        "1\r\n0:0:0,5 --> 0:0:2,25\r\n<i>Zoë: At 9:30,\r\nor: later</i>\r\n2\r\n0:2,0 --> 1:1,5\r\nben 2: No.",
+        "1\r\n0:0:0,5 --> 0:0:2,25\r\n<i>Zoë: At 9:30,\r\nor: later</i>\r\n2\r\n0:2,0 --> 1:1,5\r\nben 2: O",
         "WEBVTT\n\nNOTE a: b\n\nid\n00:00.500 --> 00:02.250 align:start\n<v.loud Zo&euml;>So: yes</v>\n\n"
         "00:02.000 --> 01:01.500\n<v ben 2>No.\n",
-        'File type = "ooTextFile"\nObject class = "TextGrid"\nxmin = 0\nxmax = 70\ntiers? <exists>\nsize = 3\n'
+        'File type = "ooTextFile"\nObject class = "TextGrid"\nxmin = 0\nxmax = 70\ntiers? <exists>\n3\n'
         'item [1]:\nclass = "IntervalTier"\nname = "Zoë"\nxmin = 0\nxmax = 70\nintervals: size = 2\n'
         'intervals [1]:\nxmin = 0\nxmax = 0.5\ntext = ""\nxmin = 0.5\nxmax = 2.25\ntext = "a ""b"" 3"\n'
         '"TextTier" "bell" 0 70 1 4 "ding"\n"IntervalTier" "ben 2" 0 70 2 0 2 "sil" 2 61.5 "no"\n',

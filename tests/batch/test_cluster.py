@@ -118,3 +118,22 @@ def test_a_scheduler_that_does_not_answer_is_named(
             "separate", write_audio("a.wav", two_voices), *quick_bases, "-o", tmp_path, "--scheduler", address
         )
     assert result.exit_code == 1 and result.stderr.startswith(f"cmfsep: {address}: no Dask scheduler answers")
+
+
+def test_a_job_that_kills_its_workers_fails_alone(
+    scheduler, cli, write_audio, two_voices, quick_bases, tmp_path
+):
+    for name in "0", "fatal", "g", "h":
+        write_audio(f"in/{name}.wav", two_voices)
+    (tmp_path / "trap.py").write_text(
+        "import os\nfrom cmfsep.batch.worker import Worker\n"
+        "Worker.do = lambda me, job, do=Worker.do: os._exit(1) if job.name == 'fatal' else do(me, job)\n"
+    )
+    words = ["--nthreads", 1, "--preload", tmp_path / "trap.py", "--local-directory", tmp_path / "dask"]
+    with dask("worker", scheduler[1], *words) as nanny:
+        words = [tmp_path / "in", *quick_bases, "-o", tmp_path / "out", "--json"]
+        result = cli("separate", *words, "--scheduler", scheduler[1])
+        nanny.terminate()
+        nanny.wait()
+    statuses = {row["name"]: row["status"] for row in map(json.loads, result.stdout.splitlines())}
+    assert statuses == {"0": "done", "fatal": "failed", "g": "done", "h": "done"}

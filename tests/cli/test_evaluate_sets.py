@@ -244,3 +244,15 @@ def test_a_name_that_no_file_has_is_refused(cli, lay_out, option):
     lay_out("both/" + BY_MIXTURE)
     result = cli("evaluate", "both", "--references", "both", *option.split())
     assert (result.exit_code, " named '" in result.stderr) == (1, True)
+
+
+def test_a_source_that_mix_single_lacks_is_no_part_of_the_catch_all(librimix, write_audio, scores):
+    for mixture, (a, _, noise) in PARTS.items():
+        for path, audio in {
+            "set/mix_single/{}": a + noise,
+            "e/{}/s1": a,
+            "e/{}/other": noise + 0.1 * a,
+        }.items():
+            write_audio(path.format(mixture) + ".wav", audio)
+    rows = scores("e --references set --mixture set/mix_single --no-bss")
+    assert [(row["source"], round(row["tmr"])) for row in rows] == [("s1", 0)] * 3

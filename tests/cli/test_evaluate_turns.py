@@ -51,3 +51,13 @@ def test_two_runs_are_not_taken_for_one(cli):
     assert "keep one of them" in cli("evaluate", "stems", "--turns", "true.rttm").stderr
     note_leftovers(Path("stems/one"), [])
     assert "of an earlier run" in cli("evaluate", "stems/one", "--turns", "true.rttm").stderr
+
+
+def test_only_a_uems_regions_are_scored_and_none_of_noscores(cli):
+    Path("a.uem").write_text(";; scored\none 1 0 5\n")
+    assert ders(cli, "stems/one --turns true.rttm --skip-unpaired --uem a.uem")[0] == {
+        "one": pytest.approx(100 / 6, abs=0.01)
+    }
+    assert "no region of 'two'" in cli("evaluate", "stems", "--turns", "true.rttm", "--uem", "a.uem").stderr
+    Path("a.rttm").write_text(format_rttm(TRUE, "one") + "NOSCORE one 1 3 1 <NA> <NA> <NA> <NA> <NA>\n")
+    assert ders(cli, "stems/one --turns a.rttm") == ({"one": 0}, 0)

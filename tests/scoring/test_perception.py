@@ -70,3 +70,13 @@ def test_pesq_is_never_given_more_bursts_than_it_can_count(monkeypatch, voices):
     audio[: 3 * RATE] = audio[-6 * RATE : -3 * RATE] = audio[-3 * RATE :] = voices[0]
     assert pesq_of(audio, audio) == pytest.approx((4 + 2 + 2) / 3)  # the hiss between counts for nothing
     assert max(lengths) <= PESQ_SECONDS * RATE
+
+
+def test_a_channel_of_dither_is_not_scored(voices):
+    a, b = voices
+    dither = 3e-5 * noise(len(a))
+    one, two = (
+        evaluate({"a": stem}, {"a": truth}, RATE, stoi=True, bss=False)["a"].stoi
+        for stem, truth in ((a + b, a), (np.c_[a + b, dither[::-1]], np.c_[a, dither]))
+    )
+    assert two == one

@@ -112,6 +112,10 @@ def test_insertions_cost_wer_but_not_words_correct(heard, correct, wer):
     assert count_words("A b, c d.", heard) == (4, correct, wer)
 
 
+def test_whispers_short_forms_are_no_errors():
+    assert count_words("mister lee paid five dollars or ten percent", "Mr. Lee paid $5, or 10%.").wer == 0
+
+
 def test_a_transcript_from_notepad(tmp_path):
     (tmp_path / "a.txt").write_bytes("Può\r\nessere\r\n".encode("utf-8-sig"))
     assert split_words(read_transcript(tmp_path / "a.txt")) == ["può", "essere"]
@@ -179,8 +183,10 @@ def test_a_real_recogniser_hears_all_of_a_long_quiet_stereo_clip(recogniser, cli
     assert count_words(" ".join(texts), heard).wer < 15
 
 
-def test_a_real_recogniser_hears_nothing_in_silence(recogniser):
-    assert recogniser.transcribe(ArrayRecording(np.zeros(16000), 16000, "silence")) == ""
+@pytest.mark.parametrize("level", [0, 1e-4])
+def test_a_real_recogniser_hears_nothing_in_silence(recogniser, level):
+    hiss = level * np.random.default_rng(0).standard_normal(80000)
+    assert recogniser.transcribe(ArrayRecording(hiss, 16000, "silence")) == ""
 
 
 def test_a_folder_without_a_model_is_refused(recogniser, tmp_path):

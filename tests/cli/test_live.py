@@ -1,0 +1,103 @@
+"""`cmfsep live` in a real pipe."""
+
+import io
+import os
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+import soundfile
+from audio_files import ffmpeg, needs_ffmpeg
+from separating import CMFSEP, started
+
+from cmfsep.audio import read_audio
+from cmfsep.audio.streaming import Pipe, float_header
+
+RATE, HEADER = 16000, len(float_header(1, 1))
+PIPES = {"stdin": subprocess.PIPE, "text": False, "bufsize": 0}
+
+
+def live(data, *words, **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    return subprocess.run([*CMFSEP, "live", *map(str, words)], input=data, check=False, **options)
+
+
+def decoded(data, size=7):
+    stream = io.BytesIO(data)
+    pipe = Pipe(lambda: stream.read(size))
+    return np.concatenate(list(pipe.blocks(pipe.header())))
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("codec", ["u8", "s16le", "s24le", "s32le", "f32le", "f64le", "alaw", "mulaw"])
+def test_a_stream_is_read_as_its_file_is(codec, tmp_path):
+    line = f"-f lavfi -i sine=d=0.02 -ac 3 -c:a pcm_{codec} -f wav"
+    ffmpeg(f"{line} a.wav", tmp_path)
+    np.testing.assert_array_equal(decoded(ffmpeg(f"{line} -", tmp_path)), read_audio(tmp_path / "a.wav")[0])
+
+
+def test_only_metadata_makes_the_promised_length_true():
+    samples = np.linspace(0, 1, 50, dtype="<f4")
+    for promised in 0, 10:
+        assert len(decoded(float_header(RATE, 1, promised) + samples.tobytes())) == 50
+    assert len(decoded(float_header(RATE, 1, 50) + samples.tobytes() + b"LIST\4\0\0\0INFO", 999)) == 50
+
+
+def test_a_channel_for_each_stem_or_the_one_that_is_kept(quick_bases, two_voices, tmp_path):
+    raw, bases = (two_voices * 2**15).astype("<i2"), quick_bases[2:]
+    with (tmp_path / "a.wav").open("wb") as file:
+        assert live(raw.tobytes(), "--rate", RATE, *bases, stdout=file).returncode == 0
+    stems = soundfile.read(tmp_path / "a.wav", dtype="float32")[0]
+    assert (tmp_path / "a.wav").read_bytes()[:HEADER] == float_header(RATE, 2, len(raw))
+    np.testing.assert_allclose(stems.sum(axis=1), raw / 2**15, atol=1e-6)
+    kept = live(float_header(RATE, 1) + (raw / np.float32(2**15)).tobytes(), *bases, "--keep", "carlo")
+    np.testing.assert_array_equal(decoded(kept.stdout, 9999)[:, 0], stems[:, 1])
+
+
+def test_ctrl_c_writes_what_is_held(two_voices):
+    with started(*CMFSEP, "live", **PIPES) as process:
+        process.stdin.write(float_header(RATE, 1) + two_voices[:3000].tobytes())
+        heard = b""
+        while len(heard) <= HEADER:
+            heard += process.stdout.read(HEADER + 1)
+        process.send_signal(signal.SIGINT)
+        assert len(heard + process.stdout.readall()) == HEADER + 3000 * 8 and process.wait() == 130
+
+
+def test_a_closed_pipe_ends_it_quietly(two_voices):
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = live(float_header(RATE, 1) + two_voices.tobytes(), stdout=writer)
+    os.close(writer)
+    assert result.stderr == b""
+
+
+def test_it_says_once_that_it_falls_behind(two_voices):
+    slow = "from cmfsep.cli import live, main; live.BEHIND = -1; main()"
+    data = float_header(RATE, 1) + two_voices.tobytes()
+    result = subprocess.run([CMFSEP[0], "-c", slow, "live"], input=data, capture_output=True, check=True)
+    assert result.stderr.count(b"falling behind") == 1
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a terminal")
+def test_audio_is_not_written_to_a_terminal():
+    ends = os.openpty()
+    result = live(b"", stdout=ends[1])
+    for end in ends:
+        os.close(end)
+    assert result.returncode == 2 and b"terminal" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("data", "words", "status", "cause"),
+    [
+        (b"", "", 1, "ended before any audio"),
+        (bytes(99), "", 1, "give --rate"),
+        (b"", "--keep anna", 2, "voice, other"),
+        (b"", "--channels 2", 2, "give --rate"),
+    ],
+)
+def test_a_mistake_is_named(data, words, status, cause):
+    result = live(data, *words.split())
+    assert (result.returncode, result.stdout) == (status, b"") and cause in result.stderr.decode()

@@ -1,0 +1,70 @@
+"""`--video`: the same picture, in step with a stem."""
+
+import av
+import numpy as np
+import pytest
+from audio_files import ffmpeg, needs_ffmpeg
+from scipy.signal import correlate
+
+from cmfsep.audio import open_audio, read_audio
+
+pytestmark = needs_ffmpeg
+PICTURE = "-f lavfi -i testsrc=s=32x32:r=25:d=2"
+
+
+@pytest.fixture
+def run(cli, write_audio, two_voices, tmp_path):
+    write_audio("a.wav", two_voices)
+    return lambda name, *more: cli("separate", tmp_path / name, "--talkers", 1, "-o", tmp_path, *more)
+
+
+def frames(path):
+    with av.open(path) as file:
+        return [(x.time, x.rotation, x.to_ndarray().tobytes()) for x in file.decode(video=0)]
+
+
+@pytest.mark.parametrize(
+    ("name", "copy", "late"),
+    [
+        ("a.mp4", "mp4", 0),
+        ("a.mov", "mov", 0.5),
+        ("a.mkv", "mkv", 0.5),
+        ("a.webm", "webm", 0),
+        ("a.avi", "mkv", 0),
+        ("a.ts", "mkv", 0.5),
+    ],
+)
+def test_the_picture_is_copied_and_the_stem_is_in_step(run, name, copy, late, two_voices, tmp_path):
+    codec = "-c:a pcm_s16le" * (name == "a.avi")  # it cannot say that an encoder is late
+    ffmpeg(f"{PICTURE} -itsoffset {late} -i a.wav -pix_fmt yuv420p {codec} {name}", tmp_path)
+    assert run(name, "--video", "talker-1").exit_code == 0
+    before, after = frames(tmp_path / name), frames(video := tmp_path / f"a/talker-1.{copy}")
+    assert [x[2] for x in after] == [x[2] for x in before]
+    sound = np.frombuffer(
+        ffmpeg(f"-copyts -i {video} -af aresample=16000:first_pts=0 -f f32le -", "."), "<f4"
+    )
+    start = (correlate(sound, two_voices).argmax() + 1 - len(two_voices)) / 16000
+    assert start - after[0][0] == pytest.approx(late, abs=0.01)
+    stem, rate = read_audio(tmp_path / "a/talker-1.wav")
+    assert len(stem) / rate == pytest.approx(1 + late, abs=0.15)
+
+
+def test_a_cameras_timecode_and_rotation_are_kept(run, tmp_path):
+    ffmpeg(f"{PICTURE} -i a.wav -pix_fmt yuv420p b.mov", tmp_path)
+    with av.open(tmp_path / "b.mov") as upright, av.open(tmp_path / "a.mov", "w") as turned:
+        copies = [turned.add_stream_from_template(stream) for stream in upright.streams]
+        copies[0].set_display_rotation(90)
+        turned.metadata["timecode"] = "01:00:00:05"
+        for packet in filter(lambda packet: packet.size, upright.demux()):
+            packet.stream = copies[packet.stream.index]
+            turned.mux(packet)
+    assert run("a.mov", "--video", "remix", "--turn-down", "other=6").exit_code == 0
+    assert frames(tmp_path / "a/remix.mov")[0][1] == frames(tmp_path / "a.mov")[0][1] != 0
+    for name in "remix.mov", "talker-1.wav":
+        with open_audio(tmp_path / "a" / name) as written:
+            assert written.metadata.time_reference == round(3600.2 * 16000)
+
+
+def test_no_picture_or_no_such_stem_is_refused(run):
+    assert "has no picture" in run("a.wav", "--video", "talker-1").stderr
+    assert run("a.wav", "--video", "anna").exit_code == 2

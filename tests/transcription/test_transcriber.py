@@ -1,0 +1,105 @@
+"""From stems to lines. Most tests have a recogniser that hears a word in each beep."""
+
+import json
+import os
+from itertools import combinations_with_replacement, pairwise
+
+import numpy as np
+import pytest
+from signals import RATE
+
+import cmfsep
+from cmfsep import CmfsepError, recogniser
+from cmfsep.cli import separate
+from cmfsep.recogniser.whisper import Word, monotonic_path
+from cmfsep.scoring.words import count_words, read_transcript
+from cmfsep.transcription.formats import room_for
+from cmfsep.transcription.transcriber import LONGEST
+
+
+class Beeps(recogniser.Recogniser):
+    rate = RATE
+
+    def __init__(self, *_, **__):
+        self.seconds = []
+
+    def hear(self, windows, language=None):
+        self.seconds += [len(audio) / RATE for audio in windows]
+        loud = (np.abs(x[: len(x) // 160 * 160]).reshape(-1, 160).max(axis=1) > 0.1 for x in windows)
+        edges = (np.flatnonzero(np.diff(x, prepend=False, append=False)).reshape(-1, 2) / 100 for x in loud)
+        return [[Word(start, end, " beep") for start, end in own] for own in edges], "en"
+
+
+def beeps(seconds, starts):
+    audio = np.zeros(seconds * RATE, np.float32)
+    for start in starts:
+        audio[round(start * RATE) :][: RATE // 4] = np.sin(np.arange(RATE // 4))
+    return audio
+
+
+def test_only_turns_are_heard_and_lines_keep_the_recordings_clock():
+    stems = {"a": beeps(300, [1, 1.5, 100, 290]), "b": beeps(300, [1.2]), "other": beeps(300, [5])}
+    turns = [(1, 2, "a"), (290, 291, "a"), (1.2, 1.5, "b")]
+    lines = cmfsep.transcribe(stems, RATE, turns=turns, recogniser=(ear := Beeps()))
+    assert [line[2:] for line in lines] == [("a", "beep beep"), ("b", "beep"), ("a", "beep")]
+    assert [line.start for line in lines] == pytest.approx([1, 1.2, 290], abs=0.02)
+    assert len(ear.seconds) == 2 and sum(ear.seconds) < 5
+
+
+def test_a_monologue_loses_no_word_and_is_cut_into_subtitles():
+    stems, ear = {"a": beeps(200, np.arange(0, 200, 0.5))}, Beeps()
+    lines = cmfsep.transcribe(stems, RATE, turns=[(0, 200, "a")], recogniser=ear)
+    assert sum(len(line.text.split()) for line in lines) == 400 and max(ear.seconds) <= 30
+    assert all(len(x.text) <= room_for("a") and 0 < x.end - x.start <= LONGEST for x in lines)
+    assert all(a.end <= b.start for a, b in pairwise(lines))
+
+
+def test_the_alignment_is_the_best_of_all():
+    for scores in np.random.default_rng(0).standard_normal((5, 4, 7)):
+
+        def total(starts, scores=scores):
+            return sum(row[a:b].sum() for row, (a, b) in zip(scores, pairwise([0, *starts, 7]), strict=True))
+
+        best = max(map(total, combinations_with_replacement(range(8), 3)))
+        assert total(monotonic_path(scores)) == pytest.approx(best)
+
+
+@pytest.fixture(scope="module")
+def talk(speech):
+    clips = {name: [speech(name, f"test-{n}") for n in (1, 2)] for name in ("allison", "carlo")}
+    return cmfsep.mix_conversation(clips, RATE, overlap=0.1)
+
+
+@pytest.fixture
+def run(cli, write_audio, talk, tmp_path):
+    words = [write_audio("talk.wav", talk.mixture), "--talkers", 2, "--effort", "fast", "-o", tmp_path]
+    return lambda *more: cli("separate", *words, "--transcript", *more)
+
+
+def test_a_failed_transcript_keeps_the_stems_and_no_earlier_one(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(separate, "ASR", ())
+    monkeypatch.setattr(recogniser, "Recogniser", Beeps)
+    assert run().exit_code == 0 and len(list(tmp_path.glob("talk/transcript.*"))) == 4
+
+    def fail(*_):
+        raise CmfsepError("no memory")
+
+    monkeypatch.setattr(Beeps, "hear", fail)
+    assert (result := run()).exit_code == 1 and "has its stems, but no transcript" in result.stderr
+    assert sorted(path.name for path in tmp_path.glob("talk/t*")) == ["talker-1.wav", "talker-2.wav"]
+
+
+def test_a_missing_extra_is_named_before_any_work(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(separate, "ASR", ("no_such_module",))
+    assert "[asr]" in run().stderr and not (tmp_path / "talk").exists()
+
+
+def test_a_real_recogniser_hears_each_talker_in_their_language(run, sample_data, tmp_path):
+    if not (model := os.environ.get("CMFSEP_TEST_RECOGNISER")):
+        pytest.skip("CMFSEP_TEST_RECOGNISER names no model")
+    assert run("--recogniser", model).exit_code == 0
+    rows = json.loads((tmp_path / "talk/transcript.json").read_text("utf-8"))
+    for talker, name, least in ("talker-1", "allison", 75), ("talker-2", "carlo", 35):
+        said = " ".join(read_transcript(sample_data / name / f"test-{n}.txt") for n in (1, 2))
+        heard = " ".join(row["text"] for row in rows if row["talker"] == talker)
+        assert count_words(said, heard)[1] > least
