@@ -1,5 +1,6 @@
 """The command line: one file a command, each of which parses, calls and prints."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -35,6 +36,9 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         share_one_heap()
+        os.environ.setdefault(
+            "OPENBLAS_THREAD_TIMEOUT", "16"
+        )  # or its idle threads spin for a tenth of a second
         open_closed_streams()
         try:
             with exit_on_termination():

@@ -56,5 +56,5 @@ class Grid:
 
         self.detail = Bands(np.arange(bins), bins, width=1, even=below(4000), growing=64)  # to split
         self.fit = Bands(self.detail.edges, bins, width=1, even=below(2000), growing=32)  # to fit weights
-        self.coarse = Bands(self.detail.edges, bins, width=2, even=below(750), growing=16)  # to shortlist
+        self.coarse = Bands(self.detail.edges, bins, width=2, even=below(500), growing=16)  # to shortlist
         self.low = min(below(PHASE_HZ), self.detail.plain)  # the bins in which phase is learned
