@@ -166,10 +166,8 @@ class Worker:
         self._recogniser = self._recogniser or Recogniser(str(recipe.recogniser), language=recipe.language)
         turns = [turn._replace(start=turn.start - start, end=turn.end - start) for turn in survey.turns]
         with ExitStack() as stack:
-            stems = {
-                name: stack.enter_context(open_audio(outputs.stems[name])) for name in survey.plan.voices
-            }
-            lines = hear_stems(stems, turns, self._recogniser, progress)
+            stems = {name: stack.enter_context(open_audio(outputs.stems[name])) for name in survey.names}
+            lines = hear_stems(stems, survey.plan.voices, turns, self._recogniser, progress)
         lines = [x._replace(start=round(x.start + start, 3), end=round(x.end + start, 3)) for x in lines]
         with atomic_outputs(outputs.transcripts.values(), tidy=False) as files:
             for suffix, file in zip(outputs.transcripts, files, strict=True):

@@ -10,8 +10,8 @@ import numpy as np
 from cmfsep.arrays import Real
 from cmfsep.audio.recording import Recording
 from cmfsep.errors import CmfsepError, import_extra
-from cmfsep.recogniser.whisper import Whisper, Word
 from cmfsep.recogniser.windows import one_channel, pack, speech_spans
+from cmfsep.recogniser.words import Word
 from cmfsep.scoring.languages import split_code
 from cmfsep.scoring.words import split_words
 
@@ -49,7 +49,9 @@ class Recogniser:
             ) from error
         self.rate: int = self._processor.feature_extractor.sampling_rate
         self._code, self._alphabet = code, None if is_whisper else self._ctc_alphabet(code)
-        self._whisper = Whisper(self._torch, self._model, self._processor) if is_whisper else None
+        from cmfsep.recogniser.whisper import Whisper  # which imports PyTorch
+
+        self._whisper = Whisper(self._model, self._processor) if is_whisper else None
         if self._whisper and code and code not in (self._whisper.languages or ["en"]):
             raise CmfsepError(f"{self.name}: knows no language {language!r}; expected a code such as en")
         self._heard: dict[bytes, str] = {}  # a mixture scored for each of its talkers is heard once

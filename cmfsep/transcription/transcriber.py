@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cmfsep.arguments import check_callback, check_type
-from cmfsep.audio.recording import ArrayRecording, Recording, check_spectrum_rate
+from cmfsep.audio.recording import ArrayRecording, Block, BlockReader, Recording, check_spectrum_rate
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress
 from cmfsep.recogniser import Recogniser
-from cmfsep.recogniser.whisper import Word
 from cmfsep.recogniser.windows import Window, one_channel, pack, speech_spans
+from cmfsep.recogniser.words import Word
 from cmfsep.settings import RECOGNISER
 from cmfsep.stems import OTHER
 from cmfsep.transcription.formats import SENTENCE_ENDS, Line, room_for
@@ -21,6 +21,7 @@ from cmfsep.turns import Turn, checked_labels
 
 BATCH = 4  # windows that are heard together, which shares the reading of the model's weights
 ENOUGH = 8  # seconds of speech that show its language. Who says less is taken to speak as the others do.
+LEAK = np.float32(0.05)  # of the other stems, that the recogniser hears with each
 LONGEST, SHORTEST = 7.0, 1.0  # seconds that a subtitle is shown
 
 
@@ -44,36 +45,41 @@ def transcribe(
     recordings = {name: ArrayRecording(audio, rate, name) for name, audio in stems.items()}
     for recording in recordings.values():
         check_spectrum_rate(recording)
+    if len({(each.length, each.channels) for each in recordings.values()}) > 1:
+        raise CmfsepError("the stems differ in length or channels; expected those of one recording")
+    talkers = [name for name in recordings if name != OTHER or len(recordings) == 1]
     if turns is not None:
         turns = checked_labels(
             turns, max((each.length / each.rate for each in recordings.values()), default=0)
         )
         if unknown := {turn.name for turn in turns} - recordings.keys():
             raise CmfsepError(f"turns has the name {min(unknown)!r}; expected those of the stems")
-        recordings = {turn.name: recordings[turn.name] for turn in turns}
-    elif len(recordings) > 1:
-        recordings.pop(OTHER, None)
+        talkers = list(dict.fromkeys(turn.name for turn in turns))
     if isinstance(recogniser, str | Path):
         recogniser = Recogniser(recogniser, language=language)
     elif language is not None:
         raise CmfsepError("language has no effect on a recogniser that is loaded already; give it to that")
     check_type("recogniser", recogniser, Recogniser, "a Recogniser, or the name of a model")
-    return hear_stems(recordings, turns or (), recogniser, progress)
+    return hear_stems(recordings, talkers, turns or (), recogniser, progress)
 
 
 def hear_stems(
-    stems: Mapping[str, Recording], turns: Sequence[Turn], recogniser: Recogniser, progress: Progress
+    stems: Mapping[str, Recording],
+    talkers: Sequence[str],
+    turns: Sequence[Turn],
+    recogniser: Recogniser,
+    progress: Progress,
 ) -> list[Line]:
-    """The speech detector finds the turns of a stem that has none."""
+    """The speech detector finds the turns of a talker who has none."""
     spans = {
-        name: [turn[:2] for turn in turns if turn.name == name] or speech_spans(stem)
-        for name, stem in stems.items()
+        name: [turn[:2] for turn in turns if turn.name == name] or speech_spans(stems[name])
+        for name in talkers
     }
     seconds = {name: sum(end - start for start, end in own) for name, own in spans.items() if own}
     lines, usual, done = list[Line](), None, 0.0
     for name in sorted(seconds, key=lambda name: -seconds[name]):
         language, heard = None if seconds[name] > ENOUGH else usual, 0.0
-        windows = pack(one_channel(stems[name], recogniser.rate), spans[name])
+        windows = pack(one_channel(_Softened(stems, name), recogniser.rate), spans[name])
         while batch := list(islice(windows, BATCH)):
             found, language = recogniser.hear([window.audio for window in batch], language)
             for window, words in zip(batch, found, strict=True):
@@ -83,6 +89,20 @@ def hear_stems(
         usual, done = usual or language, done + seconds[name]
     progress(1)
     return sorted(lines)
+
+
+class _Softened:
+    """A stem with a little of the rest. Recognisers mind that less than the holes which separating leaves."""
+
+    def __init__(self, stems: Mapping[str, Recording], name: str) -> None:
+        self._own, self._rest = stems[name], [stem for key, stem in stems.items() if key != name]
+        self.name, self.rate = self._own.name, self._own.rate
+        self.channels, self.length = self._own.channels, self._own.length
+
+    def blocks(self) -> Iterator[Block]:
+        readers = [BlockReader(stem.blocks(), self.channels) for stem in self._rest]
+        for block in self._own.blocks():
+            yield block + LEAK * sum(reader.take(len(block)) for reader in readers)
 
 
 def _lines(talker: str, words: Iterable[Word], window: Window) -> Iterator[Line]:

@@ -11,7 +11,7 @@ from signals import RATE
 import cmfsep
 from cmfsep import CmfsepError, recogniser
 from cmfsep.cli import separate
-from cmfsep.recogniser.whisper import Word, monotonic_path
+from cmfsep.recogniser.words import Word, monotonic_path
 from cmfsep.scoring.words import count_words, read_transcript
 from cmfsep.transcription.formats import room_for
 from cmfsep.transcription.transcriber import LONGEST

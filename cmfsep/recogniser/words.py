@@ -1,0 +1,29 @@
+"""Words with their times, and the forced alignment that gives those."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmfsep.arrays import Real
+
+
+class Word(NamedTuple):
+    """text: with the space before it, in a script that has them."""
+
+    start: float
+    end: float
+    text: str
+
+
+def monotonic_path(scores: Real) -> NDArray[np.intp]:
+    """(rows, frames) -> the frame at which each row but the first takes over, for the largest sum."""
+    sums = np.pad(scores.cumsum(axis=1, dtype=np.float64), ((0, 0), (1, 0)))
+    best, gains = sums[0], []
+    for row in sums[1:]:
+        gains.append(best - row)
+        best = row + np.maximum.accumulate(gains[-1])
+    starts = [scores.shape[1]]
+    for gain in reversed(gains):
+        starts.append(int(gain[: starts[-1] + 1].argmax()))
+    return np.array(starts[:0:-1], np.intp)
