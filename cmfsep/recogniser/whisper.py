@@ -3,6 +3,7 @@
 Asked for times as it decodes, Whisper makes more errors, and holds every layer's attention for every token.
 """
 
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -74,7 +75,7 @@ class Whisper:
         return smooth(smooth(total, 1), 1)
 
     def _words(self, tokens: list[int], language: str) -> Iterator[tuple[int, int, str]]:
-        """Each one's first token, the one after its last, and its text. A character may take several."""
+        """Each one's first token, the one after its sound, and its text. A character may take several."""
         decode, edges = self._processor.tokenizer.decode, [0]
         for n in range(1, len(tokens)):
             following = decode(tokens[n : n + 1])
@@ -82,4 +83,7 @@ class Whisper:
             if starts and not decode(tokens[edges[-1] : n]).endswith("\ufffd"):
                 edges.append(n)
         for first, last in pairwise([*edges, len(tokens)] if tokens else []):
-            yield first, last, decode(tokens[first:last], clean_up_tokenization_spaces=False)
+            # Whisper listens for punctuation in the pause that follows it.
+            spoken = [n for n in range(first, last) if re.search(r"[\w\ufffd]", decode(tokens[n : n + 1]))]
+            text = decode(tokens[first:last], clean_up_tokenization_spaces=False)
+            yield first, max(spoken, default=first) + 1, text

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cmfsep.arguments import check_callback, check_type
+from cmfsep.arrays import TINY
 from cmfsep.audio.recording import ArrayRecording, Block, BlockReader, Recording, check_spectrum_rate
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress
@@ -21,7 +22,8 @@ from cmfsep.turns import Turn, checked_labels
 
 BATCH = 4  # windows that are heard together, which shares the reading of the model's weights
 ENOUGH = 8  # seconds of speech that show its language. Who says less is taken to speak as the others do.
-LEAK = np.float32(0.05)  # of the other stems, that the recogniser hears with each
+# Of the rest, that is heard with a stem; and at most of that one's level, or it would hear their words.
+LEAK, UNDER = 0.05, 0.15
 LONGEST, SHORTEST = 7.0, 1.0  # seconds that a subtitle is shown
 
 
@@ -100,17 +102,22 @@ class _Softened:
         self.channels, self.length = self._own.channels, self._own.length
 
     def blocks(self) -> Iterator[Block]:
+        from scipy.ndimage import uniform_filter1d
+
         readers = [BlockReader(stem.blocks(), self.channels) for stem in self._rest]
         for block in self._own.blocks():
-            yield block + LEAK * sum(reader.take(len(block)) for reader in readers)
+            rest = sum((reader.take(len(block)) for reader in readers), np.zeros_like(block))
+            own, others = uniform_filter1d(np.abs([block, rest]), self.rate // 4, axis=1).clip(TINY)
+            yield block + np.minimum(LEAK, UNDER * own / others) * rest
 
 
 def _lines(talker: str, words: Iterable[Word], window: Window) -> Iterator[Line]:
     """On the recording's clock. No line runs from one piece into the next."""
     starts, ends, _ = np.transpose(window.pieces)
-    borders = (ends[:-1] + starts[1:]) / 2
-    # By its end, since a word's start is put where the one before it ended.
-    for index, own in groupby(words, lambda word: np.searchsorted(borders, max(word.start, word.end - 0.15))):
+    # A word may take in the pause before or after it, so it goes to the piece that holds most of it.
+    for index, own in groupby(
+        words, lambda x: np.argmax(np.minimum(ends, x.end) - np.maximum(starts, x.start))
+    ):
         first, last, origin = window.pieces[index]
         phrases = list(_phrases(list(own), room_for(talker)))
         onsets = [min(max(phrase[0].start, first), max(last - SHORTEST / 4, first)) for phrase in phrases]

@@ -12,7 +12,7 @@ import cmfsep
 from cmfsep import CmfsepError, recogniser
 from cmfsep.cli import separate
 from cmfsep.recogniser.words import Word, monotonic_path
-from cmfsep.scoring.words import count_words, read_transcript
+from cmfsep.scoring.words import count_words, read_transcript, split_words
 from cmfsep.transcription.formats import room_for
 from cmfsep.transcription.transcriber import LONGEST
 
@@ -92,6 +92,19 @@ def test_a_failed_transcript_keeps_the_stems_and_no_earlier_one(run, tmp_path, m
 def test_a_missing_extra_is_named_before_any_work(run, tmp_path, monkeypatch):
     monkeypatch.setattr(separate, "ASR", ("no_such_module",))
     assert "[asr]" in run().stderr and not (tmp_path / "talk").exists()
+
+
+def test_a_real_recogniser_keeps_a_sentences_last_word_in_its_turn(speech):
+    if not (model := os.environ.get("CMFSEP_TEST_RECOGNISER")):
+        pytest.skip("CMFSEP_TEST_RECOGNISER names no model")
+    clips = [speech("allison", f"test-{n}") for n in (1, 2, 3)]
+    stem = np.concatenate([np.pad(clip, (0, 20 * RATE - len(clip))) for clip in clips])
+    turns = [(20 * n, 20 * n + len(clip) / RATE, "a") for n, clip in enumerate(clips)]
+    lines = cmfsep.transcribe({"a": stem}, RATE, turns=turns, recogniser=model)
+    for n, clip in enumerate(clips):
+        alone = cmfsep.transcribe({"a": clip}, RATE, recogniser=model)[-1]
+        last = [line for line in lines if line.start // 20 == n][-1]
+        assert split_words(last.text)[-1] == split_words(alone.text)[-1]
 
 
 def test_a_real_recogniser_hears_each_talker_in_their_language(run, sample_data, tmp_path):
