@@ -92,7 +92,7 @@ def _row(line: str, number: int, column: int) -> Turn:
         cells = cells if column > 2 else [cell for cell in cells if cell]
     first, second, name = ((cells + [""] * column)[n] for n in (0, 1, column))
     start, end = parse_time(first), parse_time(second)
-    if start is not None and end is None and line.strip().count("\t") == 1 and not second[:1].isdigit():
+    if start is not None and end is None and line.rstrip().count("\t") == 1 and not second[:1].isdigit():
         return Turn(start, start, second)  # a point
     if start is None or end is None:
         raise Malformed(

@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cmfsep.arguments import check_callback, check_type
-from cmfsep.arrays import TINY
 from cmfsep.audio.recording import ArrayRecording, Block, BlockReader, Recording, check_spectrum_rate
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress
 from cmfsep.recogniser import Recogniser
-from cmfsep.recogniser.windows import Window, one_channel, pack, speech_spans
+from cmfsep.recogniser.windows import Span, Window, one_channel, pack, speech_spans
 from cmfsep.recogniser.words import Word
 from cmfsep.settings import RECOGNISER
 from cmfsep.stems import OTHER
@@ -22,8 +21,7 @@ from cmfsep.turns import Turn, checked_labels
 
 BATCH = 4  # windows that are heard together, which shares the reading of the model's weights
 ENOUGH = 8  # seconds of speech that show its language. Who says less is taken to speak as the others do.
-# Of the rest, that is heard with a stem; and at most of that one's level, or it would hear their words.
-LEAK, UNDER = 0.05, 0.15
+LEAK = np.float32(0.05)  # of the other stems, that the recogniser hears with each
 LONGEST, SHORTEST = 7.0, 1.0  # seconds that a subtitle is shown
 
 
@@ -81,7 +79,7 @@ def hear_stems(
     lines, usual, done = list[Line](), None, 0.0
     for name in sorted(seconds, key=lambda name: -seconds[name]):
         language, heard = None if seconds[name] > ENOUGH else usual, 0.0
-        windows = pack(one_channel(_Softened(stems, name), recogniser.rate), spans[name])
+        windows = pack(one_channel(_Softened(stems, name, spans[name]), recogniser.rate), spans[name])
         while batch := list(islice(windows, BATCH)):
             found, language = recogniser.hear([window.audio for window in batch], language)
             for window, words in zip(batch, found, strict=True):
@@ -94,21 +92,23 @@ def hear_stems(
 
 
 class _Softened:
-    """A stem with a little of the rest. Recognisers mind that less than the holes which separating leaves."""
+    """A stem with a little of the rest. Recognisers mind that less than the holes which separating leaves.
 
-    def __init__(self, stems: Mapping[str, Recording], name: str) -> None:
+    Only within its turns, or in a pause the others' words would be heard.
+    """
+
+    def __init__(self, stems: Mapping[str, Recording], name: str, turns: Sequence[Span]) -> None:
         self._own, self._rest = stems[name], [stem for key, stem in stems.items() if key != name]
         self.name, self.rate = self._own.name, self._own.rate
         self.channels, self.length = self._own.channels, self._own.length
+        self._edges = np.sort(turns, axis=0).T * self.rate
 
     def blocks(self) -> Iterator[Block]:
-        from scipy.ndimage import uniform_filter1d
-
-        readers = [BlockReader(stem.blocks(), self.channels) for stem in self._rest]
+        readers, done = [BlockReader(stem.blocks(), self.channels) for stem in self._rest], 0
         for block in self._own.blocks():
-            rest = sum((reader.take(len(block)) for reader in readers), np.zeros_like(block))
-            own, others = uniform_filter1d(np.abs([block, rest]), self.rate // 4, axis=1).clip(TINY)
-            yield block + np.minimum(LEAK, UNDER * own / others) * rest
+            begun, ended = (np.searchsorted(x, np.arange(done, done + len(block))) for x in self._edges)
+            yield block + LEAK * (begun > ended)[:, None] * sum(x.take(len(block)) for x in readers)
+            done += len(block)
 
 
 def _lines(talker: str, words: Iterable[Word], window: Window) -> Iterator[Line]:

@@ -73,6 +73,7 @@ def test_points_are_left_out_with_a_note(read):
     [
         ("1\t2\ta\n\n3\t2\tb", "marks, line 3: ends at 2 s, before"),
         ("1\t2\t", "line 1: has no name"),
+        ("\t2\ta\n3\t4\ta", "line 1: starts '2 a'"),
         (rttm("talk", "<NA>"), "line 1: has no name"),
         ("-3\t2\ta", "line 1: starts at -3 s"),
         ("1\tnan\ta", "line 1: starts '1 nan a'; expected a start"),
