@@ -36,11 +36,14 @@ def slide(rows: Rows, new: Rows) -> Rows:
 
 
 class _Weights:
-    """The context's. Only the new frames are fitted, against each source's level in the last seconds."""
+    """The context's. Only the new frames are fitted, against the level of the last seconds.
+
+    That is the louder source's for all: by its own, one that has been silent could hardly start again.
+    """
 
     def __init__(self, dictionary: Dictionary) -> None:
         self.dictionary, self._count = dictionary, 0
-        self.usual: Real | None = None
+        self.usual: np.float32 | None = None
         self._levels: deque[Real] = deque(maxlen=HISTORY)
         self.now = fit_weights(
             dictionary,
@@ -55,7 +58,7 @@ class _Weights:
         self._levels.extend(np.add.reduceat(new.values, new.places[:-1], axis=1))
         self._count += len(observed)
         if self._count % REFRESH == 0:
-            self.usual = np.array([*map(usual_level, np.array(self._levels, np.float32).T + TINY)])
+            self.usual = max(map(usual_level, np.array(self._levels, np.float32).T + TINY))
         return self.now
 
 

@@ -88,3 +88,9 @@ def test_what_is_wrong_is_refused(two_voices):
     assert np.isfinite(streamed(live, two_voices)["voice"]).all()
     with pytest.raises(CmfsepError, match="finished"):
         live.push(two_voices)
+
+
+def test_a_talker_who_was_silent_for_long_is_heard_at_once(voices, speech):
+    first, second = np.r_[speech("allison", "test-1"), speech("allison", "test-2")], speech("carlo", "test-3")
+    stem = streamed(Live(RATE, voices), np.r_[first, second[: 2 * RATE]])["carlo"]
+    assert si_sdr(stem[len(first) :], second[: 2 * RATE]) > 10

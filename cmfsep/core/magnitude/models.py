@@ -19,11 +19,11 @@ ENVELOPE_STEPS = 2
 
 
 def fit_weights(
-    dictionary: Dictionary, observed: Real, budget: Budget, threads: Threads, usual: Real | None = None
+    dictionary: Dictionary, observed: Real, budget: Budget, threads: Threads, usual: np.float32 | None = None
 ) -> Weights:
     """All sources at once, to the mixture's magnitudes: (frames, detail bands).
 
-    usual: each source's level, if these frames are too few to tell it.
+    usual: the sources' level, if these frames are too few to tell it.
     """
     weights = _start(dictionary, dictionary.spans, observed, budget, threads, 0)
     features = dictionary.features(observed)
@@ -34,14 +34,14 @@ def fit_weights(
 
 
 def refit_weights(
-    dictionary: Dictionary, targets: Real, budget: Budget, threads: Threads, usual: Real | None = None
+    dictionary: Dictionary, targets: Real, budget: Budget, threads: Threads, usual: np.float32 | None = None
 ) -> Weights:
     """Each source by itself, to an estimate of its own magnitudes: (sources, frames, detail bands)."""
     parts = []
     for j, observed in enumerate(targets):
         # With other neighbours than the first time, so that a poor pairing is not repeated
         weights = _start(dictionary, dictionary.spans[j : j + 1], observed, budget, threads, 1)
-        extra = loudness_penalty(dictionary, weights, None if usual is None else usual[j:])
+        extra = loudness_penalty(dictionary, weights, usual)
         refine(dictionary, weights, dictionary.features(observed), extra, budget.steps // STAGES, threads)
         parts.append(weights)
     return Weights.join(parts)
@@ -59,17 +59,15 @@ def _start(
     return Weights(start.chosen[runs], start.values[runs], start.places)
 
 
-def loudness_penalty(dictionary: Dictionary, weights: Weights, usual: Real | None = None) -> Real:
+def loudness_penalty(dictionary: Dictionary, weights: Weights, usual: np.float32 | None = None) -> Real:
     """Charge a basis for playing louder than it was trained: a breath, turned up, can pass for anything.
 
     Both levels are relative to the source's own, so neither the mixture's gain nor the training's matters.
     """
     excess = -dictionary.loudness.take(weights.chosen)
-    for j, columns in enumerate(weights.columns()):
+    for columns in weights.columns():
         level = weights.values[:, columns].sum(axis=1, keepdims=True) + TINY
-        excess[:, columns] += np.log(
-            level / (usual_level(level) if usual is None else usual[j]) + np.float32(1e-3)
-        )
+        excess[:, columns] += np.log(level / (usual or usual_level(level)) + np.float32(1e-3))
     excess = np.minimum(np.fmax(excess, 0), 3)  # fmax also turns NaN, a basis without a loudness, into zero
     return np.asarray(LOUDNESS_PENALTY * excess * excess)
 
