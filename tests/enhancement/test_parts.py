@@ -14,6 +14,7 @@ from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement import estimator
 from cmfsep.enhancement.channel import learn_channels
 from cmfsep.enhancement.estimator import CausalEstimator, speech_odds, speech_share
+from cmfsep.enhancement.faint_noise import Noise
 from cmfsep.separation.enrolment import hear_sample
 from cmfsep.system.threads import Threads
 
@@ -88,3 +89,13 @@ def test_blur_is_a_convolution_with_mirrored_ends():
     assert blur(values, 3) == pytest.approx(
         np.convolve(np.pad(values, 3, "symmetric"), window / window.sum(), "valid")
     )
+
+
+def test_a_loud_hiss_stays_within_a_word_and_goes_in_a_pause():
+    treble = GRID.detail.edges * GRID.spacing > 5000
+    magnitudes, share = np.full((2, 200, len(treble)), 0.02, np.float32)
+    magnitudes[50:150, :40], share[50:150, :40] = 0.2, 1
+    magnitudes[100:105] = 0.02 + treble
+    assert Noise.of(share, magnitudes, 1, GRID).left(share, magnitudes)[100:105, treble].min() > 0.8
+    magnitudes[10:15] = 0.02 + treble
+    assert Noise.of(share, magnitudes, 1, GRID).left(share, magnitudes)[:, treble].max() < 0.1
