@@ -29,7 +29,7 @@ BUDGETS = {
         candidates=24, atoms=16, rounds=(2, 2), kameoka_steps=10,
     ),
     "best": Budget(
-        pitches=13, pitch_step=0.015, stride=2, shortlist=384, together=1, steps=39,
+        pitches=13, pitch_step=0.015, stride=2, shortlist=256, together=1, steps=39,
         candidates=96, atoms=32, rounds=(3, 3, 3, 3), kameoka_steps=20,
     ),
 }  # fmt: skip

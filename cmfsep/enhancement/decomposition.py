@@ -28,7 +28,7 @@ SAMPLE, UNIVERSAL, RIVAL, FREE, FLOOR = 1.7, 0.0, -0.35, -0.3, -1.4
 HISS = 0.1  # more, for each unit of a universal basis's sum above a vowel's 8: noise hisses too
 SPOKEN = 0.05, 0.2  # of the frames: between these shares of speech, a recording becomes one of speech
 UNEXPLAINED = 0.18  # of a voice's power, by its waveforms, if they clearly repeat
-SOFT = 0.55  # the exponent on powers, when a voice with a sample is told from one with none
+SOFT = 0.5  # the exponent on powers, when a voice with a sample is told from one with none
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,11 @@ class Decomposer:
     @property
     def noises(self) -> list[int]:
         return [j for j, voice in enumerate(self.voices) if not voice]
+
+    @property
+    def rival(self) -> float:
+        """How surely a talker with no sample is heard beside those with one."""
+        return self.untrained[1] if self.untrained and any(self.voices) else 0
 
     @property
     def foreground(self) -> int:

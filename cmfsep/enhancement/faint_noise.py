@@ -54,15 +54,15 @@ class Noise:
             peaks, loudest, clean, faint, words, int(np.sum(grid.detail.edges * grid.spacing < SIBILANT))
         )
 
-    def left(self, share: Real, magnitudes: Real, *, causal: bool = False) -> Real:
-        """causal: for later frames than it was judged from."""
+    def left(self, share: Real, magnitudes: Real, *, causal: bool = False, alone: float = 1) -> Real:
+        """causal: for later frames than it was judged from. alone: how surely no stranger talks as well."""
         removed = (1 - share) * magnitudes + np.float32(1e-9)
         above = self.faint * (1 - self.peaks / removed)
         if causal:  # Any may begin a word, and the mask takes a consonant for noise until its vowel comes.
             above = np.maximum(above, self.faint**0.3 * (1 - self.loudest / norms(removed))[:, None])
-        else:  # It also takes an "s" that is whistled.
+        else:  # It also takes an "s" that is whistled, which no bases could give to the right talker.
             hiss = norms(removed[:, self.treble :]) + TINY
-            sibilant = ramp(hiss / norms(magnitudes), 0.6, 0.85) * (1 - self.loudest / hiss)
+            sibilant = alone * ramp(hiss / norms(magnitudes), 0.6, 0.85) * (1 - self.loudest / hiss)
             above[:, self.treble :] = np.maximum(above[:, self.treble :], sibilant[:, None])
             above *= self.words[:, None]
         return np.asarray(np.maximum(self.clean, above), np.float32)
