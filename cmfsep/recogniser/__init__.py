@@ -49,9 +49,11 @@ class Recogniser:
             ) from error
         self.rate: int = self._processor.feature_extractor.sampling_rate
         self._code, self._alphabet = code, None if is_whisper else self._ctc_alphabet(code)
-        from cmfsep.recogniser.whisper import Whisper  # which imports PyTorch
+        self._whisper = None
+        if is_whisper:
+            from cmfsep.recogniser.whisper import Whisper  # which imports PyTorch
 
-        self._whisper = Whisper(self._model, self._processor) if is_whisper else None
+            self._whisper = Whisper(self._model, self._processor)
         if self._whisper and code and code not in (self._whisper.languages or ["en"]):
             raise CmfsepError(f"{self.name}: knows no language {language!r}; expected a code such as en")
         self._heard: dict[bytes, str] = {}  # a mixture scored for each of its talkers is heard once
