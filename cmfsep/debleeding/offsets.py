@@ -6,6 +6,7 @@ with their every turn. Times here are in samples of a fingerprint.
 """
 
 from itertools import pairwise
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -65,14 +66,16 @@ def probe(track: Fingerprint, other: Fingerprint, guess: float | None) -> Probes
         _find(track, other, a, b * RATE) for a, b in zip(spread, anchors, strict=True)
     ):
         places = places[:0]
-    rows = []
+    rows, recent = [], [] if guess is None else [guess] * 5
     for place in places:
-        tried = [] if guess is None else [guess]
-        for offset in [*tried, *anchors[np.abs(times * RATE - place).argsort()[:3]] * RATE]:
-            fresh = offset is guess or all(abs(offset - old) > PIECE for old in tried)
+        # The usual offset first, or one probe that found a repeat of its sound would lead all the rest there.
+        tried: list[float] = []
+        known = [median_low(recent), recent[-1]] if recent else []
+        for offset in [*known, *anchors[np.abs(times * RATE - place).argsort()[:3]] * RATE]:
+            fresh = all(abs(offset - old) > PIECE for old in tried)
             if fresh and (found := _find(track, other, place, offset)):
-                guess = found[0]
-                rows.append((place, guess, other.level(place + guess) - track.level(place)))
+                recent = [*recent[-8:], found[0]]
+                rows.append((place, found[0], other.level(place + found[0]) - track.level(place)))
                 break
             tried.append(offset)
     return _explained(*np.array(rows, float).reshape(-1, 3).T)
