@@ -16,6 +16,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from cmfsep.errors import CmfsepError
 from cmfsep.system.paths import STDIN, StrPath, input_name
+from cmfsep.system.signals import uninterrupted
 
 T = TypeVar("T")
 
@@ -109,7 +110,7 @@ def shielded(work: Callable[[], T]) -> T:
     """
     if threading.current_thread() is not threading.main_thread():
         return work()
-    with ThreadPoolExecutor(1) as thread:
+    with uninterrupted(), ThreadPoolExecutor(1) as thread:
         return thread.submit(work).result()
 
 

@@ -18,7 +18,7 @@ from cmfsep.batch.jobs import Job, Outcome, Recipe
 from cmfsep.errors import CmfsepError, describe
 from cmfsep.system.memory import share_one_heap
 from cmfsep.system.processors import count_cores
-from cmfsep.system.signals import exit_on_termination
+from cmfsep.system.signals import stoppable
 
 
 def run(
@@ -106,7 +106,7 @@ def _serve(pipe: Any, recipe: Recipe, threads: int) -> None:
         os.environ[variable] = str(threads)
     from cmfsep.batch.worker import Worker
 
-    with exit_on_termination(), suppress(EOFError, ConnectionError):
+    with stoppable(), suppress(EOFError, ConnectionError):
         try:
             worker = Worker(recipe, threads)
         except (CmfsepError, OSError, MemoryError) as error:

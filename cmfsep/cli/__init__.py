@@ -9,7 +9,7 @@ import click
 from cmfsep.cli.common import open_closed_streams, print_error, refuse_repeats
 from cmfsep.errors import CmfsepError
 from cmfsep.system.memory import share_one_heap
-from cmfsep.system.signals import exit_on_termination
+from cmfsep.system.signals import stoppable
 
 COMMANDS = ("separate", "debleed", "live", "train", "inspect", "mix", "evaluate", "report", "factorize")
 
@@ -36,12 +36,10 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         share_one_heap()
-        os.environ.setdefault(
-            "OPENBLAS_THREAD_TIMEOUT", "16"
-        )  # or its idle threads spin for a tenth of a second
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # or its idle threads spin for 0.1 s
         open_closed_streams()
         try:
-            with exit_on_termination():
+            with stoppable():
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise  # the reader has left, as `head` does; click exits quietly

@@ -1,25 +1,64 @@
-"""Being told to stop."""
+"""Being told to stop. Python raises that between any two steps of the main thread, ready or not."""
 
+import _thread
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
+
+_postponed: ContextVar[list[BaseException] | None] = ContextVar("postponed", default=None)
 
 
 @contextmanager
-def exit_on_termination() -> Iterator[None]:
-    """Unwind on SIGTERM and SIGHUP as on Ctrl-C, so that unfinished files are removed. Main thread only."""
+def stoppable() -> Iterator[None]:
+    """Unwind on Ctrl-C, SIGTERM and SIGHUP, so that unfinished files are removed. Main thread only."""
+    raised: dict[int, BaseException] = {}
 
-    def leave(number: int, frame: FrameType | None) -> None:
-        signal.signal(number, signal.SIG_IGN)  # a second one must not cut the clean-up short
-        raise SystemExit(128 + number)
+    def stop(number: int, frame: FrameType | None) -> None:
+        if number == signal.SIGINT or number not in raised:  # only the user may cut the clean-up short
+            raised[number] = KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
+            _raise(raised[number])
 
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]  # mind nohup
-    for number in numbers:
-        signal.signal(number, leave)
+    def resend(dropped: "sys.UnraisableHookArgs") -> None:
+        """Python drops what a finalizer raises. From this thread, the signal would come inside this hook."""
+        for number, error in raised.items():
+            if error is dropped.exc_value:
+                del raised[number]
+                _thread.start_new_thread(_thread.interrupt_main, (signal.Signals(number),))
+                return
+        report(dropped)
+
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    usual = signal.SIG_DFL, signal.default_int_handler  # and not, as under nohup, to ignore it
+    before = {number: signal.signal(number, stop) for number in numbers if signal.getsignal(number) in usual}
+    report, sys.unraisablehook = sys.unraisablehook, resend
     try:
         yield
     finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
+        sys.unraisablehook = report
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Within `stoppable`, a stop waits for the end of this block, unless it is the second.
+
+    It is for calls into `threading`, whose locks an exception at the wrong step leaves held, or frees twice.
+    """
+    stops: list[BaseException] = []
+    token = _postponed.set(stops)
+    try:
+        yield
+    finally:
+        _postponed.reset(token)
+        if stops:
+            _raise(stops[0])
+
+
+def _raise(stop: BaseException) -> None:
+    if (stops := _postponed.get()) is None or stops:
+        raise stop
+    stops.append(stop)

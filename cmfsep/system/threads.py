@@ -8,10 +8,11 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from itertools import islice
 from typing import Any, TypeVar
 
 from threadpoolctl import OpenBLASController, ThreadpoolController, register
+
+from cmfsep.system.signals import uninterrupted
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -47,16 +48,26 @@ class Threads:
 
         futures: deque[Future[Result]] = deque()
         try:
-            submitted = (self._pool.submit(run, item) for item in items)
-            futures.extend(islice(submitted, most))
+            for item in items:
+                with uninterrupted():
+                    futures.append(self._pool.submit(run, item))
+                if len(futures) > most:
+                    yield _take_first(futures)
             while futures:
-                futures.extend(islice(submitted, 1))
-                futures[0].result()  # while it is still among those that an interruption waits for
-                yield futures.popleft().result()
+                yield _take_first(futures)
         finally:
             # Work that outlived its caller would get BLAS's threads back, and spin on a busy machine.
-            abandoned.set()
-            wait(futures)
+            with uninterrupted():
+                abandoned.set()
+                wait(futures)
+
+
+def _take_first(futures: deque[Future[Result]]) -> Result:
+    """It stays among those that an interruption waits for until it is done."""
+    while True:
+        with uninterrupted():
+            if wait([futures[0]], timeout=0.05).done:
+                return futures.popleft().result()
 
 
 def stop_if_abandoned() -> None:
