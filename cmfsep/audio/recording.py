@@ -70,12 +70,10 @@ def as_samples(audio: ArrayLike, name: str) -> NDArray[Any]:
     return samples[:, None] if samples.ndim == 1 else samples
 
 
-def check_spectrum_rate(recording: Recording) -> None:
+def check_spectrum_rate(name: str, rate: int) -> None:
     """Training and separating need a higher rate than reading and mixing do."""
-    if recording.rate < MIN_RATE:
-        raise CmfsepError(
-            f"{recording.name}: the sample rate is {recording.rate} Hz; expected {MIN_RATE} or more"
-        )
+    if rate < MIN_RATE:
+        raise CmfsepError(f"{name}: the sample rate is {rate} Hz; expected {MIN_RATE} or more")
 
 
 class ArrayRecording:

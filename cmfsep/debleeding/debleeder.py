@@ -186,7 +186,7 @@ def _track_names(recordings: Sequence[Recording]) -> list[str]:
 
 def _measure_take(recording: Recording, single: bool) -> tuple[Real, Real, list[Fingerprint]]:
     """`Take.axes`, `Take.scales`, and each track's fingerprint."""
-    check_spectrum_rate(recording)
+    check_spectrum_rate(recording.name, recording.rate)
     axes = np.eye(recording.channels, dtype=np.float32)
     if not single and recording.channels > 1:
         axes = measure(recording, inclusive=False).axis[:, None]

@@ -28,13 +28,8 @@ def link(originals: Sequence[Fingerprint], *, one_clock: bool = False) -> Links:
     """one_clock: whether they are the channels of one file."""
     prints, gaps = list(originals), [list[Gap]() for _ in originals]
     for passes in range(1, PASSES + 1):
-        clocks, groups, left, found, echo = (
-            [Clock()] * len(prints),
-            [],
-            list(range(len(prints))),
-            False,
-            False,
-        )
+        clocks, groups, left = [Clock()] * len(prints), [], list(range(len(prints)))
+        found = echo = False
         while left:
             groups.append(group := [left.pop(0)])
             for placed in group:  # grows as it goes, so that a track may be tied in through a neighbour
@@ -47,10 +42,8 @@ def link(originals: Sequence[Fingerprint], *, one_clock: bool = False) -> Links:
                             prints[n], found = originals[n].filled(gaps[n]), True
                     if clock or (any(new) and passes < PASSES):
                         clock = Clock() if one_clock or not clock else clock
-                        clocks[track], echo = (
-                            clock.within(clocks[placed]),
-                            echo or any(echoes(probes, *clock)),
-                        )
+                        clocks[track] = clock.within(clocks[placed])
+                        echo = echo or any(echoes(probes, *clock))
                         left.remove(track)
                         group.append(track)
         if not found:

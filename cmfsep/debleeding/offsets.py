@@ -6,7 +6,6 @@ with their every turn. Times here are in samples of a fingerprint.
 """
 
 from itertools import pairwise
-from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -66,19 +65,28 @@ def probe(track: Fingerprint, other: Fingerprint, guess: float | None) -> Probes
         _find(track, other, a, b * RATE) for a, b in zip(spread, anchors, strict=True)
     ):
         places = places[:0]
-    rows, recent = [], [] if guess is None else [guess] * 5
+    rows: list[tuple[int, int, float]] = []
     for place in places:
-        # The usual offset first, or one probe that found a repeat of its sound would lead all the rest there.
+        # The guess first, or one probe that found a repeat of its sound would lead all the rest there.
         tried: list[float] = []
-        known = [median_low(recent), recent[-1]] if recent else []
+        known = ([] if guess is None else [guess]) + [row[1] for row in rows[-1:]]
         for offset in [*known, *anchors[np.abs(times * RATE - place).argsort()[:3]] * RATE]:
             fresh = all(abs(offset - old) > PIECE for old in tried)
             if fresh and (found := _find(track, other, place, offset)):
-                recent = [*recent[-8:], found[0]]
                 rows.append((place, found[0], other.level(place + found[0]) - track.level(place)))
                 break
             tried.append(offset)
-    return _explained(*np.array(rows, float).reshape(-1, 3).T)
+    table = np.array(rows, float).reshape(-1, 3)
+    return _explained(*table[_in_order(table[:, 0] + table[:, 1])].T)
+
+
+def _in_order(times: Floats) -> list[int]:
+    """The most probes whose times run forward in the other track too. The rest found a sound's repeat."""
+    chains: list[list[int]] = []
+    for time in times:
+        before = (chain for chain in chains if times[chain[-1]] < time + 2 * LONGEST_ECHO)
+        chains.append([*max(before, key=len, default=[]), len(chains)])
+    return max(chains, key=len, default=[])
 
 
 def _find(track: Fingerprint, other: Fingerprint, place: int, offset: float) -> tuple[int] | None:

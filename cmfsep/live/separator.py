@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cmfsep.arrays import Real
-from cmfsep.audio.recording import MAX_AMPLITUDE, MIN_RATE, as_samples, check_shape
+from cmfsep.audio.recording import MAX_AMPLITUDE, as_samples, check_shape, check_spectrum_rate
 from cmfsep.bases.limits import WINDOW
 from cmfsep.bases.stored import Bases
 from cmfsep.core.dictionary import Dictionary
@@ -44,8 +44,7 @@ class Live:
         self, rate: int, bases: Mapping[str, Bases] | None = None, *, latency: float = WINDOW
     ) -> None:
         check_shape("the stream", rate, 1)
-        if rate < MIN_RATE:
-            raise CmfsepError(f"the stream: the sample rate is {rate} Hz; expected {MIN_RATE} or more")
+        check_spectrum_rate("the stream", rate)
         if latency not in [each / 1000 for each in LATENCIES]:
             raise CmfsepError(f"latency is {latency!r}; expected 0.032, 0.048 or 0.064")
         samples = Samples(checked_bases(bases), None, THREADS)

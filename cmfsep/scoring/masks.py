@@ -24,7 +24,7 @@ _HOPS = 512  # at a time
 
 
 def ideal_stems(truth: Truth, mask: Mask) -> dict[str, Recording]:
-    check_spectrum_rate(truth.whole)
+    check_spectrum_rate(truth.whole.name, truth.whole.rate)
     return {name: held(_Masked(truth, k, mask)) for k, name in enumerate(truth.targets)}
 
 

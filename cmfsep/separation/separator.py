@@ -161,4 +161,4 @@ def _tell(survey: Survey) -> None:
 def _check_recording(mixture: Recording) -> None:
     if not hasattr(mixture, "blocks"):
         raise CmfsepError(f"mixture is of type {type(mixture).__name__}; expected what open_audio returns")
-    check_spectrum_rate(mixture)
+    check_spectrum_rate(mixture.name, mixture.rate)

@@ -66,7 +66,7 @@ def select(recordings: Iterable[Recording], progress: Progress) -> Selection:
 
 def _audible_pieces(recording: Recording, progress: Progress) -> Iterator[tuple[int, Real]]:
     """Each second that is not a pause, as mono at a standard level, so that files need not match."""
-    check_spectrum_rate(recording)
+    check_spectrum_rate(recording.name, recording.rate)
     statistics = measure(recording, part_of(progress, 0, 0.5), inclusive=False)
     if not statistics.energy.any():
         raise CmfsepError(f"{recording.name}: is silent; expected sound to learn from")

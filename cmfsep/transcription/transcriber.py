@@ -44,7 +44,7 @@ def transcribe(
     check_callback("progress", progress)
     recordings = {name: ArrayRecording(audio, rate, name) for name, audio in stems.items()}
     for recording in recordings.values():
-        check_spectrum_rate(recording)
+        check_spectrum_rate(recording.name, recording.rate)
     if len({(each.length, each.channels) for each in recordings.values()}) > 1:
         raise CmfsepError("the stems differ in length or channels; expected those of one recording")
     talkers = [name for name in recordings if name != OTHER or len(recordings) == 1]

@@ -44,3 +44,23 @@ def test_a_loop_is_matched_where_the_most_of_it_is_shared(tracks, seed):
     loops = [np.tile(track[: 40 * RATE], 8) for track in tracks]
     first, second = (sketched(x + random.normal(0, 0.1 * x.std(), len(x))) for x in loops)
     assert match(second, first).start == pytest.approx(0, abs=0.02)
+
+
+def assert_in_step(tracks):
+    noise = np.random.default_rng(0).normal(0, 0.03 * tracks.std(), tracks.shape)
+    clocks, gaps, _, _ = link([sketched(track) for track in tracks + noise])
+    assert not any(gaps) and clocks[1].start == pytest.approx(0, abs=0.02)
+
+
+@pytest.mark.parametrize("muted", [15, 60])
+def test_a_clip_that_is_played_twice_is_no_jump_though_one_track_misses_it_once(tracks, muted):
+    tracks = tracks.copy()
+    tracks[:, 60 * RATE : 70 * RATE] = tracks[:, 15 * RATE : 25 * RATE]
+    tracks[0, muted * RATE : (muted + 10) * RATE] = 0
+    assert_in_step(tracks)
+
+
+def test_a_loop_is_not_followed_to_its_repeats(tracks):
+    loops = np.tile(tracks[:, : 24 * RATE], 6)
+    loops[0, 40 * RATE : 48 * RATE] = 0
+    assert_in_step(loops)
