@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmfsep.arrays import Complex, Real, shares
+from cmfsep.arrays import Complex, Flags, Real, shares
 from cmfsep.audio.keeping import KeptAudio
 from cmfsep.audio.recording import Recording
 from cmfsep.diarization.activity import Activity
@@ -22,6 +22,7 @@ from cmfsep.diarization.excerpt import Excerpt, take_excerpt
 from cmfsep.diarization.frames import FRAME_RATE, RATE, STFT, count_frames
 from cmfsep.diarization.label_prior import LabelPrior
 from cmfsep.diarization.naming import identify
+from cmfsep.diarization.repeats import first_heard
 from cmfsep.diarization.resegmentation import Resegmenter
 from cmfsep.diarization.verification import pairwise_distinctness
 from cmfsep.dsp.smoothing import dilate, erode
@@ -112,21 +113,28 @@ def _converse(
     order = np.argsort(unheard := anchors.max(axis=0) < 0.1, kind="stable")
     labelled, alone, labels = [labelled[n] for n in order], alone[order], len(order) - int(unheard.sum())
     bounds = (max(bound - len(labelled) + labels, 1) for bound in (hints.least, hints.most))
-    clusters, voices = count_talkers(segments, anchors[:, order[:labels]], *bounds)
+    # Each sound is clustered once, unless a label is on its repeat.
+    first = np.where(anchors.any(axis=1), np.arange(len(segments)), first_heard(segments))
+    kept, original = np.unique(first, return_inverse=True)
+    fresh = segments[kept]
+    clusters, voices = count_talkers(fresh, anchors[kept][:, order[:labels]], *bounds)
 
     crowd = (max(len(clusters.seconds), 2) / 2) ** 0.5
     times = (segments.spans / FRAME_RATE).tolist()
-    turns = [Turn(start, end, str(n)) for (start, end), n in zip(times, clusters.owners, strict=True)]
+    clustered = clusters.owners[original]
+    turns = [Turn(start, end, str(n)) for (start, end), n in zip(times, clustered, strict=True)]
     seconds = min(SECONDS[effort] * crowd, MOST_SECONDS)
     excerpt = take_excerpt(downmix, heard.voices, seconds, [*turns, *hints.labels], part_of(progress, 0, 0.1))
     sampled = [name for name in hints.samples if name not in labelled]
-    matches = _matches(segments, clusters, excerpt, hints)[:, [[*hints.samples].index(n) for n in sampled]]
+    covered = segments.cover(clustered, len(clusters.seconds), length)[:, excerpt.places]
+    matches = _matches(fresh, clusters, covered, excerpt, hints)
+    matches = matches[:, [[*hints.samples].index(n) for n in sampled]]
     found = np.array(identify(clusters, matches, labels, hints.room, hints.least, hints.presence))
     talkers, owners = np.unique(np.r_[np.arange(labels), found[clusters.owners]], return_inverse=True)
     owners, everyone = owners[labels:], [*labelled[:labels], *sampled]
     names = [*(everyone[n] if n < len(everyone) else None for n in talkers), *labelled[labels:]]
 
-    likely = segments.cover(owners, len(names), length)
+    likely = segments.cover(owners[original], len(names), length)
     solo = erode(likely | (dilate(likely, 2) & ~dilate(likely.any(axis=0) & ~likely, MARGIN + 2)), 1)
     solo &= ~dilate(likely.any(axis=0) & ~likely, MARGIN)
     for name, own in zip(labelled, alone, strict=True):
@@ -148,7 +156,7 @@ def _converse(
 
     firsts = [min((a for a, b in own if b - a > APPEARANCE), default=np.inf) for own in activity.turns()]
     rows = sorted(range(len(names)), key=lambda n: firsts[n] if names[n] is None else -1)
-    scores = pairwise_distinctness(segments, owners, len(talkers))
+    scores = pairwise_distinctness(fresh, owners, len(talkers))
     scores = np.pad(scores, (0, len(names) - len(talkers)), constant_values=np.inf)
     likeness = [
         matches[found == talkers[n], sampled.index(name)].max() if name in sampled else np.inf
@@ -179,11 +187,12 @@ def _prior(names: Sequence[str | None], labels: Sequence[Turn], length: int) -> 
     return LabelPrior([[turn[:2] for turn in labels if turn.name == name] for name in names], length)
 
 
-def _matches(segments: Segments, clusters: Clusters, excerpt: Excerpt, hints: Hints) -> Real:
-    """(clusters, samples): the log-odds of one voice. Factorised bases can only be ranked, by their fit."""
-    count = len(clusters.seconds)
-    matches = np.zeros((count, len(hints.samples)), np.float32)
-    covered = segments.cover(clusters.owners, count, excerpt.places.max() + 1)[:, excerpt.places]
+def _matches(segments: Segments, clusters: Clusters, covered: Flags, excerpt: Excerpt, hints: Hints) -> Real:
+    """(clusters, samples): the log-odds of one voice. Factorised bases can only be ranked, by their fit.
+
+    covered: each cluster's frames of the excerpt.
+    """
+    matches = np.zeros((len(covered), len(hints.samples)), np.float32)
     for n, own in enumerate(map(np.flatnonzero, covered)):
         if None in hints.samples.values() and len(own):
             powers = hints.fit(STFT.analyse(excerpt.audio, frames=own[:: -(-len(own) // FIT_FRAMES)]))

@@ -8,6 +8,7 @@ from cmfsep.diarization.clustering import Space
 from cmfsep.diarization.counting import Clusters, count_talkers
 from cmfsep.diarization.embedding import Segments
 from cmfsep.diarization.naming import identify
+from cmfsep.diarization.repeats import first_heard
 from cmfsep.diarization.verification import statistics
 
 
@@ -52,6 +53,17 @@ def test_a_minute_of_three_hours_is_found():
     assert same_partition(
         count_talkers(segments, no_labels(segments), 1, 16)[0].owners[6000:8000], owners[6000:8000]
     )
+
+
+def test_a_repeat_is_traced_to_its_first_hearing_and_a_rare_voice_is_none():
+    owners = np.arange(700) // 12 % 2
+    owners[300:310] = 2
+    heard = np.r_[:600, 250:350, 600:700, 250:350]
+    segments = segments_of(owners)[heard]
+    segments.voice[:] += np.random.default_rng(1).normal(0, 0.3, segments.voice.shape)
+    found = first_heard(segments)
+    np.testing.assert_array_equal(found, (heard[:, None] == heard).argmax(axis=1))
+    assert first_heard(segments[:1]).tolist() == [0]
 
 
 def test_a_count_bounds_the_clusters_and_the_rest_are_still_seen():

@@ -200,6 +200,11 @@ def test_with_no_hint_talkers_are_counted_and_a_jingle_is_nobodys(talk):
     assert gain(spoken, talk.references) > 12
 
 
+def test_talk_that_is_played_again_and_again_gains_no_talkers(talk):
+    recording = ArrayRecording(np.tile(talk.mixture[: 15 * RATE + 77], 12), RATE, "loop")
+    assert Separator(None, Settings(effort="fast")).survey(recording).plan.talkers == 2
+
+
 def test_one_talker_is_not_split_and_is_cleaned(clips):
     stems, survey = separate(in_noise(clips["allison"], 10))
     assert list(stems) == ["talker-1", "other"] and {turn.name for turn in survey.turns} == {"talker-1"}

@@ -1,0 +1,39 @@
+"""Speech that a recording holds more than once, as an advert, an announcement or a loop is.
+
+A repeat is no new evidence. Taken as such, any phrase that comes often enough would pass for one more talker.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmfsep.arrays import TINY, norms
+from cmfsep.diarization.embedding import Segments
+from cmfsep.dsp.smoothing import smooth
+
+NEAR = 0.75  # of a segment's squared distance from the mean. The same person's other words lie farther.
+SHRINK = 0.3  # of the mean variance, which is added to each before whitening
+BLOCK = 256  # segments that are compared with all earlier ones at once
+
+
+def first_heard(segments: Segments) -> NDArray[np.intp]:
+    """For each segment, the earliest one with the same sound: most often itself."""
+    points = np.hstack([segments.session, segments.voice])
+    points -= points.mean(axis=0)
+    # Who speaks fills a few directions. Whitened, those count no more than the many of what is said.
+    variances, axes = np.linalg.eigh(points.T @ points)
+    points = points @ (axes / np.sqrt(variances + SHRINK * variances.mean() + TINY))
+    squares = np.square(norms(points))
+    nearest, distances = np.zeros(len(points), np.intp), np.zeros_like(squares)
+    for start in range(1, len(points), BLOCK):
+        block = np.s_[start : start + BLOCK]
+        table = points[block] @ (-2 * points[: block.stop].T) + squares[: block.stop]
+        table[:, start:][np.triu_indices(len(table))] = np.inf
+        nearest[block], distances[block] = table.argmin(axis=1), table.min(axis=1) + squares[block]
+    # A rare talker is far from the mean, and so near to their own other words by comparison.
+    ratios = distances / (np.minimum(squares, np.median(squares)) + TINY)
+    ratios[0] = 2  # as for any two that are unrelated
+    first = np.arange(len(points))
+    # A repeat may be cut at other places, so its neighbours have a say.
+    for n in np.flatnonzero(np.minimum(ratios, smooth(ratios, 0)) < NEAR):
+        first[n] = first[nearest[n]]
+    return first
