@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from cmfsep.arrays import Real, shares
+from cmfsep.arrays import Real, norms, shares
 from cmfsep.diarization.clustering import Owners, Partition, Space
 from cmfsep.diarization.embedding import Segments
 from cmfsep.diarization.verification import pairwise_distinctness
@@ -20,6 +21,7 @@ NEARLY = 0.4  # less than they need, at which the user is told that there may be
 SAME = -4.0  # under which two clusters are one voice, even if the user counted two
 SURE, MISSED = 2.0, 5  # log-odds and seconds, from which a voice beyond the count is reported
 BRIEFEST = 1.5  # seconds of speech. Less is a laugh or an aside more often than another person.
+APART = 5.5  # two seats' squared distance, over the spread within one. A head that moves gives up to 4.
 
 
 class Clusters(NamedTuple):
@@ -58,15 +60,22 @@ def count_talkers(segments: Segments, anchors: Real, least: int, most: int) -> t
     for each in allowed[len(chosen.seconds) - len(found[0].seconds) + 1 :]:
         if len(each.seconds) <= least and each.weakest > SAME:
             chosen = each
-    if least > len(free.seconds) and segments.place.size:
-        # People change seats, so position says who is who only where the voices cannot.
-        seats = count_talkers(
-            replace(segments, session=segments.place, place=segments.place[:, :0]), anchors, least, least
-        )
-        if seats[0].distinct and len(seats[0].seconds) == least:
-            return seats[0], 0
+    # People change seats, so position says who is who only where the voices cannot.
+    if least > len(free.seconds) and segments.place.size and (seats := _by_seat(segments, anchors, least)):
+        return seats, 0
     likely = [len(each.seconds) for each in allowed if each.margin > -NEARLY and each.seconds.min() > MISSED]
     return chosen, max(likely, default=0)
+
+
+def _by_seat(segments: Segments, anchors: Real, count: int) -> Clusters | None:
+    """So many clusters by position alone, if the sound comes from that many places."""
+    place, weights = segments.place, segments.weights
+    *_, seats = _partitions(Space(replace(segments, voice=place, session=place), anchors), count, count)
+    members = np.eye(len(seats.seconds), dtype=np.float32)[seats.owners]
+    means = shares(members * weights[:, None]).T @ place
+    spread = shares(weights) @ np.square(norms(place - members @ means))
+    apart = all(np.square(a - b).sum() > APART * spread for a, b in combinations(means, 2))
+    return seats if apart and len(means) == count else None
 
 
 def _partitions(space: Space, least: int, most: int) -> Iterator[Clusters]:

@@ -1,5 +1,7 @@
 """Clustering, counting and naming, on made-up embeddings."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -70,6 +72,14 @@ def test_a_count_bounds_the_clusters_and_the_rest_are_still_seen():
     segments = segments_of(np.arange(90) // 5 % 3)
     chosen, voices = count_talkers(segments, no_labels(segments), 2, 2)
     assert (len(chosen.seconds), voices) == (2, 3)
+
+
+@pytest.mark.parametrize(("distance", "told"), [(4, True), (1, False)], ids=["two-seats", "a-moving-head"])
+def test_voices_that_are_alike_are_told_apart_by_their_seats(distance, told):
+    seats, alike = np.arange(60) // 5 % 2, segments_of(np.zeros(60, int))
+    place = np.float32(distance * seats[:, None] + np.random.default_rng(1).standard_normal((60, 64)))
+    found, _ = count_talkers(replace(alike, place=place), no_labels(alike), 2, 2)
+    assert same_partition(found.owners, seats) == told
 
 
 def test_labels_are_the_first_clusters():
