@@ -38,7 +38,6 @@ MOST_SECONDS = 1200
 SHIFTS, SCARCE = (0.96, 1.04), 100  # other pitches for the classifier, with fewer seconds than this a talker
 APPEARANCE = 0.25  # seconds. A stray frame or two is no first appearance.
 FIT_FRAMES = 384  # of a cluster, that are fitted with factorised bases
-CROWDED = 0.2  # `Scan.lone`, under which no turns are sought
 MARGIN = 3  # frames of a solo that are kept clear of another talker
 
 
@@ -48,6 +47,7 @@ class Hints:
 
     least, most: talkers in all. room: how many of them may be unenrolled.
     presence: the prior log-odds that a sample's owner is there.
+    lone: the `Scan.lone` under which no turns are sought, unless there are labels.
     fit: from spectra to each sample's power in each frame.
     """
 
@@ -57,6 +57,7 @@ class Hints:
     most: int
     room: int
     presence: float
+    lone: float
     fit: Callable[[Complex], Real]
 
 
@@ -96,7 +97,7 @@ def diarize(
     with closing(KeptAudio(on_disk=recording.rate != RATE)) as kept:
         downmix = Downmix(recording, statistics, RATE, sides=True, kept=kept)
         heard, talk = scan(downmix, threads, part_of(progress, 0, 0.25)), None
-        if len(heard.segments) and (heard.lone > CROWDED or hints.labels):
+        if len(heard.segments) and (heard.lone > hints.lone or hints.labels):
             talk = _converse(downmix, heard, hints, effort, threads, part_of(progress, 0.25, 1))
     return Diarization(heard.lone, Activity.of_speech(heard.voices), talk)
 

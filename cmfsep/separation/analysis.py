@@ -8,7 +8,7 @@ from cmfsep.audio.recording import Recording
 from cmfsep.bases.stored import Bases
 from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.frames import RATE
-from cmfsep.diarization.pipeline import CROWDED, Conversation, Hints, diarize, labelled_audio
+from cmfsep.diarization.pipeline import Conversation, Hints, diarize, labelled_audio
 from cmfsep.dsp.levels import ramp
 from cmfsep.dsp.statistics import Statistics, measure
 from cmfsep.progress import Progress, part_of
@@ -19,8 +19,11 @@ from cmfsep.settings import MAX_TALKERS, Settings
 from cmfsep.turns import Turn
 
 BRIEF, AMPLE = 10, 20  # seconds. A brief recording has less to teach than samples know already.
-LONE = CROWDED, 0.45  # of the speech: between these, enough of it is alone to learn from
-OVERLAID = 0.8, 0.5  # and between these, a second talker comes to be heard over the first
+# Shares of the speech in which someone is alone. Between these:
+LONE = 0.2, 0.45  # there comes to be enough to learn from
+SAMPLED = 0.35, 0.55  # the turns come to do better than a sample of everyone does without them
+ABSENT = 0.65, 0.85  # one whom no turn was found for is away, and not always talking under the other
+OVERLAID = 0.8, 0.5  # a second talker comes to be heard over the first
 # Log-odds that are added to a sample's match: if the talkers are yet to be counted, and if its owner was
 # said to be there. A name on a stranger costs more than a number on its owner.
 PERHAPS, EXPECTED = -1.0, 2.0
@@ -71,6 +74,8 @@ def analyse(
     # Beside named talkers, strangers can go to the catch-all.
     room = roster.most or (MAX_TALKERS - len(named)) * bool(named and roster.rest and analysis.ample)
     sampled = [name for name in named if name in samples.bases]
+    enrolled = len(sampled) > 1 and not (roster.most or labels)
+    needed = SAMPLED if enrolled else LONE
     hints = Hints(
         [turn for turn in labels if turn.name in named],
         {name: samples.heard(name)[0] for name in sampled},
@@ -78,14 +83,17 @@ def analyse(
         most=len(named) + room,
         room=room,
         presence=PERHAPS if roster.counting else EXPECTED,
+        lone=needed[0],
         fit=partial(samples.coarse_fit, sampled),
     )
     lone, speech, talk = diarize(
         mixture, statistics, hints, settings.effort, samples.threads, part_of(progress, 0.1, 1)
     )
+    if enrolled and talk and len(talk.names) == 1:
+        needed = ABSENT
     analysis = replace(
         analysis,
-        lone=1.0 if labels else float(ramp(lone, *LONE)),
+        lone=1.0 if labels else float(ramp(lone, *needed)),
         speech=speech,
         crowded=float(ramp(lone, *OVERLAID)),
     )

@@ -20,6 +20,11 @@ def doubts(analysis: Analysis, stems: list[str]) -> Iterator[str]:
         yield "is not separated into talkers, as no speech was found in it"
     if not talk:
         return
+    if roster.counting and len(people) == len(talkers) == 1 and analysis.crowded == 1:
+        yield (
+            f"{talkers[0]} may hold two people, as voices are heard at once in most of it; "
+            "if so, give a sample of each with -b"
+        )
     pairs = [
         (talk.distinctness[a, b], talkers[a], talkers[b]) for a, b in combinations(range(len(talkers)), 2)
     ]
@@ -38,7 +43,8 @@ def doubts(analysis: Analysis, stems: list[str]) -> Iterator[str]:
     for name, match in zip(talkers, talk.matches, strict=True):
         if match < STRANGER[len(roster.named) > 1]:
             yield f"{name} may be someone else, as the voice is unlike its sample; try --talkers auto"
-    if silent := [name for name in people if name not in talkers]:
+    silent = [name for name in people if name not in talkers]
+    if silent and (unsampled or analysis.ample * analysis.lone > 0.5):  # or else the samples fill their stems
         yield (
             f"{', '.join(silent)} {'is' if len(silent) == 1 else 'are'} empty, as no such voice was heard; "
             "if they do speak, label a few seconds of each"

@@ -234,6 +234,13 @@ def test_two_who_always_overlap_are_not_made_worse_and_are_told_to_give_samples(
     assert gain(named(stems, *truth), truth) > -0.5 and "sample" in survey.notes[0]
 
 
+def test_a_sampled_talker_who_is_never_alone_is_not_taken_to_be_away(clips, samples):
+    truth = {"allison": clips["allison"][: 22 * RATE], "carlo": 0.12 * clips["carlo"][: 22 * RATE]}
+    stems, survey = separate(sum(truth.values()), samples)
+    assert not survey.notes and gain(stems, truth) > 5
+    assert "give a sample of each" in separate(sum(truth.values()))[1].notes[0]
+
+
 def test_too_low_a_count_is_reported(clips, speech):
     child = soxr.resample(speech("carlo", "train")[-30 * RATE :], 1.3 * RATE, RATE)
     talk = cmfsep.mix_conversation({**clips, "child": child}, RATE, overlap=0.05)
