@@ -32,7 +32,7 @@ from cmfsep.system.threads import Threads
 from cmfsep.turns import Turn
 
 # By effort: the seconds of a recording that are learned from, and the steps of learning, for two talkers.
-SECONDS = {"fast": 240, "normal": 480, "best": 960}
+SECONDS = {"fast": 240, "normal": 480, "best": 600}
 STEPS = {"fast": 120, "normal": 200, "best": 500}
 MOST_SECONDS = 1200
 SHIFTS, SCARCE = (0.96, 1.04), 100  # other pitches for the classifier, with fewer seconds than this a talker

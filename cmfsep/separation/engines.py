@@ -24,7 +24,7 @@ from cmfsep.enhancement.universal import universal_dictionary
 from cmfsep.progress import Progress
 from cmfsep.separation.analysis import Analysis
 from cmfsep.separation.components import learn_components
-from cmfsep.separation.enrolment import common_grid, match_spectrum, prepare
+from cmfsep.separation.enrolment import affordable, common_grid, match_spectrum, prepare
 from cmfsep.separation.gating import split_by_turns
 from cmfsep.separation.plan import Part, Plan, Stage
 from cmfsep.separation.samples import Samples
@@ -109,7 +109,9 @@ def fit_engine(
     denoising, talk = stage.engine == "denoiser", analysis.conversation
     parts = [part for part in stage.parts if {"sample", "recording"} & {*part.bases} or not denoising]
     bases = [_bases(part, row, analysis, samples) for row, part in enumerate(parts)]
-    grid = common_grid([each for own in bases for each in own], stft, mixture.rate)
+    grid = common_grid(everyone := [each for own in bases for each in own], stft, mixture.rate)
+    if stage.engine == "diarization":  # whose bases grow with the recording and its talkers
+        budget = affordable(budget, everyone)
     level = analysis.statistics.loud(mixture.rate)
     if not parts:
         return Engine(Denoiser.of_any_voice(stft, mixture.rate, level), rows, stage.weight)

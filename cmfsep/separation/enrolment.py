@@ -1,6 +1,7 @@
 """Enrolment: lay trained bases out on a mixture's frequency grid. The mixture itself is never resampled."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +19,7 @@ from cmfsep.dsp.stft import TAPER, Stft
 from cmfsep.system.threads import Threads
 
 WIDEST_SHIFT = 0.12  # of pitch; beyond it the formants move enough to make another voice
+MOST_COPIED = 1900  # seconds over all sources and pitches, which take some 300 MB
 SPEECH_SHARE = 0.35, 0.65  # of a sample's sound, between which it becomes a voice
 FAINT = np.float32(1e-4)  # of a basis's norm: a band this weak tells nothing of a filter
 
@@ -46,6 +48,18 @@ def hear_sample(bases: Bases, threads: Threads) -> tuple[Sample | None, float]:
     return None, speech_likeness(from_factors(_regrid(bases, grid), grid).spectra, grid)
 
 
+def affordable(budget: Budget, sources: Sequence[Bases]) -> Budget:
+    """With fewer pitches, further apart, if these would otherwise be copied to over MOST_COPIED."""
+    copied = [bases for bases in sources if bases.method == "copy"]
+    for pitches in range(budget.pitches, 0, -1):
+        fewer = replace(
+            budget, pitches=pitches, pitch_step=budget.pitch_step * (budget.pitches / pitches) ** 0.5
+        )
+        if sum(len(_shifts(bases, fewer)) * len(bases.audio) / bases.rate for bases in copied) <= MOST_COPIED:
+            break
+    return fewer
+
+
 def prepare(bases: Bases, grid: Grid, budget: Budget, threads: Threads, *, voice: bool) -> list[Source]:
     """A source as the parts that a Dictionary stacks, with its own pitch in the middle."""
     pitches = threads.map(lambda task: task(), _tasks(bases, grid, budget))
@@ -69,12 +83,20 @@ def _tasks(bases: Bases, grid: Grid, budget: Budget) -> list[Callable[[], Source
         return [lambda: from_factors(_regrid(bases, grid), grid, _example_spectra(bases, grid))]
     if budget.literal:
         return [partial(_copy, bases, grid, 1, 1, 0)]
-    # The budget is for a minute. Less audio is copied more densely, and more at fewer pitches.
-    room = min(3, (60 * bases.rate / len(bases.audio)) ** 0.5)
-    reach, stride = int(budget.pitches * room / 2), max(1, round(budget.stride / max(room, 1)))
-    step = min(budget.pitch_step, WIDEST_SHIFT / max(reach, 1))
+    shifts, stride = _shifts(bases, budget), max(1, round(budget.stride / max(_room(bases), 1)))
+    step = min(budget.pitch_step, WIDEST_SHIFT / max(shifts[-1], 1))
     # Neighbouring pitches start at different frames, so that together they cover more of the audio.
-    return [partial(_copy, bases, grid, (1 + step) ** n, stride, n) for n in range(-reach, reach + 1)]
+    return [partial(_copy, bases, grid, (1 + step) ** n, stride, n) for n in shifts]
+
+
+def _room(bases: Bases) -> float:
+    """A budget is for a minute. Less audio is copied more densely, and more at fewer pitches."""
+    return float(min(3, (60 * bases.rate / len(bases.audio)) ** 0.5))
+
+
+def _shifts(bases: Bases, budget: Budget) -> range:
+    reach = int(budget.pitches * _room(bases) / 2)
+    return range(-reach, reach + 1)
 
 
 def _copy(bases: Bases, grid: Grid, stretch: float, stride: int, offset: int) -> Source:

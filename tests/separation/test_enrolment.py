@@ -7,7 +7,7 @@ from signals import RATE, noise
 import cmfsep
 from cmfsep.core.effort import BUDGETS
 from cmfsep.dsp.bands import Grid
-from cmfsep.separation.enrolment import hear_sample, prepare
+from cmfsep.separation.enrolment import MOST_COPIED, affordable, hear_sample, prepare
 from cmfsep.system.threads import Threads
 
 GRID = Grid(513, 15.625)
@@ -36,3 +36,10 @@ def test_literal_copies_are_every_frame_at_one_pitch():
     bases = cmfsep.train(noise(2 * RATE), RATE)
     (only,) = prepare(bases, GRID, replace(BUDGETS["fast"], literal=True), Threads(), voice=True)
     assert len(only.spectra) >= 2 * RATE // 256
+
+
+def test_many_talkers_are_copied_at_fewer_pitches_and_two_at_all():
+    bases, best = cmfsep.train(noise(20 * RATE), RATE), BUDGETS["best"]
+    assert affordable(best, [bases] * 2) == best
+    copies = prepare(bases, GRID, affordable(best, [bases] * 16), Threads(), voice=True)
+    assert MOST_COPIED / 2 < 16 * 20 * len(copies) <= MOST_COPIED
