@@ -33,7 +33,7 @@ STEPS, BATCH, FRAMES = 7000, 6, 200
 def draw_voice(data, random):
     """A sample to train on, and the talker's other utterances. Half are of read books."""
     name = sim.pick(pick_family(data, random), random)
-    speed = random.uniform(0.9, 1.12)
+    speed = random.uniform(0.82, 1.12)
     clips = [sim.faster(clip, speed) for clip in data.talkers[name]]
     half = len(clips) // 2
     seconds = min(sum(map(len, clips[:half])), sim.pick([60, 60, 60, 20], random) * RATE)
@@ -65,11 +65,28 @@ def draw_noise(data, random):
     return np.array_split(noise, 2)[:: sim.pick([1, -1], random)]
 
 
+def spoiled(sample, random):
+    """A few seconds, with a thump or another sound that the mixtures do not have."""
+    sample, time = (
+        sim.unit(sim.excerpt(sample, random.integers(2, 12) * RATE, random)),
+        np.arange(RATE) / RATE,
+    )
+    accident = np.sin(2 * np.pi * random.uniform(50, 250) * time) * np.exp(-random.uniform(10, 60) * time)
+    if random.random() < 0.4:
+        accident = sim.pick(DATA.sounds[sim.pick(["effects", "calls"], random)], random)[: RATE // 2]
+    start = random.integers(len(sample) - RATE)
+    sample[start : start + len(accident)] += sim.unit(accident) * 10 ** (random.uniform(10, 50) / 20)
+    return sample
+
+
 def examples(number):
     """Mixtures of one voice and one noise: what `fusion.corrected` takes, and `mask.losses`."""
     random, found = np.random.default_rng([SEED, number]), []
     (sample, clips), (noise_sample, noise) = draw_voice(DATA, random), draw_noise(DATA, random)
-    samples = {"voice": sample, "noise": noise_sample}
+    samples = {
+        "voice": sample,
+        "noise": spoiled(noise_sample, random) if random.random() < 0.3 else noise_sample,
+    }
     bases = {source: cmfsep.train(samples[source], RATE) for source in HINTS[number % len(HINTS)]}
     separator = cmfsep.Separator(bases, cmfsep.Settings(model="nmf"), threads=1)
     for _ in range(MIXTURES):
@@ -112,7 +129,7 @@ def fit(found):
 
 
 if __name__ == "__main__":
-    DATA = corpus.load(sys.argv[1])
+    DATA, sim.RESAMPLER = corpus.load(sys.argv[1]), "HQ"
     torch.manual_seed(SEED)
     torch.set_num_threads(1)
     with Pool() as pool:

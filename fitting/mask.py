@@ -44,21 +44,21 @@ WEIGHTS = {
 }
 # And each kind of noise, in each stage: the corpus's sounds, or else simulated ones.
 NOISES = {
-    "noises": (0.3, 0.38, 0.4, 0.33),
-    "places": (0, 0, 0, 0.1),
-    "effects": (0.1, 0.08, 0.08, 0.06),
-    "calls": (0.08, 0.08, 0.06, 0.08),
-    "music": (0.11, 0.06, 0.05, 0.06),
-    "steady_noise": (0.2, 0.09, 0.12, 0.13),
-    "clatter": (0.12, 0.14, 0.16, 0.12),
-    "machine": (0.07, 0.04, 0.04, 0.04),
-    "cry": (0, 0.12, 0.08, 0.07),
-    "babble": (0.02, 0.01, 0.01, 0.01),
+    "noises": (0.3, 0.38, 0.4, 0.33, 0.31),
+    "places": (0, 0, 0, 0.1, 0.1),
+    "effects": (0.1, 0.08, 0.08, 0.06, 0.06),
+    "calls": (0.08, 0.08, 0.06, 0.08, 0.07),
+    "music": (0.11, 0.06, 0.05, 0.06, 0.07),
+    "steady_noise": (0.2, 0.09, 0.12, 0.13, 0.11),
+    "clatter": (0.12, 0.14, 0.16, 0.12, 0.1),
+    "machine": (0.07, 0.04, 0.04, 0.04, 0.04),
+    "cry": (0, 0.12, 0.08, 0.07, 0.06),
+    "babble": (0.02, 0.01, 0.01, 0.01, 0.08),
 }
 
 
 class Stage(NamedTuple):
-    """The last four are chances: of a child, loud sibilants, a line with steep edges, and any oddity."""
+    """The chances are of a child, loud sibilants, a line with steep edges, any oddity, and a whistled "s"."""
 
     number: int
     examples: int
@@ -69,15 +69,20 @@ class Stage(NamedTuple):
     bright: float
     steep: float = 0
     odd: float = 0
+    whistled: float = 0
+    resampler: str = "LQ"
 
 
-# Each goes on from the stored weights. The first three fit the wide network, and the last all three.
+# Each goes on from the stored weights. The first three fit the wide network, and the others all three.
+# The last has speech up to 8 kHz, without which the top of an "s" passes for noise.
 STAGES = [
     Stage(0, 12_000, 22_000, 20, 3e-3, 0.1, 0),
     Stage(1, 12_000, 24_000, 20, 1.2e-3, 0.05, 0.5),
     Stage(2, 12_000, 3500, 20, 5e-4, 0.05, 0.5, 0.25),
     Stage(3, 20_000, 24_000, 6, 1.5e-4, 0.07, 0.4, 0.08, 0.07),
+    Stage(4, 20_000, 24_000, 6, 1.5e-4, 0.07, 0.25, 0.08, 0.07, 0.25, "HQ"),
 ]
+NARROW_FROM = 3
 
 
 def speech(stage, random):
@@ -95,6 +100,8 @@ def speech(stage, random):
     if random.random() < stage.bright:  # some voices and microphones have sibilants as loud as vowels
         sibilants = lfilter(*butter(3, random.uniform(3000, 6000), "high", fs=RATE), audio)
         audio = audio + random.uniform(0, 7) * sibilants
+    if stage.whistled and random.random() < stage.whistled:
+        audio = sim.unit(audio) + sim.whistle(audio, random) * 10 ** (-random.uniform(3, 25) / 20)
     return sim.through(audio, sim.room(random)) if random.random() < 0.35 else audio
 
 
@@ -119,7 +126,8 @@ def noise(stage, random):
 
 def example(stage, number):
     """Of speech and of noise, at unit power: the low bins' real and imaginary parts, and the other bands."""
-    random, both = np.random.default_rng([SEED, number, 3 - stage.number]), []
+    random, both = np.random.default_rng([SEED, number, (3 - stage.number) % len(STAGES)]), []
+    sim.RESAMPLER = stage.resampler
     for audio in speech(stage, random), noise(stage, random):
         spectrum = STFT.analyse(sim.unit(audio))[12 : 12 + FRAMES]
         high = np.sqrt(BANDS.pool(np.abs(spectrum) ** 2)[:, LOW:])
@@ -196,7 +204,9 @@ def fit(stage, speeches, noises):
     torch.manual_seed(SEED)
     random, sieve = np.random.default_rng([SEED, stage.number]), torch.from_numpy(estimator.sieve())
     wide = training.Tdnn.load("mask") if stage.number else training.Tdnn(SIZES, DELAYS)
-    narrow = {name: training.Sliding(*shape) for name, shape in NARROW.items() if stage is STAGES[-1]}
+    narrow = {name: training.Sliding(*shape) for name, shape in NARROW.items() if stage.number >= NARROW_FROM}
+    for name in narrow if stage.number > NARROW_FROM else ():
+        narrow[name].load(name)
 
     def loss(_):
         powers = mix(speeches, noises, stage, random)

@@ -11,6 +11,8 @@ from scipy.signal import butter, lfilter, oaconvolve
 
 from cmfsep.dsp.stft import Stft
 
+RESAMPLER = "LQ"  # soxr's quality. This one falls away from 6.5 kHz, and "HQ" keeps the whole band.
+
 
 def pick(items, random):
     return items[random.integers(len(items))]
@@ -22,7 +24,7 @@ def unit(audio):
 
 def faster(audio, speed):
     """Pitch and formants move with the speed, so this makes another talker."""
-    return audio if speed == 1 else soxr.resample(audio, RATE * speed, RATE, "LQ")
+    return audio if speed == 1 else soxr.resample(audio, RATE * speed, RATE, RESAMPLER)
 
 
 def utter(clips, length, random, start=None, pause=0.12):
@@ -140,6 +142,16 @@ def in_register(audio, pitch):
     envelope = fft.rfft(cepstra).real
     wanted = envelope[:, np.minimum(np.rint(np.arange(stft.bins) * pitch).astype(int), stft.bins - 1)]
     return stft.synthesise(spectrum * np.exp((wanted - envelope).clip(-3, 3)), len(audio))
+
+
+def whistle(audio, random):
+    """What a sharp "s" adds: a narrow band of hiss, wherever this speech has a fricative."""
+    treble = lfilter(*butter(3, 3000, "high", fs=RATE), audio)
+    hiss, whole = (uniform_filter1d(np.square(x), RATE // 100).clip(0) + 1e-12 for x in (treble, audio))
+    hz, middle = fft.rfftfreq(len(audio), 1 / RATE), random.uniform(4500, 8500)
+    band = 1 / (1 + ((hz - middle) / np.exp(random.uniform(5, 7.3))) ** 2)
+    noise = fft.irfft(fft.rfft(random.standard_normal(len(audio))) * band, len(audio))
+    return unit(noise * np.sqrt(hiss) * np.minimum(hiss / whole, 1))
 
 
 def coded(audio, random):

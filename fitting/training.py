@@ -24,7 +24,7 @@ class Tdnn(nn.Module):
     @classmethod
     def load(cls, name):
         """A saved one, whose normalisation is in its weights already."""
-        delays, weights, biases = zip(*tdnn.Tdnn(np.load(tdnn.FOLDER / f"{name}.npz")).layers, strict=True)
+        delays, weights, biases = zip(*_layers(name), strict=True)
         network = cls([weights[0].shape[1], *map(len, biases)], delays)
         network.norms = nn.ModuleList(nn.Identity() for _ in network.norms)
         for linear, own, bias in zip(network.linears, weights, biases, strict=True):
@@ -81,9 +81,18 @@ class Sliding(nn.Module):
             x = y + x if y.shape == x.shape else y
         return nn.functional.linear(x, *last)
 
+    def load(self, name):
+        for n, (_, weights, bias) in enumerate(_layers(name)):
+            self.weights[n].data = torch.tensor(weights.reshape(-1, weights.shape[-1]).T).contiguous()
+            self.biases[n].data = torch.tensor(bias).flatten()
+
     def save(self, name):
         biases = [self.biases[0].view(-1, len(self.weights[0])), *self.biases[1:]]
         _save(name, self.delays, zip(self.weights, biases, strict=True))
+
+
+def _layers(name):
+    return tdnn.Tdnn(np.load(tdnn.FOLDER / f"{name}.npz")).layers
 
 
 def _save(name, delays, layers, **more):

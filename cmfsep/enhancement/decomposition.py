@@ -55,19 +55,14 @@ class Decomposer:
         dictionary = solver.dictionary.charged(solver.dictionary.penalty + np.float32(more))
         if untrained:
             voice = universal_dictionary(dictionary.grid)
-            penalty = dictionary.penalty[0] + (RIVAL if any(voices) else UNIVERSAL)
-            penalty = penalty + HISS * np.maximum(voice.spectra.sum(axis=1) - 8, 0)
+            more, hiss = (RIVAL, 0) if any(voices) else (UNIVERSAL, HISS)
+            penalty = dictionary.penalty[0] + more + hiss * np.maximum(voice.spectra.sum(axis=1) - 8, 0)
             dictionary = dictionary.extended([voice.spectra], penalty, voice.loudness)
         return cls(replace(solver, dictionary=dictionary), tuple(voices), untrained, rest)
 
     @property
     def noises(self) -> list[int]:
         return [j for j, voice in enumerate(self.voices) if not voice]
-
-    @property
-    def rival(self) -> float:
-        """How surely a talker with no sample is heard beside those with one."""
-        return self.untrained[1] if self.untrained and any(self.voices) else 0
 
     @property
     def foreground(self) -> int:

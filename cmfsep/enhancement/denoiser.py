@@ -48,10 +48,9 @@ class Denoiser:
         hum, rest, observed, odds = self._hear(spectrum)
         loud = self.level / scale * float(np.linalg.norm(self.stft.window)) / 2**0.5 + 1e-12  # a frame's norm
         magnitudes = observed / self.grid.detail.roots
-        alone = 1 - self.decomposer.rival if self.decomposer else 1
 
         def left(share: Real) -> Real:
-            return Noise.of(share, magnitudes, loud, self.grid).left(share, magnitudes, alone=alone)
+            return Noise.of(share, magnitudes, loud, self.grid).left(share, magnitudes)
 
         if self.decomposer:
             fit = self.decomposer.fit(rest[:, : self.grid.bins], odds, left)

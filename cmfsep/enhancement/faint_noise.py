@@ -8,31 +8,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmfsep.arrays import TINY, Real, norms
+from cmfsep.arrays import Real, norms
 from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.levels import ramp
 from cmfsep.dsp.smoothing import nearby
 
 WORD = 0.15  # seconds beside a vowel, in which its consonants lie
-SIBILANT = 4000  # Hz
 MASK_ERROR = 0.1, 0.2  # of the loud sound's level: from the mask's own error to a sure noise
 NOISE_LEVELS = 0.027, 0.15  # of that too: up to these noises all stays, and then what is surely speech
 
 
 @dataclass(frozen=True)
 class Noise:
-    """peaks: in each band. loudest: the norm of its loudest frame.
+    """peaks: in each band. clean, faint: from 0 to 1, how far it is under each of NOISE_LEVELS.
 
-    clean, faint: from 0 to 1, how far it is under each of NOISE_LEVELS.
-    words: how surely each frame that it was judged from is within a word. treble: the band at SIBILANT.
+    words: how surely each frame that it was judged from is within a word.
     """
 
     peaks: Real
-    loudest: float
     clean: float
     faint: float
     words: Real
-    treble: int
 
     @classmethod
     def of(cls, share: Real, magnitudes: Real, loud: float, grid: Grid) -> "Noise":
@@ -48,21 +44,9 @@ class Noise:
             noise = np.maximum(noise, np.sort(under, axis=0)[int(0.6 * len(under))])
         clean, faint = (1 / (1 + min(float(norms(noise)) / (x * loud), 100) ** 4) for x in NOISE_LEVELS)
         peaks = np.maximum(2 * noise, ((1 - words[:, None]) * removed).max(axis=0))
-        levels = norms(removed)
-        loudest = float(max(((1 - words) * levels).max(), 2 * np.median(levels)))
-        return cls(
-            peaks, loudest, clean, faint, words, int(np.sum(grid.detail.edges * grid.spacing < SIBILANT))
-        )
+        return cls(peaks, clean, faint, words)
 
-    def left(self, share: Real, magnitudes: Real, *, causal: bool = False, alone: float = 1) -> Real:
-        """causal: for later frames than it was judged from. alone: how surely no stranger talks as well."""
-        removed = (1 - share) * magnitudes + np.float32(1e-9)
-        above = self.faint * (1 - self.peaks / removed)
-        if causal:  # Any may begin a word, and the mask takes a consonant for noise until its vowel comes.
-            above = np.maximum(above, self.faint**0.3 * (1 - self.loudest / norms(removed))[:, None])
-        else:  # It also takes an "s" that is whistled, which no bases could give to the right talker.
-            hiss = norms(removed[:, self.treble :]) + TINY
-            sibilant = alone * ramp(hiss / norms(magnitudes), 0.6, 0.85) * (1 - self.loudest / hiss)
-            above[:, self.treble :] = np.maximum(above[:, self.treble :], sibilant[:, None])
-            above *= self.words[:, None]
-        return np.asarray(np.maximum(self.clean, above), np.float32)
+    def left(self, share: Real, magnitudes: Real, *, causal: bool = False) -> Real:
+        """causal: for later frames than it was judged from, any of which may begin a word."""
+        above = self.faint * (1 - self.peaks / ((1 - share) * magnitudes + np.float32(1e-9)))
+        return np.asarray(np.maximum(self.clean, above * (1 if causal else self.words[:, None])), np.float32)

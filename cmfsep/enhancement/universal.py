@@ -17,8 +17,8 @@ HIGHEST_PITCH = 360  # Hz
 WAVERS = (0.006, 0.015, 0.036)  # how far the pitch moves within a frame, which blurs the upper harmonics
 # Each formant's usual frequency, its spread in nepers, its half width in Hz, and its height in nepers.
 FORMANTS = ((450, 0.3, 150, 1.9), (1450, 0.28, 200, 1.7), (2650, 0.1, 300, 1.4), (3700, 0.1, 300, 1.4))
-VOWELS, VOWELS_A_PITCH, HISSES = 163, 20, 48
-HISS_LOUDNESS = -1.5  # in nepers, against a vowel
+VOWELS, VOWELS_A_PITCH, HISSES = 163, 20, 144
+HISS_LOUDNESS = -0.5  # in nepers, against a vowel
 
 
 def universal_dictionary(grid: Grid) -> Source:
@@ -43,10 +43,10 @@ def _vowels(hz: Real, random: np.random.Generator) -> Real:
 
 
 def _hisses(hz: Real, random: np.random.Generator) -> Real:
-    """From "sh" to "s": a steep rise to a peak, and a slower fall."""
+    """From "sh" to a whistled "s": a steep rise to a peak, and mostly a slower fall."""
     peak = np.geomspace(2500, 8000, HISSES, dtype=np.float32)[:, None]
     rise, fall = (
-        random.uniform(*span, (HISSES, 1)).astype(np.float32) for span in ((0.08, 0.3), (0.15, 0.8))
+        random.uniform(*span, (HISSES, 1)).astype(np.float32) for span in ((0.03, 0.3), (0.04, 0.8))
     )
     distance = hz / peak - 1
     return np.asarray(np.exp(-np.hypot(1, distance / np.where(distance < 0, rise, fall))) + 0.005)

@@ -45,6 +45,15 @@ def test_loud_fricatives_are_not_taken_for_noise(clean, voice, given):
     assert np.linalg.norm(found[high]) > 0.8 * 4 * np.linalg.norm(spectrum[high])
 
 
+@pytest.mark.parametrize("given", ["voice", "none"])
+def test_the_top_of_a_sharp_s_is_kept(clean, voice, given):
+    hz = np.fft.rfftfreq(len(voice), 1 / RATE)
+    hiss = np.fft.irfft(np.fft.rfft(voice) * ((hz > 4500) & (hz < 5500)))
+    sharp = np.fft.irfft(np.roll(np.fft.rfft(hiss), np.sum(hz < 2400)))  # moved up, to 6.9 to 7.9 kHz
+    sharp *= 0.3 * voice.std() / sharp.std()
+    assert clean(in_noise(voice + sharp, 10), given) @ sharp > 0.85 * sharp @ sharp
+
+
 def test_it_follows_a_noise_that_changes(clean, voice):
     noises = [noise(len(voice), *band) for band in ((3000, 6000), (50, 400), (900, 1500))]
     stem = clean((voice + np.stack(noises) * voice.std()).ravel(), "none")

@@ -91,14 +91,14 @@ def test_blur_is_a_convolution_with_mirrored_ends():
     )
 
 
-def test_a_loud_hiss_stays_within_a_word_and_goes_in_a_pause():
+def test_in_faint_noise_a_loud_hiss_stays_within_a_word_and_goes_in_a_pause():
     treble = GRID.detail.edges * GRID.spacing > 5000
     magnitudes, share = (
-        np.full((200, len(treble)), 0.02, np.float32),
+        np.full((200, len(treble)), 0.002, np.float32),
         np.zeros((200, len(treble)), np.float32),
     )
     magnitudes[50:150, :40], share[50:150, :40] = 0.2, 1
-    magnitudes[100:105] = 0.02 + treble
+    magnitudes[100:105] = 0.002 + treble
     assert Noise.of(share, magnitudes, 1, GRID).left(share, magnitudes)[100:105, treble].min() > 0.8
-    magnitudes[10:15] = 0.02 + treble
+    magnitudes[10:15] = 0.002 + treble
     assert Noise.of(share, magnitudes, 1, GRID).left(share, magnitudes)[:, treble].max() < 0.1
