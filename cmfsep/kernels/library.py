@@ -62,7 +62,7 @@ def call(kernel: str, *arguments: Argument) -> None:
 def call_by_frame(kernel: str, threads: Threads, by_frame: list[NDArray[Any]], *shared: Argument) -> None:
     """Give each thread a run of frames: their number, their rows of `by_frame`, then what all share."""
     frames = len(by_frame[0])
-    step = max(-(-frames // (threads.count * LANES)), 1) * LANES
+    step = max(-(-frames // (threads.share * LANES)), 1) * LANES
 
     def piece(start: int) -> None:
         arrays = [array[start : start + step] for array in by_frame]

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,6 +17,7 @@ from cmfsep.system.signals import uninterrupted
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _abandoned: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", default=())
+_running: ContextVar[Sized] = ContextVar("running", default=())  # the pieces beside this one, and itself
 
 
 class Threads:
@@ -25,6 +26,11 @@ class Threads:
     def __init__(self, count: int = 1) -> None:
         self.count = count
         self._pool, self._process = ThreadPoolExecutor(count), os.getpid()
+
+    @property
+    def share(self) -> int:
+        """The caller's, if it is one of several pieces at work. More would only wait for each other."""
+        return -(-self.count // max(len(_running.get()), 1))
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         stop_if_abandoned()
@@ -39,12 +45,17 @@ class Threads:
             return
         if self._process != os.getpid():  # a fork copies the pool, but not the threads that it counts on
             self._pool, self._process = ThreadPoolExecutor(self.count), os.getpid()
-        abandoned, outer = threading.Event(), _abandoned.get()
+        abandoned, outer, running = threading.Event(), _abandoned.get(), set[int]()
 
         def run(item: Item) -> Result:
             _abandoned.set((*outer, abandoned))
+            _running.set(running)
             stop_if_abandoned()
-            return function(item)
+            running.add(threading.get_ident())
+            try:
+                return function(item)
+            finally:
+                running.remove(threading.get_ident())
 
         futures: deque[Future[Result]] = deque()
         try:
