@@ -24,6 +24,7 @@ LONE = 0.2, 0.45  # there comes to be enough to learn from
 SAMPLED = 0.35, 0.55  # the turns come to do better than a sample of everyone does without them
 ABSENT = 0.65, 0.85  # one whom no turn was found for is away, and not always talking under the other
 OVERLAID = 0.8, 0.5  # a second talker comes to be heard over the first
+DISTINCT = 0.2, 1.2  # log-odds of different people, between which turns hold though a babble hides the solos
 # Log-odds that are added to a sample's match: if the talkers are yet to be counted, and if its owner was
 # said to be there. A name on a stranger costs more than a number on its owner.
 PERHAPS, EXPECTED = -1.0, 2.0
@@ -75,7 +76,6 @@ def analyse(
     room = roster.most or (MAX_TALKERS - len(named)) * bool(named and roster.rest and analysis.ample)
     sampled = [name for name in named if name in samples.bases]
     enrolled = len(sampled) > 1 and not (roster.most or labels)
-    needed = SAMPLED if enrolled else LONE
     hints = Hints(
         [turn for turn in labels if turn.name in named],
         {name: samples.heard(name)[0] for name in sampled},
@@ -83,23 +83,27 @@ def analyse(
         most=len(named) + room,
         room=room,
         presence=PERHAPS if roster.counting else EXPECTED,
-        lone=needed[0],
+        lone=SAMPLED[0] if enrolled else LONE[0] if roster.most < 2 else 0,
         fit=partial(samples.coarse_fit, sampled),
     )
     lone, speech, talk = diarize(
         mixture, statistics, hints, settings.effort, samples.threads, part_of(progress, 0.1, 1)
     )
-    if enrolled and talk and len(talk.names) == 1:
-        needed = ABSENT
-    analysis = replace(
-        analysis,
-        lone=1.0 if labels else float(ramp(lone, *needed)),
-        speech=speech,
-        crowded=float(ramp(lone, *OVERLAID)),
-    )
-    if not talk:
+    trust = 1.0 if labels else _trust_in_turns(lone, talk, enrolled=enrolled, unenrolled=roster.most)
+    analysis = replace(analysis, lone=trust, speech=speech, crowded=float(ramp(lone, *OVERLAID)))
+    if not (talk and trust):
         return analysis
     numbered = iter(roster.numbered(roster.most))
     talkers = [name or next(numbered, None) or roster.rest[0] for name in talk.names]
     learned = [from_audio(audio, RATE, samples.window) for audio in talk.solos]
     return replace(analysis, conversation=replace(talk, solos=[]), talkers=talkers, learned=learned)
+
+
+def _trust_in_turns(lone: float, talk: Conversation | None, *, enrolled: bool, unenrolled: int) -> float:
+    """enrolled: whether everyone has a sample. unenrolled: how many talkers without one there may be."""
+    found = len(talk.names) if talk else 0
+    if enrolled:
+        return float(ramp(lone, *(ABSENT if found == 1 else SAMPLED)))
+    # Two who always talk at once give clusters that are alike, since each has both in it.
+    distinct = ramp(talk.distinctness.min(), *DISTINCT) if talk and found > 1 and unenrolled > 1 else 0
+    return max(float(ramp(lone, *LONE)), float(distinct))

@@ -241,6 +241,19 @@ def test_a_sampled_talker_who_is_never_alone_is_not_taken_to_be_away(clips, samp
     assert "give a sample of each" in separate(sum(truth.values()))[1].notes[0]
 
 
+def test_turns_are_kept_in_a_babble(talk, speech):
+    crowd = [
+        np.resize(
+            soxr.resample(np.roll(speech(name, "train"), 99_999 * n), RATE, RATE * slower), len(talk.mixture)
+        )
+        for name in ("allison", "carlo")
+        for n, slower in enumerate((0.9, 1.1, 1.2, 1.45, 1.6))
+    ]
+    babble = sum(crowd) * 0.35 * talk.mixture.std() / sum(crowd).std()
+    stems, survey = separate(talk.mixture + babble, talkers=2)
+    assert not survey.notes and min(map(si_sdr, stems.values(), talk.references.values())) > 4
+
+
 def test_too_low_a_count_is_reported(clips, speech):
     child = soxr.resample(speech("carlo", "train")[-30 * RATE :], 1.3 * RATE, RATE)
     talk = cmfsep.mix_conversation({**clips, "child": child}, RATE, overlap=0.05)
