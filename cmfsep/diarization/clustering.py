@@ -121,13 +121,13 @@ class Space:
             leading = _principal(smooth := self.smoothed(view), self.weights, count + 1)
             for axes in leading[:, : count - 1], leading:
                 yield _k_means(axes, self.weights, self.anchors, count, random)
-            rest = smooth - members @ _means(smooth, members, self.weights)
+            rest = smooth - members @ cluster_means(smooth, members, self.weights)
             for own in members.T[members.sum(axis=0) > 1] * self.weights:
                 side = _principal(rest, own, 1)[:, 0] > 0
                 side ^= bool(self.anchors.sum(axis=1) @ (own * (2 * side - 1)) > 0)  # labels stay put
                 yield np.where((own > 0) & side, count - 1, fewer)
         # Someone who says little moves no principal component, but their segments are far from any mean.
-        rest = self.smoothed(self.points - members @ _means(self.points, members, self.weights), 2)
+        rest = self.smoothed(self.points - members @ cluster_means(self.points, members, self.weights), 2)
         oddness = (
             norms(rest) ** 2
             * self.smoothed(self.weights[:, None], 2)[:, 0]
@@ -139,7 +139,7 @@ class Space:
             oddness *= ~near
 
 
-def _means(rows: Real, members: Real, weights: Real) -> Real:
+def cluster_means(rows: Real, members: Real, weights: Real) -> Real:
     return np.asarray(shares(members * weights[:, None]).T @ rows)
 
 
@@ -163,5 +163,5 @@ def _k_means(points: Real, weights: Real, anchors: Real, count: int, random: np.
     means = np.array(centres)
     for _ in range(8):
         owners: Owners = (points @ means.T - norms(means) ** 2 / 2).argmax(axis=1)
-        means = _means(points, np.eye(count, dtype=np.float32)[owners], weights)
+        means = cluster_means(points, np.eye(count, dtype=np.float32)[owners], weights)
     return owners

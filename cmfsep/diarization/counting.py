@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cmfsep.arrays import Real, norms, shares
-from cmfsep.diarization.clustering import Owners, Partition, Space
+from cmfsep.diarization.clustering import Owners, Partition, Space, cluster_means
 from cmfsep.diarization.embedding import Segments
 from cmfsep.diarization.verification import pairwise_distinctness
 
@@ -72,7 +72,7 @@ def _by_seat(segments: Segments, anchors: Real, count: int) -> Clusters | None:
     place, weights = segments.place, segments.weights
     *_, seats = _partitions(Space(replace(segments, voice=place, session=place), anchors), count, count)
     members = np.eye(len(seats.seconds), dtype=np.float32)[seats.owners]
-    means = shares(members * weights[:, None]).T @ place
+    means = cluster_means(place, members, weights)
     spread = shares(weights) @ np.square(norms(place - members @ means))
     apart = all(np.square(a - b).sum() > APART * spread for a, b in combinations(means, 2))
     return seats if apart and len(means) == count else None
