@@ -5,12 +5,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 VOICES := allison carlo
 DEMO := out/demo
-FITS := fit-speech fit-speakers fit-verification fit-mask fit-fusion
+MODELS := speech speakers verification confidence mask fusion
+FITS := $(MODELS:%=fit-%)
 BUILD_REQUIREMENTS := $(BIN)/python -c \
     'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")'
 
 .PHONY: demo test lint bench bench-speed bench-compare bench-conversations bench-microphones bench-noise \
-    bench-recordings bench-batch bench-factorize fit $(FITS) experiment augmented clean
+    bench-recordings bench-batch bench-factorize fit $(FITS) fit-tuning experiment augmented clean
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/installed
@@ -63,13 +64,13 @@ bench-speed bench-compare bench-conversations bench-microphones bench-noise benc
 bench-batch bench-factorize: bench-%: $(VENV)/installed
 	$(BIN)/python benchmarks/$*.py
 
-# make fit CORPUS=folder, as docs/fitting.md says. In this order, as each may use the weights before it.
+# make fit DATA=folder, as docs/fitting.md says. In this order, as each may use the weights before it.
 fit:
 	for model in $(FITS); do $(MAKE) $$model || exit; done
 
-$(FITS): fit-%: $(VENV)/extra-fit
-	$(if $(CORPUS),,$(error give CORPUS; see docs/fitting.md))
-	$(BIN)/python fitting/$*.py "$(CORPUS)"
+$(FITS) fit-tuning: fit-%: $(VENV)/extra-fit
+	$(if $(DATA),,$(error give DATA, the folder of the data sets; see docs/fitting.md))
+	$(BIN)/python -m fitting $* "$(DATA)" $(OPTIONS)
 
 # Its variables are in docs/experiment.md.
 experiment: $(VENV)/extra-plot $(if $(RECOGNISER),$(VENV)/extra-asr)

@@ -1,181 +1,127 @@
-"""The public audio that every shipped weight is fitted on, as 16 kHz mono. docs/fitting.md credits it.
+"""The manifest's audio as 16 kHz mono: each talker's utterances, and clips of other sounds."""
 
-Most comes from Debian's packages, which are downloaded and unpacked but not installed. The rest is a folder
-with a file for each talker in talkers/ and calibration/, and for each noise in noises/.
-"""
-
+import hashlib
 import io
-import pickle
-import re
-import struct
-import subprocess
+import json
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import av
 import numpy as np
 import soundfile
 import soxr
 
+from cmfsep.arrays import Real
+from fitting.datasets import Entry, check_presence, read_files, read_manifest
+
 RATE = 16_000
-CACHE = Path("out/fitting")
-LEAST_SECONDS, MOST_SECONDS = 20, 300  # of one talker
-PIECE_SECONDS = 60  # of one piece of music or one effect
-
-# A package, and a pattern for its files of speech. The pattern's groups together name the talker.
-SPEECH = [
-    *(
-        (f"asterisk-core-sounds-{code}-g722", r"sounds/(\w+)/[\w-]+\.g722")
-        for code in ("en", "fr", "it", "ru")
-    ),
-    ("asterisk-prompt-it-menardi-wav", r"sounds/(\w+)/[\w-]+\.wav"),
-    ("asterisk-prompt-es-co", r"sounds/(\w+)/[\w-]+\.gsm"),
-    ("asterisk-prompt-fr-armelle", r"sounds/(\w+)/[\w-]+\.gsm"),
-    ("festvox-ru", r"(msu_ru)\w+/wav/.*\.wav"),
-    *((f"fillets-ng-data-{code}", r"/\w+-([mv])-[^/]*\.ogg") for code in ("cs", "nl")),
-    ("fillets-ng-data-cs", r"(hole|keys|linux|gods|briefcase|viking2)/cs/\w+-([l0-4]|b\d|kd)-[^/]*\.ogg"),
-    ("fillets-ng-data-cs", r"(captain|bathyscaph|city|corridor)/cs/\w+-(leb|p|hs|r)-[^/]*\.ogg"),
-    ("fillets-ng-data-nl", r"(keys|electromagnet)/nl/\w+-([0-4])-[^/]*\.ogg"),
-    *((name, r"/(e[ns])/(|D|I|T|B|P|E|L|BJ|VB)\d+\.ALS") for name in ("drascula", "drascula-spanish")),
-    ("ktuberling-data", r"sounds/([a-z]+)/.*\.(?:ogg|wav|opus)"),
-    ("klettres-data", r"klettres/(\w+)/(?:alpha|syllab)/.*\.ogg"),
-    ("tuxpaint-stamps-default", r"_desc_(\w+)\.ogg"),
-    (
-        "hedgewars-data",
-        r"voices/(British|Classic|Default\w*|HillBilly|Mobster|Pirate|Russian\w*|Surfer)/\w+\.ogg",
-    ),
-]
-NOT_WORDS = re.compile(r"beep|tone|monkeys|Byebye|Firepunch|Jump|Laugh|Ooff|Ow\d|Poison|Hmm|Kiss")
-SOUNDS = {
-    "music": [
-        ("asterisk-moh-opsound-wav", r"\.wav"),
-        ("colobot-common-sounds", r"music/.*\.ogg"),
-        ("drascula-music", r"\.ogg"),
-        ("fillets-ng-data", r"music/.*\.ogg"),
-        ("hedgewars-data", r"Music/.*\.ogg"),
-        ("scratch", r"Sounds/(Music Loops/(?!Human)|Instruments/).*\.(wav|mp3)"),
-        ("sonic-pi-samples", r"/(guit|loop|ambi|bass)_\w+\.flac"),
-        ("wesnoth-1.16-music", r"\.ogg"),
-    ],
-    "notes": [("lmms-common", r"samples/(instruments|stringsnpads|basses)/(?!harpsi).*\.ogg")],
-    "effects": [
-        ("bucklespring-data", r"\.wav"),
-        ("colobot-common-sounds", r"sounds/.*\.wav"),
-        ("lomiri-sounds", r"\.ogg"),
-        ("minetest-data", r"\.ogg"),
-        ("scratch", r"Sounds/(Effects|Electronic|Percussion)/.*\.(wav|mp3)"),
-        ("sonic-pi-samples", r"/(elec|glitch|misc|perc|vinyl|tabla|drum)_\w+\.flac"),
-        ("tuxpaint-stamps-default", r"stamps/(household|vehicles|hobbies)/(?!.*_desc).*\.ogg"),
-    ],
-    "places": [
-        ("lincity-ng-data", r"sounds/(?!Market|School|Univ|Sports|Resid|Shanty|Commune|Health).*\.wav"),
-        ("widelands-data", r"sound/(?!taverns|military|atlanteans|barbarians|empire)\w+/.*\.ogg"),
-    ],
-    "calls": [
-        ("hedgewars-data", r"voices/\w+/Laugh\.ogg"),
-        ("scratch", r"Sounds/(Animal/|Human/(?!Party)).*\.(wav|mp3)"),
-        ("tuxpaint-stamps-default", r"stamps/animals/(?!.*_desc).*\.ogg"),
-    ],
-}
+SPOKEN_KINDS = ("talker", "character")
+LONGEST_SECONDS = {"music": 60}  # of one file of this kind, as a long piece repeats itself
+LONGEST_PAUSE_SECONDS = 0.3  # within one utterance
 
 
-class Corpus(NamedTuple):
-    """talkers: each one's utterances, trimmed. sounds: clips by kind, with the folder's under "noises"."""
+@dataclass(frozen=True)
+class Voice:
+    """name: the data set and the talker in it. known: whether no other name has the same person behind it.
 
-    talkers: dict[str, list[np.ndarray]]
-    sounds: dict[str, list[np.ndarray]]
+    utterances: in half precision, and without the pauses between them.
+    """
 
+    name: str
+    known: bool
+    utterances: list[Real]
 
-def load(folder):
-    """Decoded once, and then kept under CACHE."""
-    kept = CACHE / "corpus.pickle"
-    if not kept.exists():
-        corpus = _talkers(Path(folder)), _sounds(Path(folder))
-        kept.write_bytes(pickle.dumps(corpus))
-    return Corpus(*pickle.loads(kept.read_bytes()))
+    @property
+    def seconds(self) -> float:
+        return sum(map(len, self.utterances)) / RATE
 
-
-def read_talkers(folder):
-    return {f"read/{path.stem}": _utterances(_decode(path)) for path in sorted(Path(folder).iterdir())}
-
-
-def _talkers(folder):
-    clips = defaultdict(list, read_talkers(folder / "talkers"))
-    files = defaultdict(list)
-    for package, pattern in SPEECH:
-        for path, match in _files(package, pattern):
-            if path.stat().st_size and not NOT_WORDS.search(path.name):
-                files["/".join([package, *match.groups()])].append(path)
-    for name, sources in (files | _amazon_queen()).items():
-        for index in np.random.default_rng(0).permutation(len(sources)):
-            if sum(map(len, clips[name])) < MOST_SECONDS * RATE:
-                clips[name] += _utterances(_decode(sources[index]))
-    return {name: own for name, own in clips.items() if sum(map(len, own)) >= LEAST_SECONDS * RATE}
+    @property
+    def data_set(self) -> str:
+        return self.name.partition("/")[0]
 
 
-def _sounds(folder):
-    sounds = {"noises": [_decode(path) for path in sorted((folder / "noises").iterdir())]}
-    for kind, places in SOUNDS.items():
-        clips = (_decode(path, PIECE_SECONDS) for place in places for path, _ in _files(*place))
-        sounds[kind] = [clip for clip in clips if len(clip) > RATE // 10 and clip.std() > 1e-4]
-    return sounds
+@dataclass(frozen=True)
+class Corpus:
+    """The files of one role. sounds: clips by their kind, in half precision."""
+
+    voices: list[Voice]
+    sounds: dict[str, list[Real]]
 
 
-def _amazon_queen():
-    """The game keeps its MP3s in one archive, named by dialogue; J is its hero and P whom he talks to."""
-    ((path, _),) = _files("flight-of-the-amazon-queen", r"queen\.1c")
-    archive, files = path.read_bytes(), defaultdict(list)
-    (count,) = struct.unpack_from(">H", archive, 13)
-    for name, _, start, size in struct.iter_unpack(">12sBII", archive[15 : 15 + 21 * count]):
-        if match := re.match(rb"(\d\d)....([PJ]).\.SB", name):
-            who = match[1].decode() if match[2] == b"P" else "hero"
-            files[f"flight-of-the-amazon-queen/{who}"].append(io.BytesIO(archive[start : start + size]))
-    return files
+def load(manifest: Path, data: Path, cache: Path) -> dict[str, Corpus]:
+    """The corpus of each role. A kind of sound that a role lacks is borrowed from the role "fit"."""
+    tables = read_manifest(manifest)
+    check_presence(tables, data)
+    utterances, sounds = defaultdict(list), defaultdict(lambda: defaultdict(list))
+    for name, entries in tables.items():
+        for entry, clips in _decoded(name, entries, data, cache):
+            if entry.kind in SPOKEN_KINDS:
+                utterances[entry.role, f"{name}/{entry.source}", entry.kind == "talker"] += clips
+            else:
+                sounds[entry.role][entry.kind] += clips
+    voices = defaultdict(list)
+    for (role, name, known), own in utterances.items():
+        if own:
+            voices[role].append(Voice(name, known, own))
+    return {role: Corpus(voices[role], sounds["fit"] | sounds[role]) for role in voices}
 
 
-def _files(package, pattern):
-    root = CACHE / "packages" / package
-    if not root.exists():
-        root.parent.mkdir(parents=True, exist_ok=True)
-        subprocess.run(["apt-get", "download", package], cwd=root.parent, check=True)
-        (archive,) = root.parent.glob(f"{package}_*.deb")
-        subprocess.run(["dpkg-deb", "-x", archive, root], check=True)
-        archive.unlink()
-    paths = sorted(path for path in root.rglob("*") if not path.is_symlink())
-    return [(path, match) for path in paths if (match := re.search(pattern + "$", path.as_posix()))]
+def _decoded(name: str, entries: list[Entry], data: Path, cache: Path) -> Iterator[tuple[Entry, list[Real]]]:
+    """From a cache that is named after the files' checksums and this module, so that it is never stale."""
+    files = [(entry.path, entry.checksum, entry.kind) for entry in entries]
+    key = hashlib.sha256(repr(files).encode() + Path(__file__).read_bytes()).hexdigest()[:12]
+    samples_path, index_path = cache / f"{name}-{key}.f16", cache / f"{name}-{key}.json"
+    if not index_path.exists():
+        print(f"decoding {len(entries)} files of {name}", flush=True)
+        cache.mkdir(parents=True, exist_ok=True)
+        index_path.write_text(json.dumps(_decode_into(samples_path, entries, data / name)))
+    samples = np.asarray(np.memmap(samples_path, np.float16, "r"))
+    spans = json.loads(index_path.read_text())
+    for entry in entries:
+        yield entry, [samples[start:stop] for start, stop in spans[entry.path]]
 
 
-def _decode(source, seconds=600):
-    suffix = getattr(source, "suffix", "")
-    if suffix == ".ALS":  # bare bytes
-        audio, rate = np.fromfile(source, np.uint8)[64:-64] / np.float32(128) - 1, 11025
+def _decode_into(path: Path, entries: list[Entry], folder: Path) -> dict[str, list[tuple[int, int]]]:
+    """Write the clips end to end, and return where each file's are."""
+    spans, written = {}, 0
+    with path.open("wb") as file:
+        for entry, content in read_files(entries, folder):
+            audio = decode(content, Path(entry.path).suffix, LONGEST_SECONDS.get(entry.kind))
+            spans[entry.path] = []
+            for clip in cut_utterances(audio) if entry.kind in SPOKEN_KINDS else [audio]:
+                file.write(clip.astype(np.float16).tobytes())
+                spans[entry.path].append((written, written + len(clip)))
+                written += len(clip)
+    return spans
+
+
+def decode(content: bytes, suffix: str, seconds: int | None = None) -> Real:
+    if suffix == ".ALS":
+        # Drascula's lines are unsigned bytes, between a header and a trailer.
+        audio, rate = np.frombuffer(content, np.uint8)[64:-64] / np.float32(128) - 1, 11025
     elif suffix in (".g722", ".gsm"):
-        with av.open(source, format=suffix[1:]) as file:
-            frames = list(file.decode(audio=0))
-        audio, rate = np.hstack([f.to_ndarray()[0] for f in frames]) / np.float32(32768), frames[0].rate
+        with av.open(io.BytesIO(content), "r", format=suffix[1:]) as container:
+            frames = list(container.decode(audio=0))
+        audio = np.hstack([frame.to_ndarray()[0] for frame in frames]) / np.float32(32768)
+        rate = frames[0].rate
     else:
-        with soundfile.SoundFile(source) as file:
+        with soundfile.SoundFile(io.BytesIO(content)) as file:
             rate = file.samplerate
-            audio = file.read(seconds * rate, "float32", always_2d=True).mean(axis=1)
-    return soxr.resample(audio - audio.mean(), rate, RATE) if len(audio) else audio
+            audio = file.read(seconds * rate if seconds else -1, "float32", always_2d=True).mean(axis=1)
+    return soxr.resample(audio - audio.mean(), rate, RATE)
 
 
-def _utterances(audio):
-    """Cut at pauses of 0.3 s, with a little of each pause left on either side."""
+def cut_utterances(audio: Real) -> list[Real]:
+    """Cut at the pauses, with a little of each pause left on either side."""
     hop = RATE // 100
     power = np.square(audio[: len(audio) // hop * hop]).reshape(-1, hop).mean(axis=1)
     if not power.any():
         return []
-    loud = power.max()
-    sounding = np.flatnonzero(power > np.clip(6 * np.quantile(power, 0.05), 3e-4 * loud, 1e-2 * loud))
-    runs = np.split(sounding, 1 + np.flatnonzero(np.diff(sounding) > 30))
+    # Speech is 8 dB above the recording's own noise, and is always sought 20 to 35 dB under its peak.
+    threshold = np.clip(6 * np.quantile(power, 0.05), 3e-4 * power.max(), 1e-2 * power.max())
+    sounding = np.flatnonzero(power > threshold)
+    pauses = np.flatnonzero(np.diff(sounding) > LONGEST_PAUSE_SECONDS * RATE / hop)
+    runs = np.split(sounding, pauses + 1)
     return [audio[max(run[0] - 3, 0) * hop : (run[-1] + 5) * hop] for run in runs if len(run) > 15]
-
-
-def split(talkers):
-    """Those that the speaker network learns, and some of Debian's that are kept to calibrate its scores."""
-    kept = [name for name in talkers if not name.startswith(("read/", "flight", "drascula"))][2::7]
-    return {name: talkers[name] for name in talkers if name not in kept}, {
-        name: talkers[name] for name in kept
-    }

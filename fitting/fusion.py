@@ -1,136 +1,137 @@
-"""Fit the denoiser's fusion network: python fitting/fusion.py CORPUS. docs/fitting.md has the method.
+"""Fit the denoiser's fusion network. docs/fitting.md has the method.
 
 The features are whatever cmfsep computes as it cleans simulated mixtures, so a change to them, or to the mask
 estimator, needs only another run of this.
 """
 
-import sys
-from multiprocessing import Pool
+from collections.abc import Iterator
+from functools import partial
 from unittest.mock import patch
 
-import corpus
-import mask
 import numpy as np
-import simulation as sim
 import torch
-import training
-from corpus import RATE
+from numpy.random import Generator
+from torch import Tensor
 
 import cmfsep
+from cmfsep.arrays import Real
 from cmfsep.dsp.bands import Grid
-from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement import fusion
 from cmfsep.enhancement.estimator import nearest_bands
+from cmfsep.networks.wiring import WIRING
+from fitting import mask
+from fitting.corpus import RATE, Corpus, Voice
+from fitting.descent import Schedule, descend
+from fitting.examples import gather
+from fitting.job import Job
+from fitting.network import Trainable
+from fitting.simulation import channels
+from fitting.simulation.backgrounds import background
+from fitting.simulation.signals import add_at, excerpt, gain, pick, pick_by_weight, through, unit
+from fitting.simulation.voices import utter
 
-SEED = 0
-SETUPS, MIXTURES = 420, 5  # choices of voice and noise; and mixtures of each
+SCHEDULE = Schedule(steps=7000, rate=3e-3, decay=0.05)
+SETUPS = 420  # Each is one voice and one noise, with a sample of either or both.
+MIXTURES = 5  # of each setup
+BATCH = 6  # mixtures
+FRAMES = 200  # of each mixture in a batch
+LENGTH = 8 * RATE
+GRID = Grid(mask.STFT.bins, RATE / mask.STFT.size)
 HINTS = ("voice", "noise"), ("voice",), ("noise",)
-LENGTH, GRID = 8 * RATE, Grid(513, RATE / 1024)
-SHAPE = [28, 32, 32, 32, 32, 32, 8], [1, -1, 3, -2, 8, 0], 40
-STEPS, BATCH, FRAMES = 7000, 6, 200
+
+# The mask's log-odds, the two arrays of `fusion.evidence`, and the signed roots of `mask.Powers`.
+Example = list[Real]
 
 
-def draw_voice(data, random):
-    """A sample to train on, and the talker's other utterances. Half are of read books."""
-    name = sim.pick(pick_family(data, random), random)
-    speed = random.uniform(0.82, 1.12)
-    clips = [sim.faster(clip, speed) for clip in data.talkers[name]]
-    half = len(clips) // 2
-    seconds = min(sum(map(len, clips[:half])), sim.pick([60, 60, 60, 20], random) * RATE)
-    return sim.utter(clips[:half], seconds, random, start=0, pause=0.3), clips[half:]
+def examples(corpus: Corpus, random: Generator) -> Iterator[Example]:
+    voice = _fluent_voice(corpus, random)
+    half = len(voice.utterances) // 2
+    sampled = Voice(voice.name, voice.known, voice.utterances[: max(half, 1)])
+    spoken = Voice(voice.name, voice.known, voice.utterances[half:])
+    noise_sample, noise = np.split(_noise(corpus, 60 * RATE, random), 2)
+    samples = {
+        "voice": utter(sampled, int(min(sampled.seconds, 60) * RATE), random, pause=0.3),
+        "noise": _spoiled(noise_sample, corpus, random) if random.random() < 0.3 else noise_sample,
+    }
+    bases = {source: cmfsep.train(samples[source], RATE) for source in pick(HINTS, random)}
+    separator = cmfsep.Separator(bases, cmfsep.Settings(model="nmf"), threads=1)
+    for _ in range(MIXTURES):
+        speech, mixture = _mixture(spoken, noise, corpus, random)
+        with patch.object(fusion, "fuse", side_effect=lambda odds, *_: odds) as spy:
+            separator.separate(mixture, RATE)
+        if spy.called:
+            s, x = mask.STFT.analyse(speech), mask.STFT.analyse(mixture)
+            powers = np.array([GRID.detail.pool((a * b.conj()).real) for a, b in ((x, x), (x, s), (s, s))])
+            roots = np.sign(powers) * np.sqrt(np.abs(powers))  # Roots fit in half precision.
+            arrays = [spy.call_args.args[0], *fusion.evidence(*spy.call_args.args), *roots]
+            yield [np.asarray(array, np.float16) for array in arrays]
 
 
-def pick_family(data, random):
-    pattern = ("read/",) if random.random() < 0.6 else ("asterisk-core", "fillets", "festvox")
-    return [name for name, clips in data.talkers.items() if name.startswith(pattern) and len(clips) > 20]
-
-
-def draw_noise(data, random):
-    """Half a minute or so to train on, and as much again to mix."""
-    kind, length = random.choice(7, p=[0.56, 0.05, 0.07, 0.2, 0.06, 0.04, 0.02]), 60 * RATE
-    if kind == 0:
-        noise = sim.faster(sim.pick(data.sounds["noises"], random), np.exp(random.uniform(-0.2, 0.2)))
-    elif kind == 1:
-        noise = sim.steady_noise(length, random)
-    elif kind == 2:
-        noise = sim.pick([clip for clip in data.sounds["music"] if len(clip) > 30 * RATE], random)
-    elif kind == 3:
-        clips = data.sounds[sim.pick(["effects", "calls", "places"], random)]
-        noise = sim.scattered([sim.pick(clips, random) for _ in range(4)], length, random, gap=0.4)
-    elif kind < 6:
-        noise = (sim.clatter if kind == 4 else sim.machine)(length, random)
-    else:
-        crowd = random.choice(list(data.talkers), 8)
-        noise = sum(sim.unit(sim.utter(data.talkers[name], length, random)) for name in crowd)
-    return np.array_split(noise, 2)[:: sim.pick([1, -1], random)]
-
-
-def spoiled(sample, random):
-    """A few seconds, with a thump or another sound that the mixtures do not have."""
-    sample, time = (
-        sim.unit(sim.excerpt(sample, random.integers(2, 12) * RATE, random)),
-        np.arange(RATE) / RATE,
+def _fluent_voice(corpus: Corpus, random: Generator) -> Voice:
+    chances = np.array(
+        [mask.VOICES.get(voice.data_set, 1) * min(voice.seconds, 120) for voice in corpus.voices]
     )
+    return corpus.voices[random.choice(len(chances), p=chances / chances.sum())]
+
+
+def _noise(corpus: Corpus, length: int, random: Generator) -> Real:
+    noise = background(pick_by_weight(mask.NOISES, random), corpus, length, random)
+    return noise + gain(-60) * random.standard_normal(length, np.float32)
+
+
+def _spoiled(sample: Real, corpus: Corpus, random: Generator) -> Real:
+    """A few seconds of it, with a thump or another sound that the mixtures do not have."""
+    sample, time = unit(excerpt(sample, random.integers(2, 12) * RATE, random)), np.arange(RATE) / RATE
     accident = np.sin(2 * np.pi * random.uniform(50, 250) * time) * np.exp(-random.uniform(10, 60) * time)
     if random.random() < 0.4:
-        accident = sim.pick(DATA.sounds[sim.pick(["effects", "calls"], random)], random)[: RATE // 2]
-    start = random.integers(len(sample) - RATE)
-    sample[start : start + len(accident)] += sim.unit(accident) * 10 ** (random.uniform(10, 50) / 20)
+        accident = pick(corpus.sounds[pick(["effects", "calls"], random)], random)[: RATE // 2]
+    add_at(sample, random.integers(len(sample) - RATE), unit(accident) * gain(random.uniform(10, 50)))
     return sample
 
 
-def examples(number):
-    """Mixtures of one voice and one noise: what `fusion.corrected` takes, and `mask.losses`."""
-    random, found = np.random.default_rng([SEED, number]), []
-    (sample, clips), (noise_sample, noise) = draw_voice(DATA, random), draw_noise(DATA, random)
-    samples = {
-        "voice": sample,
-        "noise": spoiled(noise_sample, random) if random.random() < 0.3 else noise_sample,
-    }
-    bases = {source: cmfsep.train(samples[source], RATE) for source in HINTS[number % len(HINTS)]}
-    separator = cmfsep.Separator(bases, cmfsep.Settings(model="nmf"), threads=1)
-    for _ in range(MIXTURES):
-        channel = sim.Channel.draw(random, 0.7) if random.random() < 0.25 else np.asarray
-        voice = sim.utter(clips, LENGTH, random, pause=0.4)
-        if random.random() < 0.06:  # someone with no sample is no noise either
-            voice = sim.unit(voice) + sim.unit(
-                sim.utter(draw_voice(DATA, random)[1], LENGTH, random, pause=1)
-            )
-        voice = sim.unit(channel(voice))
-        ratio = random.uniform(-4, 23) if random.random() < 0.88 else random.uniform(23, 50)
-        added = sim.unit(channel(sim.excerpt(noise, LENGTH, random)))
-        if random.random() < 0.2:  # and a noise need not be all like its sample
-            added += sim.unit(sim.excerpt(draw_noise(DATA, random)[0], LENGTH, random)) * random.random()
-        added *= 10 ** (-ratio / 20)
-        with patch.object(fusion, "fuse", side_effect=lambda odds, *_: odds) as spy:
-            separator.separate(voice + added, RATE)
-        if spy.called:
-            s, x = (Stft(1024).analyse(each) for each in (voice, voice + added))
-            roots = [GRID.detail.pool((a * b.conj()).real) for a, b in ((x, x), (x, s), (s, s))]
-            roots = np.sign(roots) * np.sqrt(np.abs(roots))  # to fit in half precision
-            cells = [spy.call_args.args[0], *fusion.evidence(*spy.call_args.args), *roots]
-            found.append([np.asarray(each, np.float16) for each in cells])
-    return found
+def _mixture(voice: Voice, noise: Real, corpus: Corpus, random: Generator) -> tuple[Real, Real]:
+    """The speech, and its sum with the noise."""
+    speech, noise = unit(utter(voice, LENGTH, random, pause=0.4)), excerpt(noise, LENGTH, random)
+    if random.random() < 0.06:
+        # Someone with no sample is no noise either.
+        speech += unit(utter(_fluent_voice(corpus, random), LENGTH, random, pause=1))
+    if random.random() < 0.25:
+        channel = channels.any_channel(random, room_chance=0.7)
+        speech, noise = through(speech, channel), through(noise, channel)
+    speech, noise = unit(speech), unit(noise)
+    if random.random() < 0.2:
+        # A noise need not be all like its sample.
+        noise += _noise(corpus, LENGTH, random) * random.random()
+    ratio = random.uniform(-4, 23) if random.random() < 0.88 else random.uniform(23, 50)
+    return speech, speech + noise * gain(-ratio)
 
 
-def fit(found):
-    random, network = np.random.default_rng(SEED), training.Sliding(*SHAPE)
-    bands = torch.from_numpy(nearest_bands(GRID))
-
-    def loss(_):
-        starts = random.integers(len(found[0][0]) - FRAMES, size=BATCH)
-        pieces = [[x[start : start + FRAMES] for x in sim.pick(found, random)] for start in starts]
-        *cells, xx, xs, ss = (torch.from_numpy(np.stack(x)).float() for x in zip(*pieces, strict=True))
-        odds = fusion.corrected(lambda x: network(x).float(), *cells, bands)
-        return mask.losses(odds, *(x * x.abs() + 1e-12 for x in (xx, xs, ss)))
-
-    training.descend([], loss, STEPS, 0, 0.05, [network])
-    network.save("fusion")
+def _corrected(network: Trainable, batch: list[Example]) -> tuple[Tensor, Tensor, mask.Powers]:
+    """The log-odds before and after the network, and the powers that they are judged on."""
+    odds, maps, ratio, *roots = (torch.from_numpy(np.stack(x)).float() for x in zip(*batch, strict=True))
+    after = fusion.corrected(network, odds, maps, ratio, torch.from_numpy(nearest_bands(GRID)))
+    return odds, after, mask.Powers(*(root * root.abs() + 1e-12 for root in roots))
 
 
-if __name__ == "__main__":
-    DATA, sim.RESAMPLER = corpus.load(sys.argv[1]), "HQ"
-    torch.manual_seed(SEED)
-    torch.set_num_threads(1)
-    with Pool() as pool:
-        fit([example for some in pool.map(examples, range(SETUPS), 1) for example in some])
+def fit(job: Job) -> str:
+    network = Trainable(WIRING["fusion"], normalised=False)
+    stock = gather(partial(examples, job.corpora["fit"]), job.scaled(SETUPS), job.work / "fusion")
+
+    def draw(random: Generator, _: int) -> list[Example]:
+        starts = random.integers(len(stock[0][0]) - FRAMES, size=BATCH)
+        return [[array[start : start + FRAMES] for array in pick(stock, random)] for start in starts]
+
+    def loss(batch: list[Example], _: int) -> dict[str, Tensor]:
+        _, odds, powers = _corrected(network, batch)
+        return mask.losses(odds, powers)
+
+    descend(network, network.hidden_weights, draw, loss, job.shortened(SCHEDULE), job.work / "fusion.pt")
+    network.save(job.weights / "fusion.npz")
+
+    gains = []
+    for example in gather(partial(examples, job.corpora["test"]), job.scaled(20), job.work / "fusion-test"):
+        with torch.no_grad():
+            *both, powers = _corrected(network, [example])
+        gains.append([mask.improvements(odds.sigmoid(), powers)[0].item() for odds in both])
+    before, after = np.mean(gains, axis=0)
+    return f"mixtures of held-out talkers gain {after:.1f} dB with their samples, and {before:.1f} dB without"

@@ -1,236 +1,214 @@
-"""Fit the denoiser's mask estimator: python fitting/mask.py CORPUS. docs/fitting.md has the method.
+"""Fit the three networks of the denoiser's mask, together. docs/fitting.md has the method.
 
 Speech and noise are simulated apart, and summed as spectra at each step, so no mixture is seen twice.
 """
 
-import sys
 from functools import partial
 from typing import NamedTuple
 
-import corpus
 import numpy as np
-import simulation as sim
 import torch
-import training
-from corpus import RATE
+from numpy.random import Generator
 from scipy.signal import butter, lfilter
+from torch import Tensor, nn
 
+from cmfsep.arrays import Real, power
 from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement import estimator
 from cmfsep.enhancement.estimator import BANDS
 from cmfsep.enhancement.networks import coarse_odds, refined_odds
+from cmfsep.networks.wiring import WIRING
+from fitting.corpus import RATE, Corpus
+from fitting.descent import Schedule, descend
+from fitting.job import Job
+from fitting.network import Trainable
+from fitting.simulation import channels
+from fitting.simulation.backgrounds import background
+from fitting.simulation.signals import faster, gain, log_uniform, pick, pick_by_weight, through, unit
+from fitting.simulation.voices import in_register, utter, whistle
 
-SEED = 0
-FRAMES = 224
-STFT, LOW = Stft(1024), BANDS.plain
-LENGTH = (FRAMES + 16) * STFT.hop
-SIZES, DELAYS = [320, 144, 144, 144, 144, 144, 144, 240], [0, 1, 2, 4, 9, 20, 0]
-NARROW = {
-    "pitch": ([24, 32, 32, 32, 32, 32, 16], [-1, 1, -1, 3, 9, 0], 20),
-    "refiner": ([28, 32, 32, 32, 32, 32, 32, 8], [1, -1, 2, -2, 5, -1, 0], 40),
-}
-CAUSAL = 0.18  # of the examples, which may not look ahead
-PERCEPTUAL = 0.7  # the weight of the error in compressed magnitudes, which follows PESQ
-LOSS_COST = 1.0  # for each dB by which a mixture is made worse, beside the dB itself
-# How often a source's talkers are drawn. The games' recordings have a noise of their own.
-WEIGHTS = {
-    "read": 12,
-    "asterisk": 3,
-    "festvox": 5,
-    "fillets": 2,
-    "klettres": 0.3,
-    "flight": 0.15,
-    "drascula": 0.2,
-}
-# And each kind of noise, in each stage: the corpus's sounds, or else simulated ones.
-NOISES = {
-    "noises": (0.3, 0.38, 0.4, 0.33, 0.31),
-    "places": (0, 0, 0, 0.1, 0.1),
-    "effects": (0.1, 0.08, 0.08, 0.06, 0.06),
-    "calls": (0.08, 0.08, 0.06, 0.08, 0.07),
-    "music": (0.11, 0.06, 0.05, 0.06, 0.07),
-    "steady_noise": (0.2, 0.09, 0.12, 0.13, 0.11),
-    "clatter": (0.12, 0.14, 0.16, 0.12, 0.1),
-    "machine": (0.07, 0.04, 0.04, 0.04, 0.04),
-    "cry": (0, 0.12, 0.08, 0.07, 0.06),
-    "babble": (0.02, 0.01, 0.01, 0.01, 0.08),
-}
+SCHEDULE = Schedule(steps=60_000, rate=2e-3, decay=0.05)
+NETWORKS = ("mask", "pitch", "refiner")
+EXAMPLES = 12_000  # of speech, and as many of noise
+MIXTURES = 8  # in a batch
+FRAMES = 224  # of a mixture, which is 3.6 s
+LEAD_FRAMES = 12  # are simulated before those, so that a room's echo has built up
+STFT = Stft(1024)
+LENGTH = (FRAMES + LEAD_FRAMES) * STFT.hop
+LOW = BANDS.plain  # So many bands are single bins, whose phases are kept.
+HZ = BANDS.edges * RATE / STFT.size + 8
+
+CAUSAL_SHARE = 0.18  # of the batches may not look ahead, as `live` cannot.
+ODD_SHARE = 0.07  # of the mixtures have each oddity: a narrow line, a narrow noise, or a digital silence.
+PERCEPTUAL_WEIGHT = 0.7  # of the error in compressed magnitudes, which follows PESQ
+
+# How often each data set's talkers are drawn. Those that were recorded at home have a noise of their own.
+VOICES = {"LibriSpeech": 4.0, "debian": 2.0, "speechocean762": 0.2, "speech_commands": 0.02}
+NOISES = {"places": 24, "calls": 15, "clatter": 14, "steady": 14, "babble": 8, "music": 7, "effects": 6}
+NOISES |= {"cry": 5, "machine": 5, "chirp": 2}
 
 
-class Stage(NamedTuple):
-    """The chances are of a child, loud sibilants, a line with steep edges, any oddity, and a whistled "s"."""
+class Powers(NamedTuple):
+    """Each (mixtures, frames, bands). cross: the real part of the mixture times the speech's conjugate."""
 
-    number: int
-    examples: int
-    steps: int
-    batch: int
-    rate: float
-    children: float
-    bright: float
-    steep: float = 0
-    odd: float = 0
-    whistled: float = 0
-    resampler: str = "LQ"
+    mixture: Tensor
+    cross: Tensor
+    speech: Tensor
 
 
-# Each goes on from the stored weights. The first three fit the wide network, and the others all three.
-# The last has speech up to 8 kHz, without which the top of an "s" passes for noise.
-STAGES = [
-    Stage(0, 12_000, 22_000, 20, 3e-3, 0.1, 0),
-    Stage(1, 12_000, 24_000, 20, 1.2e-3, 0.05, 0.5),
-    Stage(2, 12_000, 3500, 20, 5e-4, 0.05, 0.5, 0.25),
-    Stage(3, 20_000, 24_000, 6, 1.5e-4, 0.07, 0.4, 0.08, 0.07),
-    Stage(4, 20_000, 24_000, 6, 1.5e-4, 0.07, 0.25, 0.08, 0.07, 0.25, "HQ"),
-]
-NARROW_FROM = 3
+class Studio:
+    """Its stocks hold the real and imaginary parts of the low bins, and then the other bands' magnitudes."""
+
+    def __init__(self, corpus: Corpus, job: Job) -> None:
+        random, examples = np.random.default_rng(SCHEDULE.seed), range(job.scaled(EXAMPLES))
+        self.speech = np.stack([_stocked(_speech(corpus, random)) for _ in examples])
+        noises = (background(pick_by_weight(NOISES, random), corpus, LENGTH, random) for _ in examples)
+        self.noise = np.stack([_stocked(noise) for noise in noises])
+
+    def batch(self, random: Generator) -> Powers:
+        mixtures = np.stack([self._mixture(random) for _ in range(MIXTURES)], axis=1)
+        return Powers(*torch.from_numpy(mixtures))
+
+    def _mixture(self, random: Generator) -> Real:
+        ratio = random.uniform(-6, 24) if random.random() < 0.82 else random.uniform(24, 60)
+        speech = _filtered(pick(self.speech, random), _colour(0.35, random))
+        if random.random() < 0.02:
+            speech *= gain(-60)
+        noise, fainter = (_filtered(pick(self.noise, random), _noise_colour(random)) for _ in range(2))
+        fainter *= gain(-random.exponential(25))
+        noise[:, : 2 * LOW] += fainter[:, : 2 * LOW]
+        noise[:, 2 * LOW :] = np.hypot(noise[:, 2 * LOW :], fainter[:, 2 * LOW :])
+        noise *= gain(-ratio)
+
+        own, between = _product(speech, speech), _product(speech, noise)
+        between[:, LOW:] = 0  # Over a band's many bins, it averages away.
+        mixture = (own + 2 * between + _product(noise, noise)).clip(0)
+        return np.stack([mixture, own + between, own]) * _line(random)
 
 
-def speech(stage, random):
+def _speech(corpus: Corpus, random: Generator) -> Real:
     """One talker or two, from a deep voice to a child's, in any room."""
+    chances = np.array([VOICES.get(voice.data_set, 1) * voice.seconds**0.5 for voice in corpus.voices])
     audio = np.zeros(LENGTH, np.float32)
-    for _ in range(1 + (random.random() < 0.12)):
-        clips = DATA.talkers[random.choice(list(DATA.talkers), p=CHANCES)]
-        own = sim.utter(clips, 4 * LENGTH, random, pause=sim.pick([0.1, 0.4, 0.4, 1], random))
-        own = own[random.integers(LENGTH // 2) :]
-        if random.random() < 0.15:
-            own = sim.in_register(own, random.uniform(0.75, 1.6))
-        speed = random.uniform(0.8, 1.2) if random.random() > stage.children else random.uniform(1.2, 1.8)
-        own = np.resize(sim.faster(own[: int(speed * LENGTH) + 9], speed), LENGTH)
-        audio += sim.unit(own) * random.uniform(0.3, 1)
-    if random.random() < stage.bright:  # some voices and microphones have sibilants as loud as vowels
+    for _ in range(2 if random.random() < 0.12 else 1):
+        voice = corpus.voices[random.choice(len(chances), p=chances / chances.sum())]
+        speed = random.uniform(1.2, 1.8) if random.random() < 0.07 else random.uniform(0.8, 1.2)
+        pitch = random.uniform(0.75, 1.6) if random.random() < 0.15 else 1
+        own = utter(voice, int(speed * pitch * LENGTH), random, pause=pick([0.1, 0.4, 0.4, 1], random))
+        if pitch != 1:
+            own = in_register(own, pitch)
+        audio += unit(np.resize(faster(own, speed), LENGTH)) * random.uniform(0.3, 1)
+    if random.random() < 0.25:
+        # Some voices and microphones have sibilants as loud as vowels.
         sibilants = lfilter(*butter(3, random.uniform(3000, 6000), "high", fs=RATE), audio)
         audio = audio + random.uniform(0, 7) * sibilants
-    if stage.whistled and random.random() < stage.whistled:
-        audio = sim.unit(audio) + sim.whistle(audio, random) * 10 ** (-random.uniform(3, 25) / 20)
-    return sim.through(audio, sim.room(random)) if random.random() < 0.35 else audio
+    if random.random() < 0.25:
+        audio = unit(audio) + whistle(audio, random) * gain(-random.uniform(3, 25))
+    return through(audio, channels.any_room(random)) if random.random() < 0.35 else audio
 
 
-def noise(stage, random):
-    kind = random.choice(list(NOISES), p=[chances[stage.number] for chances in NOISES.values()])
-    if kind in ("noises", "music"):
-        clip = sim.excerpt(sim.pick(DATA.sounds[kind], random), 2 * LENGTH, random)
-        audio = sim.faster(clip, np.exp(random.uniform(-0.3, 0.3)))[:LENGTH]
-    elif kind in DATA.sounds:
-        clips = [sim.pick(DATA.sounds[kind], random) for _ in range(2)]
-        audio = sim.scattered(clips, LENGTH, random, gap=random.uniform(0.05, 0.8))
-    elif kind == "cry":
-        audio = sim.scattered([sim.cry(random) for _ in range(3)], LENGTH, random, gap=random.uniform(0.2, 1))
-    elif kind == "babble":
-        audio = sim.through(
-            sum(sim.unit(speech(stage, random)) for _ in range(9)), sim.room(random, direct=-5)
-        )
+def _stocked(audio: Real) -> Real:
+    spectrum = STFT.analyse(unit(audio))[LEAD_FRAMES : LEAD_FRAMES + FRAMES]
+    high = np.sqrt(BANDS.pool(power(spectrum))[:, LOW:])
+    return np.hstack([spectrum[:, :LOW].real, spectrum[:, :LOW].imag, high]).astype(np.float16)
+
+
+def _filtered(stocked: Real, gains: Real) -> Real:
+    return stocked * np.r_[gains[:LOW], gains].astype(np.float32)
+
+
+def _product(first: Real, second: Real) -> Real:
+    """Of two stocked spectra, in each band."""
+    cells = first * second
+    return np.hstack([cells[:, :LOW] + cells[:, LOW : 2 * LOW], cells[:, 2 * LOW :]])
+
+
+def _colour(nepers: float, random: Generator) -> Real:
+    """A gain for each band that varies smoothly by about so much."""
+    terms = np.arange(1, 9)[:, None]
+    shapes = np.cos(terms * np.pi * np.log1p(HZ / 200) / 3.7) / terms
+    return np.exp(nepers * random.standard_normal(len(terms)) @ shapes)
+
+
+def _noise_colour(random: Generator) -> Real:
+    gains = _colour(0.45, random)
+    if random.random() < ODD_SHARE:
+        low = log_uniform(55, 5000, random)
+        gains *= random.uniform(1, 4) * np.sqrt(_passing(low, low * random.uniform(1.5, 8), random))
+    return gains
+
+
+def _passing(low: float, high: float, random: Generator) -> Real:
+    """The power that a band-pass filter of any steepness leaves of each band."""
+    order = random.uniform(6, 30)
+    return 1 / (1 + (low / HZ) ** order) / (1 + (HZ / high) ** (2 * order))
+
+
+def _line(random: Generator) -> Real:
+    """(FRAMES, bands): the power that the recording keeps of each cell."""
+    if random.random() < ODD_SHARE:
+        band = log_uniform(20, 660, random), random.uniform(1100, 3000)
     else:
-        audio = getattr(sim, kind)(LENGTH, random)
-    return sim.through(audio, sim.room(random)) if random.random() < 0.2 else audio
+        band = channels.any_band(random) if random.random() < 0.7 else (1, 2 * RATE)
+    kept = np.tile(_passing(*band, random), (FRAMES, 1))
+    if random.random() < ODD_SHARE:
+        kept[: random.integers(FRAMES // 2)] *= 10 ** -random.uniform(3, 12)
+        kept = kept[:: pick([1, -1], random)]
+    return (kept * (kept > 1e-9)).astype(np.float32)
 
 
-def example(stage, number):
-    """Of speech and of noise, at unit power: the low bins' real and imaginary parts, and the other bands."""
-    random, both = np.random.default_rng([SEED, number, (3 - stage.number) % len(STAGES)]), []
-    sim.RESAMPLER = stage.resampler
-    for audio in speech(stage, random), noise(stage, random):
-        spectrum = STFT.analyse(sim.unit(audio))[12 : 12 + FRAMES]
-        high = np.sqrt(BANDS.pool(np.abs(spectrum) ** 2)[:, LOW:])
-        both.append(np.hstack([spectrum[:, :LOW].real, spectrum[:, :LOW].imag, high]).astype(np.float16))
-    return both
+def improvements(mask: Tensor, powers: Powers) -> tuple[Tensor, Tensor]:
+    """Each mixture's, in dB: of the waveform's error, and of the error in compressed magnitudes."""
+    whole = powers.mixture.mean((1, 2), keepdim=True)
+    wanted = (powers.speech + 1e-5 * whole) ** 0.25
+
+    def errors(gains: Tensor | int) -> Tensor:
+        heard = gains * gains * powers.mixture
+        plain = (heard - 2 * gains * powers.cross + powers.speech).mean((1, 2)).clip(0)
+        compressed = ((heard + 1e-5 * whole).sqrt().sqrt() - wanted).square().mean((1, 2))
+        floors = torch.stack([3e-5 * whole.flatten(), 1e-4 * whole.flatten().sqrt()])
+        return 10 * (torch.stack([plain, compressed]) + floors).log10()
+
+    plain, compressed = errors(1) - errors(mask)
+    return plain, compressed
 
 
-def mix(speeches, noises, stage, random):
-    """A batch's power in each band: of the mixture, of its product with the speech, and of the speech."""
-    hz, batch = BANDS.edges * RATE / STFT.size + 8, stage.batch
-    shapes = np.cos(np.arange(1, 9)[:, None] * np.pi * np.log1p(hz / 200) / 3.7) / np.arange(1, 9)[:, None]
-
-    def passing(low, high, below=None, above=None):
-        order = random.uniform(8, 30)
-        return 1 / (1 + (low / hz) ** (below or order)) / (1 + (hz / high) ** (above or 2 * order))
-
-    def line():
-        if random.random() < stage.steep:
-            return passing(random.uniform(180, 420), random.uniform(3000, 3900))
-        if random.random() < stage.odd:
-            return passing(np.exp(random.uniform(3, 6.5)), random.uniform(1100, 3000))
-        return passing(*sim.any_band(random) if random.random() < 0.5 else (1, 9000), 6, 60)
-
-    def draw(pool, colour, decibels, limited=0):
-        gains = np.exp(colour * random.standard_normal((batch, 8)) @ shapes) * 10 ** (decibels[:, None] / 20)
-        for n in np.flatnonzero(random.random(batch) < limited):
-            gains[n] *= passing(low := np.exp(random.uniform(4, 8.5)), low * random.uniform(1.5, 8)) ** 0.5
-            gains[n] *= random.uniform(1, 4)
-        gains = torch.from_numpy(np.hstack([gains[:, :LOW], gains]).astype(np.float32))[:, None]
-        return pool[random.integers(len(pool), size=batch)].float() * gains
-
-    def product(a, b):
-        cells = a * b
-        return torch.cat([cells[..., :LOW] + cells[..., LOW : 2 * LOW], cells[..., 2 * LOW :]], -1)
-
-    ratio = np.where(
-        random.random(batch) < 0.82, random.uniform(-6, 24, batch), random.uniform(24, 60, batch)
-    )
-    s = draw(speeches, 0.35, np.where(random.random(batch) < 0.02, -60, 0))
-    n = draw(noises, 0.45, -ratio, stage.odd)
-    more = draw(noises, 0.45, -ratio - random.exponential(25, batch))
-    n[..., : 2 * LOW] += more[..., : 2 * LOW]
-    n[..., 2 * LOW :] = n[..., 2 * LOW :].hypot(more[..., 2 * LOW :])
-    ss, sn, nn = product(s, s), product(s, n), product(n, n)
-    sn[..., LOW:] = 0  # over a band's many bins, it averages away
-    lines = np.repeat([line()[None] for _ in range(batch)], FRAMES, axis=1).astype(np.float32)
-    for own in lines[: random.binomial(batch, stage.odd)]:  # a recording that starts or ends in silence
-        own[:: sim.pick([1, -1], random)][: random.integers(FRAMES // 2)] *= 10 ** -random.uniform(3, 12)
-    lines = torch.from_numpy(lines * (lines > 1e-9))
-    return (ss + 2 * sn + nn).clip(0) * lines, (ss + sn) * lines, ss * lines
+def losses(odds: Tensor, powers: Powers) -> dict[str, Tensor]:
+    """Gains are capped, or the easy mixtures would rule. A mixture that is made worse counts twice."""
+    plain, compressed = improvements(odds.sigmoid(), powers)
+    return {
+        "waveform": -plain.clip(max=22).mean(),
+        "magnitudes": -PERCEPTUAL_WEIGHT * compressed.clip(max=18).mean(),
+        "harm": (-plain).clip(0, 5).mean(),
+    }
 
 
-def gains(mask, xx, xs, ss):
-    """Each mixture's gain in dB: in the waveform's error, and in that of compressed magnitudes."""
-    whole = xx.mean((1, 2), keepdim=True)
-    wanted, unit = (ss + 1e-5 * whole).sqrt().sqrt(), whole.flatten().sqrt()
-
-    def errors(gain):
-        heard = gain * gain * xx
-        plain = (heard - 2 * gain * xs + ss).mean((1, 2)).clip(0) + 3e-5 * unit**2
-        compressed = ((heard + 1e-5 * whole).sqrt().sqrt() - wanted).square().mean((1, 2)) + 1e-4 * unit
-        return 10 * torch.stack([plain, compressed]).log10()
-
-    return errors(1) - errors(mask)
+def speech_odds(networks: nn.ModuleList, powers: Powers, *, causal: bool) -> Tensor:
+    cells = torch.from_numpy(estimator.features(powers.mixture.numpy(), causal=causal))
+    wide, tracker, refiner = (partial(network, causal=causal) for network in networks)
+    sieve = torch.from_numpy(estimator.sieve())
+    return refined_odds(tracker, refiner, coarse_odds(wide, cells), cells, sieve, torch)
 
 
-def losses(odds, xx, xs, ss):
-    plain, compressed = gains(odds.sigmoid(), xx, xs, ss)
-    terms = [-plain.clip(max=22), -PERCEPTUAL * compressed.clip(max=18), LOSS_COST * (-plain).clip(0, 5)]
-    return torch.stack(terms).mean(1)
+def fit(job: Job) -> str:
+    networks = nn.ModuleList(Trainable(WIRING[name], normalised=False) for name in NETWORKS)
+    studio = Studio(job.corpora["fit"], job)
 
+    def draw(random: Generator, _: int) -> tuple[Powers, bool]:
+        return studio.batch(random), random.random() < CAUSAL_SHARE
 
-def fit(stage, speeches, noises):
-    torch.manual_seed(SEED)
-    random, sieve = np.random.default_rng([SEED, stage.number]), torch.from_numpy(estimator.sieve())
-    wide = training.Tdnn.load("mask") if stage.number else training.Tdnn(SIZES, DELAYS)
-    narrow = {name: training.Sliding(*shape) for name, shape in NARROW.items() if stage.number >= NARROW_FROM}
-    for name in narrow if stage.number > NARROW_FROM else ():
-        narrow[name].load(name)
+    def loss(batch: tuple[Powers, bool], _: int) -> dict[str, Tensor]:
+        powers, causal = batch
+        return losses(speech_odds(networks, powers, causal=causal), powers)
 
-    def loss(_):
-        powers = mix(speeches, noises, stage, random)
-        # Batch normalisation needs both kinds in each batch, and a convolution one kind.
-        causal = stage.batch * (random.random() < CAUSAL) if narrow else round(stage.batch * CAUSAL)
-        before, around = np.split(powers[0].numpy(), [causal])
-        cells = torch.from_numpy(np.r_[estimator.features(before, causal=True), estimator.features(around)])
-        with torch.autocast("cpu", torch.bfloat16):
-            odds = coarse_odds(lambda x: wide.linears[-1](wide.hidden(x.bfloat16(), causal)).float(), cells)
-            if narrow:
-                networks = (partial(network, causal=causal) for network in narrow.values())
-                odds = odds - odds.detach() + refined_odds(*networks, odds.detach(), cells, sieve, torch)
-        return losses(odds, *powers)
+    matrices = [matrix for network in networks for matrix in network.hidden_weights]
+    descend(networks, matrices, draw, loss, job.shortened(SCHEDULE), job.work / "mask.pt")
+    for name, network in zip(NETWORKS, networks, strict=True):
+        network.save(job.weights / f"{name}.npz")
 
-    training.descend(wide.parameters(), loss, stage.steps, stage.rate, 0.05, narrow.values())
-    for name, network in {"mask": wide, **narrow}.items():
-        network.save(name)
-
-
-if __name__ == "__main__":
-    DATA = corpus.load(sys.argv[1])
-    CHANCES = np.array([WEIGHTS.get(name.split("/")[0].split("-")[0], 1.0) for name in DATA.talkers])
-    CHANCES /= CHANCES.sum()
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    for stage in STAGES:
-        fit(stage, *training.gather(partial(example, stage), range(stage.examples)))
+    held_out, gains = Studio(job.corpora["test"], job.smaller(0.02)), []
+    for number in range(job.scaled(40)):
+        powers = held_out.batch(np.random.default_rng(number))
+        with torch.no_grad():
+            gains += improvements(speech_odds(networks, powers, causal=False).sigmoid(), powers)[0].tolist()
+    return f"the median mixture of held-out talkers gains {np.median(gains):.1f} dB"

@@ -76,6 +76,9 @@ class Outcome:
     plan: Sequence[Mapping[str, Any]] = ()  # `Plan.report`
     stems: Sequence[str] = ()  # that were written
     talkers: int | None = None  # that were found, if they were to be counted
+    confidence: float | None = None  # `Survey.confidence`
+    turns: Sequence[Mapping[str, Any]] = ()  # each with its confidence
+    matches: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # `Survey.matches`
 
     @property
     def outputs(self) -> Outputs:

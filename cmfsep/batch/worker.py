@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,6 @@ from cmfsep.batch.sources import load_sources
 from cmfsep.errors import CmfsepError, describe
 from cmfsep.plots import SeparationPlot
 from cmfsep.progress import Progress, no_progress, part_of
-from cmfsep.separation.plan import Plan
 from cmfsep.separation.separator import SURVEY_SHARE, Separator
 from cmfsep.separation.survey import Survey
 from cmfsep.stems import REMIX
@@ -61,8 +61,7 @@ class Worker:
         start = time.perf_counter()
         self.notes += job.notes
         try:
-            plan = self._do(job, progress)
-            outcome = Outcome(job, "done", plan=plan.report(), stems=plan.stems, talkers=plan.talkers)
+            outcome = _outcome(job, self._do(job, progress))
         except (CmfsepError, OSError) as failure:
             outcome = Outcome(job, "failed", error=describe(failure))
         except MemoryError as failure:
@@ -70,7 +69,7 @@ class Worker:
         notes, self.notes = tuple(self.notes), []
         return replace(outcome, seconds=time.perf_counter() - start, notes=notes)
 
-    def _do(self, job: Job, progress: Progress) -> Plan:
+    def _do(self, job: Job, progress: Progress) -> Survey:
         paths, renamed = job.outputs.paths, partial(self._note_leftovers, job)
         middle = UNHEARD if job.outputs.transcripts else 1
         separating = part_of(progress, 0, middle)
@@ -99,7 +98,7 @@ class Worker:
                 raise CmfsepError(
                     f"{job.mixture}: has its stems, but no transcript: {describe(error)}"
                 ) from error
-        return survey.plan
+        return survey
 
     def _separate(self, job: Job, mixture: AudioFile, files: Outputs, progress: Progress) -> Survey:
         """`files` are the temporary ones."""
@@ -195,6 +194,23 @@ class Worker:
                     len(old) > 5
                 )
                 self.notes.append(f"{folder}: also holds {names}, which this run did not write")
+
+
+def _outcome(job: Job, survey: Survey) -> Outcome:
+    turns = [
+        {"start": round(start, 3), "end": round(end, 3), "name": name, "confidence": confidence}
+        for (start, end, name), confidence in zip_longest(survey.turns, survey.turn_confidences)
+    ]
+    return Outcome(
+        job,
+        "done",
+        plan=survey.plan.report(),
+        stems=survey.plan.stems,
+        talkers=survey.plan.talkers,
+        confidence=survey.confidence,
+        turns=turns,
+        matches={name: match._asdict() for name, match in survey.matches.items()},
+    )
 
 
 def _survey_share(fraction: float) -> float:

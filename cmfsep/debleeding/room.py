@@ -1,6 +1,7 @@
 """What all the tracks tell of the room: its tone on each, each talker's crosstalk, and where music plays."""
 
 import numpy as np
+import soxr
 from numpy.typing import NDArray
 
 from cmfsep.arrays import TINY, Flags, Real, power
@@ -9,8 +10,9 @@ from cmfsep.debleeding.cancellation import Room
 from cmfsep.debleeding.crosstalk import crosstalk_gains, room_tone
 from cmfsep.debleeding.linking import Links
 from cmfsep.debleeding.timeline import Timeline
-from cmfsep.diarization.embedding import count_voices
-from cmfsep.diarization.frames import STFT, Frames
+from cmfsep.diarization.detection import count_voices
+from cmfsep.diarization.features import Spectrogram
+from cmfsep.diarization.frames import STFT
 from cmfsep.dsp.smoothing import dilate, runs
 from cmfsep.dsp.stft import Stft
 from cmfsep.progress import Progress, part_of
@@ -79,13 +81,16 @@ def _levels(
     def measure(piece: tuple[int, Real]) -> tuple[Real, Real, Flags]:
         slices, block = min(step, count - piece[0]), piece[1]
         size = slices * length + short.hop
-        levels, total = [], np.zeros((slices * SLICE, min(STFT.bins, short.bins)), np.complex64)
+        levels, total = [], np.zeros(size, np.float32)
         for track, lag in zip(block.T, lags, strict=True):
             track = np.pad(track, (0, max(size + lag - len(track), 0)), "symmetric")
             spectrum = short.analyse(track[lag:][:size], frames=slice(1, -1))
             levels.append(np.add.reduceat(power(spectrum), edges[:-1], axis=1).reshape(slices, SLICE, -1))
-            total += spectrum[:, : STFT.bins]
-        both, silence = np.stack(levels, axis=2), count_voices(Frames.of_spectrum(total))[:, 0]
+            total += track[lag:][:size]
+        # At this rate the detector's frames are the survey's, whatever the tracks' rate is.
+        heard = np.pad(soxr.resample(total, short.hop, STFT.hop), (0, STFT.hop))
+        silence = count_voices(Spectrogram.of(heard))[1 : 1 + slices * SLICE, 0]
+        both = np.stack(levels, axis=2)
         return both.mean(axis=1), both[..., speech].sum(axis=3), silence.reshape(-1, SLICE).mean(axis=1) < 0.5
 
     found = []

@@ -57,8 +57,11 @@ class Activity:
     def part(self, frames: slice) -> "Activity":
         return Activity(*(array[:, frames] for array in self._arrays))
 
-    def of_talkers(self, rows: list[int]) -> "Activity":
-        return Activity(*(array[rows] for array in self._arrays))
+    def merged(self, groups: Sequence[Sequence[int]]) -> "Activity":
+        """With one talker for each group of these."""
+        return Activity(
+            *(np.stack([array[list(group)].sum(axis=0) for group in groups]) for array in self._arrays)
+        )
 
     @cached_property
     def _nobody(self) -> Real:
@@ -80,6 +83,7 @@ class Activity:
         )
         return alone + idle, shared
 
+    @cached_property
     def turns(self) -> list[list[tuple[float, float]]]:
         """Each talker's, as (start, end) in seconds."""
         return [spans(speaking) for speaking in self.alone + self.shared > 0.5]

@@ -1,9 +1,9 @@
-"""Speaker clustering: many first guesses, each refined by an HMM, and a calibrated score to judge them.
+"""Speaker clustering: add one cluster at a time, from several first guesses that an HMM refines.
 
 A talker is a mean m in the space of embeddings, and a segment u of weight w has the log-likelihood
 w (u · m − |m|² / 2), as in VBx (Landini and others, 2022). A segment is left out of the mean that judges it,
-or every guess would confirm itself. The likelihood picks the best guess of each size, but rises with each
-further talker. So the count is left to `verification.distinctness`.
+or every guess would confirm itself. The likelihood ranks the partitions of one size, but rises with each
+further talker, so the count is left to counting.py.
 """
 
 from collections.abc import Iterator
@@ -12,156 +12,148 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.arrays import Real, norms, shares
+from cmfsep.arrays import TINY, Real, norms, shares
 from cmfsep.diarization.embedding import Segments
 from cmfsep.diarization.frames import FRAME_RATE
 from cmfsep.kernels.markov import forward_backward
 
-Owners = NDArray[np.intp]  # (segments,), the cluster of each
+Labels = NDArray[np.intp]  # (segments,), the cluster of each
 
-VOICE_WEIGHT = 0.8  # of the voice's embedding, against the session's
-LEVEL_WEIGHT = 0.02  # and of a dB
-FULL = 8  # frames, at which a segment has half of the weight of an endless one
-SHARPNESS = 60.0  # nats for a unit of u · m, in such a one
-SHRINK = 1.0  # the weight with which a mean is drawn towards that of all
-SWITCH = 5.0  # nats for a change of talker within a phrase
-PAUSE = 0.4  # seconds of pause, in which that falls by e
-LABEL = 12.0  # nats for keeping a labelled segment with its label
-MINOR = 0.2  # of the segments. Who has fewer takes fewer turns; favouring the rest too would wear them away.
-STEPS = 5
-SEEDS = 3
-DIMENSIONS = 64  # principal components, to which a long recording's embeddings are cut
+# These three are set by fitting/tuning.py, on simulated conversations.
+VOICE_WEIGHT = 0.7  # of the voice's embedding, against the session's
+SHARPNESS = 90.0  # nats for a unit of u · m, in a segment that is wholly reliable
+SWITCH_NATS = 8.0  # for a change of talker within a phrase
+
+PAUSE_SECONDS = 0.4  # In a pause this long, the cost of a change of talker falls by a factor of e.
+LABEL_NATS = 12.0  # for keeping a labelled segment with its label, which few voices outweigh
+MOST_ROUNDS = 5  # of expectation-maximisation; a guess that is any good has settled by then
+OUTLIERS = 3  # that each seed a guess, with one more for each half hour of speech
 
 
 @dataclass(frozen=True)
 class Partition:
-    """fit: its log-likelihood. scores: (segments, clusters), each one's under each mean."""
+    """likelihood: its logarithm. posteriors: (segments, clusters), the probability of each label."""
 
-    owners: Owners
-    fit: float
-    scores: Real
+    labels: Labels
+    likelihood: float
+    posteriors: Real
 
     @property
     def count(self) -> int:
-        return len(self.scores.T)
-
-    @property
-    def whole(self) -> bool:
-        """Whether no cluster has died out."""
-        return bool(np.bincount(self.owners, minlength=self.count).all())
+        return len(self.posteriors.T)
 
 
-class Space:
-    """The segments as unit vectors about their mean. anchors: as in `count_talkers`."""
+class Clusterer:
+    """points: (segments, any), their embeddings.
 
-    def __init__(self, segments: Segments, anchors: Real) -> None:
-        self.segments, self.anchors = segments, anchors
-        self.weights = segments.weights / (segments.weights + FULL) + np.float32(1e-3)
-        self.views = [self.unit(segments.session), self.unit(segments.voice)]
-        level = LEVEL_WEIGHT * self.centred(segments.level[:, None]).clip(-15, 15)
-        self.points = self.unit(np.hstack([self.views[0], VOICE_WEIGHT * self.views[1], level]))
-        if len(self.points) > 6 * DIMENSIONS:
-            self.points = _principal(self.points, self.weights, DIMENSIONS)
-        gaps = (segments.spans[1:, 0] - segments.spans[:-1, 1]) / FRAME_RATE
-        self.costs = (1 + (SWITCH - 1) * np.exp(-gaps / PAUSE)).astype(np.float32)  # of a change after each
+    anchors: (segments, names), how much of each segment the user's labels cover. They are the first clusters.
+    """
 
-    def centred(self, rows: Real) -> Real:
-        return np.asarray(rows - shares(self.weights) @ rows)
+    def __init__(self, segments: Segments, points: Real, anchors: Real) -> None:
+        self.anchors, self.weights = anchors, segments.reliability
+        centred = points - shares(self.weights) @ points
+        self.points = centred / np.sqrt(np.square(norms(centred)).mean() + TINY)
+        pauses = (segments.spans[1:, 0] - segments.spans[:-1, 1]) / FRAME_RATE
+        # People seldom take over from each other within a phrase.
+        self.switch_costs = (1 + (SWITCH_NATS - 1) * np.exp(-pauses / PAUSE_SECONDS)).astype(np.float32)
 
-    def unit(self, rows: Real) -> Real:
-        rows = self.centred(rows)
-        return np.asarray(rows / norms(rows)[:, None])
+    @classmethod
+    def by_voice(cls, segments: Segments, anchors: Real) -> "Clusterer":
+        return cls(segments, np.hstack([segments.session, VOICE_WEIGHT * segments.voice]), anchors)
 
-    def smoothed(self, rows: Real, reach: int = 1) -> Real:
-        """Each weighed with its neighbours, as far as those are likely to be the same talker's."""
-        ties = (self.costs / SWITCH)[:, None] / 2
-        sums = np.column_stack([rows, np.ones_like(self.weights)]) * self.weights[:, None]
-        for _ in range(reach):
-            sums = (
-                sums + np.pad(ties * sums[1:], ((0, 1), (0, 0))) + np.pad(ties * sums[:-1], ((1, 0), (0, 0)))
-            )
-        return np.asarray(sums[:, :-1] / sums[:, -1:])
+    def first(self) -> Partition:
+        """One cluster for each name in the labels, or else one of everything."""
+        if not self.anchors.size:
+            return self.refine(np.zeros(len(self.points), np.intp), 1)
+        likeness = self.points @ (shares(self.anchors).T @ self.points).T
+        return self.refine((likeness + LABEL_NATS * self.anchors).argmax(axis=1), self.anchors.shape[1])
 
-    def refine(self, owners: Owners, count: int) -> Partition:
+    def with_one_more(self, fewer: Partition) -> list[Partition]:
+        """The different partitions that the guesses lead to, the likeliest first."""
+        count, found = fewer.count + 1, {}
+        for joining in self._guesses(fewer):
+            partition = self.refine(np.where(joining, count - 1, fewer.labels), count)
+            # A cluster of the user's labels stands even if it is empty. Any other has then died out.
+            if np.bincount(partition.labels, minlength=count)[self.anchors.shape[1] :].all():
+                # The same clusters in another order have the same likelihood.
+                found[round(partition.likelihood, 1)] = partition
+        return [found[likelihood] for likelihood in sorted(found, reverse=True)]
+
+    def refine(self, labels: Labels, count: int) -> Partition:
         """Expectation-maximisation from a guess."""
-        posteriors = np.eye(count, dtype=np.float32)[owners]
-        prior = LABEL * np.pad(self.anchors, ((0, 0), (0, count - self.anchors.shape[1])))
-        for _ in range(STEPS):
-            scores = self._scores(posteriors)
-            posteriors = self._decode(scores + prior, posteriors.mean(axis=0))
-            if np.array_equal(owners, owners := posteriors.argmax(axis=1)):
+        members = np.eye(count, dtype=np.float32)
+        prior = LABEL_NATS * np.pad(self.anchors, ((0, 0), (0, count - self.anchors.shape[1])))
+        posteriors = members[labels]
+        for _ in range(MOST_ROUNDS):
+            posteriors = self._decode(self.scores(posteriors) + prior)
+            before, labels = labels, posteriors.argmax(axis=1)
+            if np.array_equal(before, labels):
                 break
-        scores = self._scores(np.eye(count, dtype=np.float32)[owners])
-        fit = (scores + prior)[np.arange(len(owners)), owners].sum() - self.costs @ (np.diff(owners) != 0)
-        return Partition(owners, float(fit), scores)
+        own_scores = (self.scores(members[labels]) + prior)[np.arange(len(labels)), labels]
+        likelihood = own_scores.sum() - self.switch_costs @ (np.diff(labels) != 0)
+        return Partition(labels, float(likelihood), posteriors)
 
-    def _scores(self, posteriors: Real) -> Real:
-        points = self.points
-        own, squares = posteriors * self.weights[:, None], np.square(norms(points))[:, None]
-        sums, sizes = own.T @ points, own.sum(axis=0) - own + np.float32(SHRINK)
-        dots = points @ sums.T
+    def scores(self, posteriors: Real) -> Real:
+        """(segments, clusters): each segment's log-likelihood under each mean, if left out of it."""
+        own, squares = posteriors * self.weights[:, None], np.square(norms(self.points))[:, None]
+        sums = own.T @ self.points
+        # Each mean starts from one segment's worth of the whole recording's.
+        sizes = own.sum(axis=0) - own + 1
+        dots = self.points @ sums.T
         lengths = np.square(norms(sums)) - own * (2 * dots - own * squares)
         scores = (dots - own * squares) / sizes - lengths / (2 * sizes * sizes)
         return np.asarray(SHARPNESS * self.weights[:, None] * scores)
 
-    def _decode(self, scores: Real, sizes: Real) -> Real:
+    def _decode(self, scores: Real) -> Real:
         """Between each two segments lies a step with one more state, through which the talker may change."""
         count = scores.shape[1]
         likelihoods = np.full((2 * len(scores) - 1, count + 1), 1e-20, np.float32)
         likelihoods[::2, :-1] = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -20))
-        likelihoods[1::2, :-1], likelihoods[1::2, -1] = 1, np.exp(-self.costs)
+        likelihoods[1::2, :-1], likelihoods[1::2, -1] = 1, np.exp(-self.switch_costs)
         transitions = np.eye(count + 1, dtype=np.float32) + np.float32(1e-12)
-        transitions[:, -1], transitions[-1, :-1] = 1, np.minimum(sizes / MINOR, 1) + 1e-3
+        transitions[:, -1], transitions[-1, :-1] = 1, 1
         return forward_backward(likelihoods, transitions)[::2, :-1]
 
-    def guesses(self, fewer: Owners, count: int) -> Iterator[Owners]:
-        """Of `count` clusters: afresh, and by adding one to a partition that has one fewer."""
-        random, members = np.random.default_rng(count), np.eye(count - 1, dtype=np.float32)[fewer]
-        for view in self.points, *self.views:
-            leading = _principal(smooth := self.smoothed(view), self.weights, count + 1)
-            for axes in leading[:, : count - 1], leading:
-                yield _k_means(axes, self.weights, self.anchors, count, random)
-            rest = smooth - members @ cluster_means(smooth, members, self.weights)
-            for own in members.T[members.sum(axis=0) > 1] * self.weights:
-                side = _principal(rest, own, 1)[:, 0] > 0
-                side ^= bool(self.anchors.sum(axis=1) @ (own * (2 * side - 1)) > 0)  # labels stay put
-                yield np.where((own > 0) & side, count - 1, fewer)
+    def _guesses(self, fewer: Partition) -> Iterator[NDArray[np.bool_]]:
+        """Which segments might be another talker's: half of a cluster, or those that are like an outlier."""
+        members = np.eye(fewer.count, dtype=np.float32)[fewer.labels]
+        labelled = self.anchors.sum(axis=1)
+        deviations = self._smoothed(self.points - members @ cluster_means(self.points, members, self.weights))
+        for inside in members.T > 0:
+            side = inside.copy()
+            side[inside] = _leading_component(deviations[inside], self.weights[inside]) > 0
+            other_side = inside & ~side
+            yield side if labelled[side].sum() <= labelled[other_side].sum() else other_side
+
         # Someone who says little moves no principal component, but their segments are far from any mean.
-        rest = self.smoothed(self.points - members @ cluster_means(self.points, members, self.weights), 2)
+        deviations = self._smoothed(deviations)
         oddness = (
-            norms(rest) ** 2
-            * self.smoothed(self.weights[:, None], 2)[:, 0]
-            * (self.anchors.sum(axis=1) < 0.5)
+            np.square(norms(deviations)) * self._smoothed(self.weights[:, None])[:, 0] * (labelled < 0.5)
         )
-        for _ in range(SEEDS + len(rest) // 2000):
-            likeness = rest @ rest[seed := oddness.argmax()]
-            yield np.where(near := likeness > 0.6 * likeness[seed], count - 1, fewer)
-            oddness *= ~near
+        for _ in range(OUTLIERS + len(deviations) // 2500):
+            likeness = deviations @ deviations[oddness.argmax()]
+            alike = likeness > 0.6 * likeness[oddness.argmax()]
+            oddness[alike] = 0
+            yield alike
+
+    def _smoothed(self, rows: Real) -> Real:
+        """Each averaged with its neighbours, as far as those are likely to be the same talker's."""
+        ties = (self.switch_costs / SWITCH_NATS)[:, None] / 2
+        weighted = np.column_stack([rows, np.ones_like(self.weights)]) * self.weights[:, None]
+        sums = weighted.copy()
+        sums[:-1] += ties * weighted[1:]
+        sums[1:] += ties * weighted[:-1]
+        return np.asarray(sums[:, :-1] / sums[:, -1:])
 
 
 def cluster_means(rows: Real, members: Real, weights: Real) -> Real:
     return np.asarray(shares(members * weights[:, None]).T @ rows)
 
 
-def _principal(rows: Real, weights: Real, count: int) -> Real:
-    """Their leading principal components, by a few steps of subspace iteration."""
-    weighted = rows * weights[:, None]
-    axes = np.random.default_rng(0).standard_normal((rows.shape[1], count + 4), np.float32)
-    for _ in range(4):
-        axes = np.linalg.qr(weighted.T @ (rows @ axes))[0]
-    rotation = np.linalg.eigh((weighted @ axes).T @ (rows @ axes))[1]
-    return np.asarray(rows @ (axes @ rotation[:, ::-1][:, :count]))
-
-
-def _k_means(points: Real, weights: Real, anchors: Real, count: int, random: np.random.Generator) -> Owners:
-    """k-means++, in which the labelled clusters start from their labels."""
-    centres = list(shares(anchors).T @ points)
-    while len(centres) < count:
-        far = np.min([norms(points - centre) for centre in centres or [0 * points[0]]], axis=0)
-        chances = weights * far.astype(np.float64) ** 2
-        centres.append(points[random.choice(len(points), p=chances / chances.sum())])
-    means = np.array(centres)
-    for _ in range(8):
-        owners: Owners = (points @ means.T - norms(means) ** 2 / 2).argmax(axis=1)
-        means = cluster_means(points, np.eye(count, dtype=np.float32)[owners], weights)
-    return owners
+def _leading_component(rows: Real, weights: Real) -> Real:
+    """Each row's place along the first principal axis, roughly, by power iteration."""
+    axis: Real = np.random.default_rng(0).standard_normal(len(rows.T), np.float32)
+    for _ in range(12):
+        axis = (weights * (rows @ axis)) @ rows
+        axis /= norms(axis)
+    return np.asarray(rows @ axis)

@@ -1,28 +1,51 @@
 """An enrolled talker's sample, and its match to a voice in a recording that may have another channel."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import soxr
 
 from cmfsep.arrays import Real
 from cmfsep.audio.recording import ArrayRecording
-from cmfsep.diarization.embedding import Segments, embed, scan
+from cmfsep.diarization.embedding import Segments, embed
 from cmfsep.diarization.excerpt import Excerpt
-from cmfsep.diarization.frames import LOW, MEL, RATE, Frames
-from cmfsep.diarization.verification import distinctness
+from cmfsep.diarization.features import Spectrogram
+from cmfsep.diarization.frames import RATE, Frames
+from cmfsep.diarization.scanning import scan
+from cmfsep.diarization.verification import match_statistics
 from cmfsep.dsp.smoothing import dilate
+from cmfsep.networks.inference import fitted
 from cmfsep.system.threads import Threads
 
 SECONDS = 40  # of a sample, that are heard
-MISSING = 15  # times weaker than in the other: such a band is one that the channel lacks
+MISSING = 15  # A band that is so many times weaker in the recording than in the sample is one that it lacks.
+NOISE_QUANTILE = 0.12  # About this share of the frames around speech is pauses, in which the noise is heard.
+
+
+@dataclass(frozen=True)
+class Channel:
+    """What a recording does to any voice. spectrum: its speech's mean. noise: frames of its pauses."""
+
+    spectrum: Real
+    noise: Real
+
+    @classmethod
+    def of(cls, excerpt: Excerpt) -> "Channel":
+        spectrogram = Spectrogram.of(excerpt.audio)
+        # A silence before the talk says nothing of the noise under it.
+        near = np.flatnonzero(dilate(excerpt.speech, 16))
+        level = spectrogram.level[near]
+        pauses = near[level <= np.quantile(level, NOISE_QUANTILE)]
+        return cls(_mean_spectrum(spectrogram.bands[excerpt.speech]), spectrogram.bands[pauses])
 
 
 @dataclass(frozen=True)
 class Sample:
-    """voices: as in `Scan`. share: of its sound that is speech."""
+    """voices: as the detector gives them. share: of its sound that is speech."""
 
     frames: Frames
+    spectrogram: Spectrogram
     voices: Real
     segments: Segments
     share: float
@@ -33,38 +56,29 @@ class Sample:
         heard = scan(ArrayRecording(audio, RATE, ""), threads)
         voices = heard.voices.astype(np.float32)
         share = float(1 - voices[heard.sounding, 0].mean()) if len(heard.segments) else 0
-        return cls(Frames.of(audio), voices, heard.segments, share)
+        return cls(Frames.of(audio), Spectrogram.of(audio), voices, heard.segments, share)
 
     @property
     def speech(self) -> Frames:
         return self.frames[self.frames.loud & (self.voices[:, 0] < 0.5)]
 
-    def matches(self, voices: list[Segments], excerpt: Excerpt) -> Real:
-        """The log-odds that each is the same person."""
-        segments, channel = self.as_in(excerpt)
-        return np.array([-distinctness(segments, each, channel) for each in voices], np.float32)
+    def matches(self, talkers: Sequence[Segments], channel: Channel) -> Real:
+        """For each, the log of how much likelier it is this person than a stranger with a like voice."""
+        return fitted("matching")(self.statistics(talkers, channel))[:, 0]
 
-    def as_in(self, excerpt: Excerpt) -> tuple[Segments, tuple[float, float]]:
-        """With that recording's bandwidth and noise, which the embeddings do not quite ignore.
+    def statistics(self, talkers: Sequence[Segments], channel: Channel) -> Real:
+        own = self._through(channel)
+        return np.stack([match_statistics(own, talker) for talker in talkers])
 
-        Also the share of the bands that this takes from the sample, and the share that only the sample lacks.
-        """
-        wanted, own = (
-            x.bands.mean(axis=0) + 1e-7 * x.bands.mean()
-            for x in (excerpt.frames[excerpt.speech], self.speech)
-        )
-        usual = np.quantile(wanted / own, 0.6)
-        gains = np.minimum(usual, MISSING * wanted / own)
-        # The noise under the speech, which a silence before it says nothing of
-        near = np.flatnonzero(dilate(excerpt.speech, 8))
-        quiet = near[excerpt.frames.level[near] <= np.quantile(excerpt.frames.level[near], 0.12)]
-        noise = excerpt.frames[np.resize(quiet, len(self.frames))]
-        low = np.sqrt(MEL[:LOW] @ gains / (MEL[:LOW].sum(axis=1) + np.float32(1e-6)))
-        frames = Frames(self.frames.low * low + noise.low, self.frames.high * gains + noise.high)
-        voice, session = embed(frames, self.segments.spans, frames.loud * self.voices[:, 1])
-        floor = noise.bands.mean(axis=0)
-        lost, lacking = (gains < usual) | (3 * floor > gains * own), wanted > MISSING * (usual * own + floor)
-        return replace(self.segments, voice=voice, session=session), (
-            float(lost.mean()),
-            float(lacking.mean()),
-        )
+    def _through(self, channel: Channel) -> Segments:
+        """With that recording's bandwidth and noise, which the embeddings do not quite ignore."""
+        bands = self.spectrogram.bands
+        ratios = channel.spectrum / _mean_spectrum(bands[self.voices[:, 0] < 0.5])
+        gains = np.minimum(np.quantile(ratios, 0.6), MISSING * ratios).astype(np.float32)
+        heard = Spectrogram(bands * gains[:, None] + np.resize(channel.noise, bands.shape))
+        return embed(heard.for_speakers, heard.level, self.voices, self.voices[:, :0], self.segments.spans)
+
+
+def _mean_spectrum(bands: Real) -> Real:
+    spectrum = bands.mean(axis=(0, 2))
+    return np.asarray(spectrum + np.float32(1e-7) * spectrum.mean())

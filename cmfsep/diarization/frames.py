@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cmfsep.arrays import Complex, Flags, Real, power
 from cmfsep.audio.recording import Recording, windows
-from cmfsep.dsp.smoothing import nearby
+from cmfsep.dsp.smoothing import running_maximum
 from cmfsep.dsp.stft import Stft
 from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads
@@ -21,23 +21,21 @@ FRAME_RATE = RATE / STFT.hop  # frame t is centred on sample t * hop
 LOW = 64  # bins up to 1 kHz stay complex, so that two frames add as their sounds would
 BANDS = 48
 CHUNK, PIECE = 2048, 256  # frames that are worked on at once, and transformed at once
-RANGE = np.float32(1e-5)  # of a frame's mean power: how deep a valley in its spectrum can be
-CONTEXT = 16  # frames on either side, against the loudest of which a frame's level is taken
-LOUD = np.log(10**-3.5) / 4 + 1  # that feature, at 25 dB under it
-MARGIN = 64  # frames of context on either side of a chunk
+PEAK_FRAMES = 16  # on either side of a frame, among which the loudest is sought
+LOUD_DB = 25  # under that loudest one, down to which a frame is loud
 
 Places = NDArray[np.intp]  # where frames are in the whole recording
 Result = TypeVar("Result")
 
 
-def _mel_bands() -> Real:
-    """(bins, BANDS): triangles from 60 Hz to 7.6 kHz."""
-    mels = np.log1p(np.arange(STFT.bins) * RATE / STFT.size / 700)
-    centres, width = np.linspace(np.log1p(60 / 700), np.log1p(7600 / 700), BANDS + 2, retstep=True)
+def mel_bands(stft: Stft, count: int) -> Real:
+    """(bins, count): triangles from 60 Hz to 7.6 kHz, evenly spaced in mels."""
+    mels = np.log1p(np.arange(stft.bins) * RATE / stft.size / 700)
+    centres, width = np.linspace(np.log1p(60 / 700), np.log1p(7600 / 700), count + 2, retstep=True)
     return np.maximum(0, 1 - np.abs(mels[:, None] - centres[1:-1]) / width).astype(np.float32)
 
 
-MEL = _mel_bands()
+MEL = mel_bands(STFT, BANDS)
 
 
 @dataclass(frozen=True)
@@ -50,16 +48,14 @@ class Frames:
     @classmethod
     def of(cls, audio: Real) -> "Frames":
         """Of mono audio at RATE."""
-        starts = range(0, STFT.count(len(audio)), PIECE)
-        parts = [cls.of_spectrum(STFT.analyse(audio, frames=slice(n, n + PIECE))) for n in starts]
-        return cls(np.vstack([part.low for part in parts]), np.vstack([part.high for part in parts]))
-
-    @classmethod
-    def of_spectrum(cls, spectrum: Complex) -> "Frames":
-        """Of STFT's bins, as many as the audio's rate has."""
-        low, high = np.zeros((len(spectrum), LOW), np.complex64), spectrum[:, LOW:]
-        low[:, 3 : spectrum.shape[1]] = spectrum[:, 3:LOW]  # an offset or a rumble is nobody's voice
-        return cls(low, power(high) @ MEL[LOW:][: high.shape[1]])
+        count = STFT.count(len(audio))
+        low, high = np.zeros((count, LOW), np.complex64), np.empty((count, BANDS), np.float32)
+        for start in range(0, count, PIECE):
+            piece = slice(start, start + PIECE)
+            spectrum = STFT.analyse(audio, frames=piece)
+            low[piece, 3:] = spectrum[:, 3:LOW]  # An offset or a rumble is nobody's voice.
+            high[piece] = power(spectrum[:, LOW:]) @ MEL[LOW:]
+        return cls(low, high)
 
     def __len__(self) -> int:
         return len(self.low)
@@ -72,22 +68,22 @@ class Frames:
         return power(self.low) @ MEL[:LOW] + self.high
 
     @cached_property
-    def features(self) -> Real:
-        """For the networks: the log spectrum's shape, and its level in its context. No gain changes them."""
-        mean = self.bands.mean(axis=1, keepdims=True) + np.float32(1e-25)
-        peak = nearby(mean, CONTEXT, 0).max(axis=-1)
-        ratios = np.hstack([power(self.low[:, 3:]) / mean, self.bands / mean, mean / peak / 10])
-        return np.asarray(np.log(ratios + RANGE) / 4 + 1)
-
-    @property
-    def loud(self) -> Flags:
-        """Which are near enough to the loudest around them to tell whose voice it is."""
-        return np.asarray(self.features[:, -1] > LOUD)
+    def level(self) -> Real:
+        return speech_level(self.bands)
 
     @cached_property
-    def level(self) -> Real:
-        """In dB, from 100 Hz to 4 kHz."""
-        return np.asarray(10 * np.log10(self.bands[:, 1:37].sum(axis=1) + np.float32(1e-20)))
+    def loud(self) -> Flags:
+        return near_the_peak(self.level)
+
+
+def speech_level(bands: Real) -> Real:
+    """(frames, mel bands) of power -> (frames,), in dB. The top quarter of the bands is above 4 kHz."""
+    return np.asarray(10 * np.log10(bands[:, 1 : bands.shape[1] * 3 // 4].sum(axis=1) + np.float32(1e-20)))
+
+
+def near_the_peak(level: Real) -> Flags:
+    """Which frames are near enough to the loudest around them to tell whose voice it is."""
+    return np.asarray(level > running_maximum(level, PEAK_FRAMES) - LOUD_DB)
 
 
 def whitening(rows: Real, ridge: float) -> Real:
@@ -111,12 +107,15 @@ def count_frames(recording: Recording) -> int:
 
 
 def map_chunks(
-    work: Callable[[Chunk], Result], recording: Recording, threads: Threads, progress: Progress
+    work: Callable[[Chunk], Result], recording: Recording, margin: int, threads: Threads, progress: Progress
 ) -> Iterator[Result]:
-    """Over all of a recording at RATE, a few chunks at a time."""
+    """Over all of a recording at RATE, a few chunks at a time. margin: frames of context on either side."""
     starts = range(0, count_frames(recording), CHUNK)
-    firsts = [max(start - MARGIN, 0) for start in starts]
-    spans = [(first * STFT.hop, (first + CHUNK + 2 * MARGIN) * STFT.hop) for first in firsts]
+    firsts = [max(start - margin, 0) for start in starts]
+    spans = [
+        (first * STFT.hop, (start + CHUNK + margin) * STFT.hop)
+        for first, start in zip(firsts, starts, strict=True)
+    ]
     chunks = (
         Chunk(audio, first, slice(start - first, start - first + CHUNK))
         for first, start, audio in zip(firsts, starts, windows(recording, spans), strict=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from cmfsep.arrays import Real
 from cmfsep.diarization.frames import FRAME_RATE, Places
+from cmfsep.turns import Turn
 
 # Frames from the nearest edge of a talker's label, negative outside it, and the chance that they speak there
 # as it is believed before the recording is heard.
@@ -13,7 +14,7 @@ DEPTHS = np.array([-48, -16, -6, -2, 2, 6, 16, 48])
 BELIEF = np.array([0.3, 0.3, 0.3, 0.4, 0.7, 0.9, 0.95, 0.95])
 BELIEF_FRAMES = 20  # that this belief is worth
 WEIGHT = 0.4  # a label's error lasts many frames, so each frame counts for less than its odds
-PRESENCE = 10.0  # nats, for each label: it prior something, however short, and pays for starting and stopping
+PRESENCE = 10.0  # nats, for each label: it marks something, however short, and pays for starting and stopping
 
 
 class LabelPrior:
@@ -29,6 +30,10 @@ class LabelPrior:
                 inside = np.minimum(near - first, last - near) + 0.5
                 depth[near] = np.maximum(depth[near], np.ceil(inside).clip(DEPTHS[0], DEPTHS[-1]))
                 presence[near] += PRESENCE * inside.clip(0) / (inside.clip(0).sum() + 1e-9)
+
+    @classmethod
+    def of(cls, names: Sequence[str | None], labels: Sequence[Turn], length: int) -> "LabelPrior":
+        return cls([[turn[:2] for turn in labels if turn.name == name] for name in names], length)
 
     def trust(self, places: Places, speaking: Real) -> Real:
         """(talkers, DEPTHS): the evidence at each depth, from how often the talker was heard there."""

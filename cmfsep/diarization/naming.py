@@ -1,38 +1,112 @@
-"""Speaker identification: which clusters are the enrolled talkers. A name never goes to a stranger."""
+"""Speaker identification: which clusters are the enrolled talkers."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from cmfsep.arrays import Real
-from cmfsep.diarization.counting import DISTINCT, Clusters
+from cmfsep.diarization.counting import Clusters
 from cmfsep.dsp.assignment import best_pairs
+
+# The probability that a name needs if its owner may be away. A name on a stranger is taken to cost
+# three times as much as a number on its owner.
+SURE = 0.75
+EXPECTED_LOG_ODDS = 2.0  # that a sample's owner is there, if the user said so
+JOINABLE_LOG_ODDS = 3.0  # Clusters more distinct than this are two people who are both like the sample.
+
+
+class Match(NamedTuple):
+    """The talker who is most like a sample, and the probability that they are its owner."""
+
+    talker: int
+    probability: float
+
+
+class Naming(NamedTuple):
+    """talkers: the talker of each cluster. names: each talker's, or None. matches: by the sample's name."""
+
+    talkers: list[int]
+    names: list[str | None]
+    matches: dict[str, Match]
 
 
 def identify(
-    clusters: Clusters, matches: Real, labels: int, room: int, least: int = 1, presence: float = 0
-) -> list[int]:
-    """The talker of each cluster: the labels' first, then the samples', and then at most `room` others.
+    clusters: Clusters, labelled: Sequence[str], ratios: dict[str, Real], room: int, *, expected: bool
+) -> Naming:
+    """labelled: the names of the first clusters. room: how many talkers may have no name.
 
-    matches: (clusters, samples), the log-odds that each is that sample's voice. least: as the user counted.
-    presence: log-odds that are added for a name to be given at all.
+    ratios: for each sample, each cluster's log-likelihood ratio of being its owner.
+    expected: whether the samples' owners were said to be there.
     """
-    (count, samples), distinctness = matches.shape, clusters.distinctness
-    talkers = [n if n < labels else -1 for n in range(count)]
-    if samples and count > labels:
-        # With no room for strangers, the least unlikely names are given.
-        scores = (matches[labels:] + presence).clip(0) if room else matches[labels:]
-        for row, sample in zip(*best_pairs(scores), strict=True):
-            if scores[row, sample] > 0 or not room:
-                talkers[labels + row] = labels + sample
-        # A voice that was split goes to one name, if its match outweighs what tells the two clusters apart.
-        for n in np.argsort(clusters.seconds[labels:]) + labels:
-            own = matches[n, talkers[n] - labels] if talkers[n] >= 0 else 0 if count > least else np.inf
-            for other, talker in enumerate(talkers):
-                most = DISTINCT if talkers[n] >= 0 else np.inf
-                if talker >= labels and distinctness[n, other] < min(most, matches[n, talker - labels] - own):
-                    talkers[n] = talker
-    strangers = sorted((n for n in range(count) if talkers[n] < 0), key=lambda n: -clusters.seconds[n])
-    for number, n in enumerate(strangers):
-        hosts = strangers[:room] or [other for other in range(count) if other not in strangers]
-        nearest = min(hosts, key=lambda other: distinctness[n, other])
-        talkers[n] = labels + samples + number if number < room else talkers[nearest]
-    return talkers
+    table = np.array(list(ratios.values())).reshape(len(ratios), len(clusters)).T
+    groups = _rejoined(clusters, table, has_room=bool(room))
+    names: list[str | None] = [*labelled, *[None] * (len(groups) - len(labelled))]
+    matches = {}
+
+    if ratios and (candidates := groups[len(labelled) :]):
+        best = np.array([table[group].max(axis=0) for group in candidates])
+        chances = ownership(best + EXPECTED_LOG_ODDS if expected else best)
+        # With no stem for a stranger, the least unlikely names are given, however unlikely they are.
+        for row, column in zip(*best_pairs(chances if room else best), strict=True):
+            name, talker = list(ratios)[column], len(labelled) + int(row)
+            matches[name] = Match(talker, float(chances[row, column]))
+            is_there = chances[:, column].sum() > 0.5
+            if not room or (is_there if expected else chances[row, column] > SURE):
+                names[talker] = name
+    return _with_room_for(room, clusters, groups, names, matches)
+
+
+def ownership(log_odds: Real) -> Real:
+    """(talkers, samples): the probability that each is each sample's owner, given all of their log-odds.
+
+    A sample has one owner at most, and a talker one sample. The marginals of such a matching come from belief
+    propagation (Williams and Lau, 2014). A sample's prior is shared among the talkers.
+    """
+    odds = np.exp(log_odds.astype(np.float64).clip(-15, 25)) / len(log_odds)
+    free = np.ones_like(odds)  # How far the other talkers leave each sample to this one
+    for _ in range(50):
+        claims = odds / (1 + (odds * free).sum(axis=1, keepdims=True) - odds * free)
+        free = 1 / (1 + claims.sum(axis=0) - claims)
+    return np.asarray(odds * free / (1 + (odds * free).sum(axis=1, keepdims=True)), np.float32)
+
+
+def _rejoined(clusters: Clusters, table: Real, *, has_room: bool) -> list[list[int]]:
+    """Groups of clusters. A sampled voice may have been split by a mood, or to make up the count.
+
+    Two clusters are joined if one sample explains both better than two people and their distinctness do.
+    """
+    groups = [[n] for n in range(len(clusters))]
+    for a, b in combinations(range(clusters.labelled, len(clusters)) if table.size else (), 2):
+        # Where there is room for strangers, a cluster need not be any sample's.
+        alternatives = table[[a, b]].clip(0) if has_room else table[[a, b]]
+        advantage = (table[a] + table[b]).max() - alternatives[best_pairs(alternatives)].sum()
+        if clusters.distinctness[a, b] < min(advantage, JOINABLE_LOG_ODDS):
+            first, second = (next(group for group in groups if n in group) for n in (a, b))
+            if first is not second:
+                first += second
+                groups.remove(second)
+    return groups
+
+
+def _with_room_for(
+    room: int, clusters: Clusters, groups: list[list[int]], names: list[str | None], matches: dict[str, Match]
+) -> Naming:
+    """Strangers who have no stem, those who say least, each join the talker who is most like them."""
+    strangers = [n for n, name in enumerate(names) if name is None]
+    strangers.sort(key=lambda n: -clusters.seconds[groups[n]].sum())
+    kept = [n for n in range(len(groups)) if n not in strangers[room:]]
+    hosts = strangers[:room] or kept
+
+    def talker_of(group: int) -> int:
+        if group not in kept:
+            group = min(hosts, key=lambda host: clusters.distinctness[groups[group][0], groups[host][0]])
+        return kept.index(group)
+
+    talkers = {cluster: talker_of(n) for n, group in enumerate(groups) for cluster in group}
+    return Naming(
+        [talkers[cluster] for cluster in range(len(clusters))],
+        [names[n] for n in kept],
+        {name: match._replace(talker=talker_of(match.talker)) for name, match in matches.items()},
+    )

@@ -1,6 +1,6 @@
 """Speaker diarization: from audio and hints to each talker's activity. `diarize` is the one way in.
 
-detect speech and embed → cluster and count → identify → resegment
+detect speech and embed → cluster and count → identify → resegment → assess
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -14,19 +14,23 @@ from cmfsep.arrays import Complex, Flags, Real, shares
 from cmfsep.audio.keeping import KeptAudio
 from cmfsep.audio.recording import Recording
 from cmfsep.diarization.activity import Activity
+from cmfsep.diarization.anchors import Anchors
 from cmfsep.diarization.classifier import Classifier
-from cmfsep.diarization.counting import Clusters, count_talkers
-from cmfsep.diarization.embedding import Scan, Segments, scan
-from cmfsep.diarization.enrolled import Sample
+from cmfsep.diarization.confidence import Evidence
+from cmfsep.diarization.counting import BRIEFEST_SECONDS, Count, count_talkers
+from cmfsep.diarization.detection import Voices, solo_fraction
+from cmfsep.diarization.embedding import Segments
+from cmfsep.diarization.enrolled import Channel, Sample
 from cmfsep.diarization.excerpt import Excerpt, take_excerpt
 from cmfsep.diarization.frames import FRAME_RATE, RATE, STFT, count_frames
 from cmfsep.diarization.label_prior import LabelPrior
-from cmfsep.diarization.naming import identify
-from cmfsep.diarization.repeats import first_heard
-from cmfsep.diarization.resegmentation import Resegmenter
-from cmfsep.diarization.verification import pairwise_distinctness
-from cmfsep.dsp.smoothing import dilate, erode
+from cmfsep.diarization.naming import Match, identify
+from cmfsep.diarization.repeats import Sounds
+from cmfsep.diarization.resegmentation import Resegmenter, first_solos
+from cmfsep.diarization.scanning import Scan, scan
+from cmfsep.diarization.talkers import Talkers
 from cmfsep.dsp.statistics import Downmix, Statistics
+from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress, part_of
 from cmfsep.system.threads import Threads
 from cmfsep.turns import Turn
@@ -34,11 +38,13 @@ from cmfsep.turns import Turn
 # By effort: the seconds of a recording that are learned from, and the steps of learning, for two talkers.
 SECONDS = {"fast": 240, "normal": 480, "best": 600}
 STEPS = {"fast": 120, "normal": 200, "best": 500}
-MOST_SECONDS = 1200
-SHIFTS, SCARCE = (0.96, 1.04), 100  # other pitches for the classifier, with fewer seconds than this a talker
-APPEARANCE = 0.25  # seconds. A stray frame or two is no first appearance.
+MOST_SECONDS = 720  # that are learned from, however many talkers there are, which bounds the memory
+SCARCE_SECONDS = 100  # With less than this for each talker, the classifier also learns them at other pitches.
+SHIFTS = (0.96, 1.04)  # Those pitches, which are within any talker's range.
+APPEARANCE_SECONDS = 0.25  # A shorter turn, a stray frame or two, is no first appearance.
 FIT_FRAMES = 384  # of a cluster, that are fitted with factorised bases
-MARGIN = 3  # frames of a solo that are kept clear of another talker
+# With this, factorised bases give their name to one of two voices if they explain 60% of its power.
+FIT_SHARPNESS = 8
 
 
 @dataclass(frozen=True)
@@ -46,8 +52,8 @@ class Hints:
     """samples: by name; None for factorised bases, which keep no audio.
 
     least, most: talkers in all. room: how many of them may be unenrolled.
-    presence: the prior log-odds that a sample's owner is there.
-    lone: the `Scan.lone` under which no turns are sought, unless there are labels.
+    expected: whether the samples' owners were said to be there.
+    least_solo_fraction: under which no turns are sought, unless there are labels.
     fit: from spectra to each sample's power in each frame.
     """
 
@@ -56,8 +62,8 @@ class Hints:
     least: int
     most: int
     room: int
-    presence: float
-    lone: float
+    expected: bool
+    least_solo_fraction: float
     fit: Callable[[Complex], Real]
 
 
@@ -65,24 +71,28 @@ class Hints:
 class Conversation:
     """names: of those who speak, or None for the unenrolled, who come last and in order of appearance.
 
-    solos: each one's audio alone, at RATE. distinctness: (talkers, talkers), the log-odds of two people.
-    matches: each one's log-odds of being their sample's owner. surplus: voices that had no talker to go to.
+    solos: each one's audio alone, at RATE. matches: by the name of the sample.
+    divisible: the talker who is the likeliest to be two people, if any can be.
     """
 
     names: list[str | None]
-    activity: Activity
+    evidence: Evidence = field(repr=False)
     solos: list[Real] = field(repr=False)
-    distinctness: Real
-    matches: list[float]
-    surplus: int
+    matches: dict[str, Match]
+    divisible: int | None
     reverberant: bool
+
+    @property
+    def activity(self) -> Activity:
+        return self.evidence.activity
 
 
 class Diarization(NamedTuple):
-    """lone: the share of the speech in which one person is clearly alone. talk: None if nobody is."""
+    """spoken: whether there is speech enough for a talker. talk: None if there is not, or nobody is alone."""
 
-    lone: float
+    solo_fraction: float
     speech: Activity
+    spoken: bool
     talk: Conversation | None
 
 
@@ -97,81 +107,129 @@ def diarize(
     with closing(KeptAudio(on_disk=recording.rate != RATE)) as kept:
         downmix = Downmix(recording, statistics, RATE, sides=True, kept=kept)
         heard, talk = scan(downmix, threads, part_of(progress, 0, 0.25)), None
-        if len(heard.segments) and (heard.lone > hints.lone or hints.labels):
-            talk = _converse(downmix, heard, hints, effort, threads, part_of(progress, 0.25, 1))
-    return Diarization(heard.lone, Activity.of_speech(heard.voices), talk)
+        solos, seconds = solo_fraction(heard.voices), heard.segments.seconds.sum()
+        # A word or two is a talker in a brief clip, but in a piece of music it is the detector's mistake.
+        spoken = bool(seconds > min(BRIEFEST_SECONDS, 0.1 * recording.length / recording.rate))
+        if (hints.labels and seconds) or (spoken and solos > hints.least_solo_fraction):
+            talk = _diarize_conversation(downmix, heard, hints, effort, threads, part_of(progress, 0.25, 1))
+    return Diarization(solos, Activity.of_speech(heard.voices), spoken, talk)
 
 
-def _converse(
+def _diarize_conversation(
     downmix: Downmix, heard: Scan, hints: Hints, effort: str, threads: Threads, progress: Progress
 ) -> Conversation:
     segments, length = heard.segments, len(heard.voices)
-    labelled = list(dict.fromkeys(turn.name for turn in hints.labels))
-    marked = _prior(labelled, hints.labels, length).depth > 0
-    alone = marked & (marked.sum(axis=0) == 1)
-    anchors = segments.means((alone + np.float32(0.1) * marked).T)
-    # A label on no speech has no cluster, and is learned from its own frames alone.
-    order = np.argsort(unheard := anchors.max(axis=0) < 0.1, kind="stable")
-    labelled, alone, labels = [labelled[n] for n in order], alone[order], len(order) - int(unheard.sum())
-    bounds = (max(bound - len(labelled) + labels, 1) for bound in (hints.least, hints.most))
-    # Each sound is clustered once, unless a label is on its repeat.
-    first = np.where(anchors.any(axis=1), np.arange(len(segments)), first_heard(segments))
-    kept, original = np.unique(first, return_inverse=True)
-    fresh = segments[kept]
-    clusters, voices = count_talkers(fresh, anchors[kept][:, order[:labels]], *bounds)
 
-    crowd = (max(len(clusters.seconds), 2) / 2) ** 0.5
-    times = (segments.spans / FRAME_RATE).tolist()
-    clustered = clusters.owners[original]
-    turns = [Turn(start, end, str(n)) for (start, end), n in zip(times, clustered, strict=True)]
+    # Cluster and count.
+    anchors = Anchors.of(hints.labels, segments, length)
+    if not (anchors.heard or hints.room or hints.samples.keys() - anchors.unheard):
+        raise CmfsepError(f"{downmix.name}: has speech, but none under any label; check the labels' times")
+    sounds = Sounds.of(segments, labelled=np.asarray(anchors.cover.any(axis=1)))
+    least, most = (max(bound - len(anchors.unheard), 1) for bound in (hints.least, hints.most))
+    count = count_talkers(sounds.unique, anchors.cover[sounds.first], least, most)
+
+    # More talkers need more audio and more steps, though not in proportion.
+    crowd = (max(len(count.chosen), 2) / 2) ** 0.5
+    times, clusters = (segments.spans / FRAME_RATE).tolist(), count.chosen.labels[sounds.index]
+    turns = [Turn(start, end, str(cluster)) for (start, end), cluster in zip(times, clusters, strict=True)]
     seconds = min(SECONDS[effort] * crowd, MOST_SECONDS)
     excerpt = take_excerpt(downmix, heard.voices, seconds, [*turns, *hints.labels], part_of(progress, 0, 0.1))
-    sampled = [name for name in hints.samples if name not in labelled]
-    covered = segments.cover(clustered, len(clusters.seconds), length)[:, excerpt.places]
-    matches = _matches(fresh, clusters, covered, excerpt, hints)
-    matches = matches[:, [[*hints.samples].index(n) for n in sampled]]
-    found = np.array(identify(clusters, matches, labels, hints.room, hints.least, hints.presence))
-    talkers, owners = np.unique(np.r_[np.arange(labels), found[clusters.owners]], return_inverse=True)
-    owners, everyone = owners[labels:], [*labelled[:labels], *sampled]
-    names = [*(everyone[n] if n < len(everyone) else None for n in talkers), *labelled[labels:]]
 
-    likely = segments.cover(owners[original], len(names), length)
-    solo = erode(likely | (dilate(likely, 2) & ~dilate(likely.any(axis=0) & ~likely, MARGIN + 2)), 1)
-    solo &= ~dilate(likely.any(axis=0) & ~likely, MARGIN)
-    for name, own in zip(labelled, alone, strict=True):
-        row = names.index(name)
-        solo[:, own] &= (np.arange(len(names)) == row)[:, None]
-        if not solo[row, excerpt.places].any():
-            solo[row] = likely[row] = own
-    solo = np.where(solo[:, excerpt.places].any(axis=1, keepdims=True), solo, likely)[:, excerpt.places]
-    activity = Activity.of_speech(heard.voices)
-    if len(names) > 1:
-        shifts = SHIFTS if len(excerpt.audio) < SCARCE * RATE * len(names) else ()
-        examples = [sample.speech if (sample := hints.samples.get(name or "")) else None for name in names]
-        classifier = Classifier(excerpt, excerpt.variants(shifts, threads), solo, examples)
-        resegmenter = Resegmenter(classifier, heard.voices, likely, _prior(names, hints.labels, length))
-        solo = resegmenter.learn(
-            excerpt, solo, round(STEPS[effort] * crowd), threads, part_of(progress, 0.1, 0.7)
-        )
+    # Identify.
+    covered = segments.cover(clusters, len(count.chosen), length)[:, excerpt.places]
+    ratios = _match_samples(sounds.unique, count, covered, excerpt, hints)
+    naming = identify(count.chosen, anchors.heard, ratios, hints.room, expected=hints.expected)
+    talkers = Talkers.of(naming, anchors.unheard, count, sounds, length)
+
+    # Resegment.
+    solo = first_solos(talkers.clustered, [anchors.alone.get(name or "") for name in talkers.names], excerpt)
+    activity, reliability = Activity.of_speech(heard.voices), 1.0
+    if len(talkers.names) > 1:
+        resegmenter = _resegmenter(talkers, solo, excerpt, heard.voices, hints, threads)
+        steps = round(STEPS[effort] * crowd)
+        solo = resegmenter.learn(excerpt, solo, steps, threads, part_of(progress, 0.1, 0.7))
         activity = resegmenter.decode(downmix, threads, part_of(progress, 0.7, 1))
+        reliability = float(resegmenter.classifier.reliability)
 
-    firsts = [min((a for a, b in own if b - a > APPEARANCE), default=np.inf) for own in activity.turns()]
-    rows = sorted(range(len(names)), key=lambda n: firsts[n] if names[n] is None else -1)
-    scores = pairwise_distinctness(fresh, owners, len(talkers))
-    scores = np.pad(scores, (0, len(names) - len(talkers)), constant_values=np.inf)
-    likeness = [
-        matches[found == talkers[n], sampled.index(name)].max() if name in sampled else np.inf
-        for n, name in enumerate(names)
-    ]
+    # Assess.
+    groups = _final_talkers(talkers, activity, hints.least)
+    rows = [group[0] for group in groups]
+    final = {talker: n for n, group in enumerate(groups) for talker in group}
+    evidence = Evidence(
+        activity.merged(groups),
+        talkers.distinctness[np.ix_(rows, rows)],
+        talkers.rival,
+        np.stack([talkers.clustered[group].any(axis=0) for group in groups]),
+        np.stack([talkers.margins[group].max(axis=0) for group in groups]),
+        reliability,
+        counted=hints.least == hints.most,
+        labelled=bool(hints.labels),
+    )
     return Conversation(
-        names=[names[n] for n in rows],
-        activity=activity.of_talkers(rows),
-        solos=[excerpt.cut(solo[n]) for n in rows],
-        distinctness=scores[np.ix_(rows, rows)],
-        matches=[likeness[n] for n in rows],
-        surplus=max(max(voices, clusters.substantial) - len(talkers), 0),
+        names=[talkers.names[row] for row in rows],
+        evidence=evidence,
+        solos=[excerpt.cut(solo[row]) for row in rows],
+        matches={name: match._replace(talker=final[match.talker]) for name, match in naming.matches.items()},
+        divisible=None if talkers.divisible is None else final[talkers.divisible],
         reverberant=excerpt.reverberant,
     )
+
+
+def _match_samples(
+    segments: Segments, count: Count, covered: Flags, excerpt: Excerpt, hints: Hints
+) -> dict[str, Real]:
+    """For each sample whose name has no label, each cluster's log-likelihood ratio of being its owner.
+
+    covered: each cluster's frames of the excerpt.
+    """
+    labelled = {turn.name for turn in hints.labels}
+    ratios = np.zeros((len(hints.samples), len(covered)), np.float32)
+    if None in hints.samples.values():
+        # Factorised bases keep no audio to embed, so they can only be ranked, by how well they fit.
+        for cluster, frames in enumerate(map(np.flatnonzero, covered)):
+            if len(frames):
+                some = frames[:: -(-len(frames) // FIT_FRAMES)]
+                powers = hints.fit(STFT.analyse(excerpt.audio, frames=some)).sum(axis=1)
+                ratios[:, cluster] = FIT_SHARPNESS * np.log(len(powers) * shares(powers))[: len(ratios)]
+    if any(hints.samples.values()) and excerpt.speech.any():
+        channel, present = Channel.of(excerpt), np.unique(count.chosen.labels)
+        voices = [segments[count.chosen.labels == cluster] for cluster in present]
+        for row, (name, sample) in zip(ratios, hints.samples.items(), strict=True):
+            if sample and name not in labelled:
+                row[present] = sample.matches(voices, channel)
+    return {name: row for name, row in zip(hints.samples, ratios, strict=True) if name not in labelled}
+
+
+def _resegmenter(
+    talkers: Talkers, solo: Flags, excerpt: Excerpt, voices: Voices, hints: Hints, threads: Threads
+) -> Resegmenter:
+    is_scarce = len(excerpt.audio) / RATE < min(SCARCE_SECONDS * len(talkers.names), MOST_SECONDS / 2)
+    samples = [hints.samples.get(name or "") for name in talkers.names]
+    examples = [sample.speech if sample else None for sample in samples]
+    classifier = Classifier(excerpt, excerpt.variants(SHIFTS if is_scarce else (), threads), solo, examples)
+    prior = LabelPrior.of(talkers.names, hints.labels, len(voices))
+    return Resegmenter(classifier, voices, talkers.clustered, prior)
+
+
+def _final_talkers(talkers: Talkers, activity: Activity, least: int) -> list[list[int]]:
+    """Each group is a talker, and then any who were left too brief to be one and are most like them.
+
+    Talkers with names come first, and then the others as they appear.
+    """
+    groups = {talker: [talker] for talker in range(len(talkers.names))}
+    seconds = [sum(end - start for start, end in own) for own in activity.turns]
+    for talker in sorted(groups, key=lambda talker: seconds[talker]):
+        if seconds[talker] < BRIEFEST_SECONDS and talkers.names[talker] is None and len(groups) > least:
+            own = groups.pop(talker)
+            nearest = min(groups, key=lambda other: talkers.distinctness[talker, other])
+            groups[nearest] += own
+            seconds[nearest] += seconds[talker]
+
+    def appearance(talker: int) -> float:
+        starts = (start for start, end in activity.turns[talker] if end - start > APPEARANCE_SECONDS)
+        return -1 if talkers.names[talker] else min(starts, default=np.inf)
+
+    return [groups[talker] for talker in sorted(groups, key=appearance)]
 
 
 def labelled_audio(recording: Recording, statistics: Statistics, labels: Sequence[Turn]) -> Real:
@@ -182,24 +240,3 @@ def labelled_audio(recording: Recording, statistics: Statistics, labels: Sequenc
         downmix, np.ones((len(marked), 3), np.float16), SECONDS["fast"], labels, no_progress
     )
     return excerpt.cut(marked[excerpt.places])
-
-
-def _prior(names: Sequence[str | None], labels: Sequence[Turn], length: int) -> LabelPrior:
-    return LabelPrior([[turn[:2] for turn in labels if turn.name == name] for name in names], length)
-
-
-def _matches(segments: Segments, clusters: Clusters, covered: Flags, excerpt: Excerpt, hints: Hints) -> Real:
-    """(clusters, samples): the log-odds of one voice. Factorised bases can only be ranked, by their fit.
-
-    covered: each cluster's frames of the excerpt.
-    """
-    matches = np.zeros((len(covered), len(hints.samples)), np.float32)
-    for n, own in enumerate(map(np.flatnonzero, covered)):
-        if None in hints.samples.values() and len(own):
-            powers = hints.fit(STFT.analyse(excerpt.audio, frames=own[:: -(-len(own) // FIT_FRAMES)]))
-            matches[n] = 4 * np.log(len(powers) * shares(powers.sum(axis=1)))[: len(hints.samples)]
-    voices = [segments[clusters.owners == n] for n in np.unique(clusters.owners)]
-    for j, sample in enumerate(hints.samples.values()):
-        if sample and excerpt.speech.any():
-            matches[np.unique(clusters.owners), j] = sample.matches(voices, excerpt)
-    return matches

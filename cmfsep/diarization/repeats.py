@@ -3,16 +3,37 @@
 A repeat is no new evidence. Taken as such, any phrase that comes often enough would pass for one more talker.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.arrays import TINY, norms
+from cmfsep.arrays import TINY, Flags, norms
 from cmfsep.diarization.embedding import Segments
 from cmfsep.dsp.smoothing import smooth
 
 NEAR = 0.75  # of a segment's squared distance from the mean. The same person's other words lie farther.
 SHRINK = 0.3  # of the mean variance, which is added to each before whitening
 BLOCK = 256  # segments that are compared with all earlier ones at once
+
+
+@dataclass(frozen=True)
+class Sounds:
+    """first: the segments in which a sound is first heard. index: for each segment, which of those it is."""
+
+    segments: Segments
+    first: NDArray[np.intp]
+    index: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, segments: Segments, labelled: Flags) -> "Sounds":
+        """A repeat that has a label on it counts as a sound of its own."""
+        originals = np.where(labelled, np.arange(len(segments)), first_heard(segments))
+        return cls(segments, *np.unique(originals, return_inverse=True))
+
+    @property
+    def unique(self) -> Segments:
+        return self.segments[self.first]
 
 
 def first_heard(segments: Segments) -> NDArray[np.intp]:

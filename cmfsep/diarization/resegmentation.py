@@ -4,6 +4,9 @@ A state's log-likelihood in a frame adds up the speech detector's, the classifie
 labels' and, with several microphones, that of position.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,80 +17,135 @@ from cmfsep.diarization.classifier import Classifier
 from cmfsep.diarization.excerpt import Excerpt
 from cmfsep.diarization.frames import FRAME_RATE, Chunk, Frames, Places, map_chunks
 from cmfsep.diarization.label_prior import LabelPrior
+from cmfsep.diarization.powerset import PowersetHmm
 from cmfsep.diarization.spatial_features import SpatialFeatures, spatial_spectra
 from cmfsep.dsp.levels import ramp
-from cmfsep.dsp.smoothing import blur, erode
+from cmfsep.dsp.smoothing import blur, dilate, erode
 from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads
 
-WEIGHT = 0.85  # of a reliable classifier's evidence
-CLIP = 10  # nats, at most, that one frame's sound counts against a state
-SPEECH = 0.45  # the weight of the speech detector's log-odds
-QUIET = 0.45  # and of the classifier's, for silence
-VOUCHED = 0.3, 0.8  # the detector's mean nearby, between which the classifier may speak against silence
-CROWD = 0.3  # and of the detector's for a second voice
-OVERLAP = 0.2  # nats a frame against two voices: a frame unlike any in training passes for a sum too easily
-LIKELY = 0.6  # nats a frame, for a talker whose cluster is there
-SCARCE, SOLOS = 0.6, (25, 5)  # nats more for both, as the least talker's seconds alone fall from 25 to 5
+# The weights of the evidence are set by fitting/tuning.py, on simulated conversations.
+CLASSIFIER_WEIGHT = 0.85  # of a reliable classifier's log-likelihoods
+SILENCE_WEIGHT = 0.45  # of those for silence, besides
+SPEECH_WEIGHT = 0.45  # of the detector's log-odds of speech
+SECOND_VOICE_WEIGHT = 0.3  # of the detector's log-odds of a second voice
+OVERLAP_NATS = 0.2  # a frame against two voices, as a frame unlike any in training passes for a sum
+CLUSTER_NATS = 0.6  # a frame for a talker whose cluster is there
+SCARCE_NATS = 0.6  # more for each of those two, where the classifier has heard next to nothing of a talker
+
+LEARNED_SECONDS = 25  # of every talker alone, from which the classifier needs no such help
+UNLEARNED_SECONDS = 5  # of some talker alone, under which it needs all of it
+MOST_NATS = 10  # that one frame's sound counts against a state
 SURE = 0.8  # the posterior from which a frame is learned as a talker's alone
 ROUNDS = 2
+CLEARANCE_FRAMES = 3  # of a solo are given up beside another talker, whose words may reach into it.
+CONTEXT_FRAMES = 64  # on either side of a chunk, within which the HMM forgets where it started
+
+
+@dataclass(frozen=True)
+class Cues:
+    """What is known of some frames. scores: (frames, states), the classifier's. voices: the detector's.
+
+    clustered: (talkers, frames). scarcity: from 0 to 1, how little the classifier has heard of some talker.
+    """
+
+    hmm: PowersetHmm
+    scores: Real
+    voices: Real
+    clustered: Flags
+    scarcity: float
+
+    def of_sound(self) -> Real:
+        """(frames, states): the log-likelihoods that the classifier and the detector give."""
+        evidence, (none, one, more) = CLASSIFIER_WEIGHT * self.scores, self.voices.T
+        # The classifier's silence is the room's, and it takes any other sound for a talker. So it may speak
+        # against silence only as far as the detector hears speech nearby.
+        vouched = np.where(evidence[:, 0] < 0, ramp(blur(one + more, 12), 0.3, 0.8), 1)
+        evidence[:, 0] *= SILENCE_WEIGHT * vouched
+        evidence[:, 0] += SPEECH_WEIGHT * np.log(none / (one + more))
+        second = SECOND_VOICE_WEIGHT * np.log(3 * more / one) - OVERLAP_NATS - SCARCE_NATS * self.scarcity
+        evidence[:, self.hmm.voices == 2] += second[:, None]
+        return evidence
+
+    def evidence(self) -> Real:
+        """The same with the clusters' evidence."""
+        nats = np.float32(CLUSTER_NATS + SCARCE_NATS * self.scarcity)
+        return np.asarray(self.of_sound() + nats * self.clustered.T @ self.hmm.speaking.T)
+
+
+def first_solos(clustered: Flags, labelled: Sequence[Flags | None], excerpt: Excerpt) -> Flags:
+    """(talkers, the excerpt's frames): where each seems to be alone, well clear of any other talker.
+
+    clustered: (talkers, frames). labelled: for each talker who has labels, the frames that are theirs alone.
+    """
+    others = clustered.any(axis=0) & ~clustered
+    # A talker's pauses are kept if nobody else is near, so that copied bases have the ends of words.
+    solo = erode(clustered | (dilate(clustered, 2) & ~dilate(others, CLEARANCE_FRAMES + 2)), 1)
+    solo &= ~dilate(others, CLEARANCE_FRAMES)
+    for talker, marked in enumerate(labelled):
+        if marked is not None:
+            solo[np.arange(len(solo)) != talker] &= ~marked
+            if not solo[talker, excerpt.places].any():
+                solo[talker] = marked
+    solo = solo[:, excerpt.places]
+    return np.where(solo.any(axis=1, keepdims=True), solo, clustered[:, excerpt.places])
 
 
 class Resegmenter:
-    """voices: `Scan.voices`. likely: (talkers, frames), where the clusters have each."""
+    """clustered: (talkers, frames), where the clusters have each."""
 
     def __init__(
-        self, classifier: Classifier, voices: NDArray[np.float16], likely: Flags, prior: LabelPrior
+        self, classifier: Classifier, voices: NDArray[np.float16], clustered: Flags, prior: LabelPrior
     ) -> None:
         self.classifier, self.hmm, self.prior = classifier, classifier.states, prior
-        self._voices, self._likely = voices, likely
+        self._voices, self._clustered = voices, clustered
 
     def learn(
         self, excerpt: Excerpt, guess: Flags, steps: int, threads: Threads, progress: Progress
     ) -> Flags:
         """guess: (talkers, the excerpt's frames), where each seems to be alone. Returns that, refined."""
         solo, places, speech = guess, excerpt.places, excerpt.speech
-        likely = self._likely[:, places]
+        # A talker whose labels lie on no speech has no cluster, and is held to those labels instead.
+        self._clustered = np.where(
+            self._clustered.any(axis=1, keepdims=True), self._clustered, self.prior.depth > 0
+        )
+        clustered = self._clustered[:, places]
+        no_other_cluster = clustered.sum(axis=0) == clustered
         least = (guess.sum(axis=1) + self.classifier.examples).min() / FRAME_RATE
-        self._caution = SCARCE * float(ramp(least, *SOLOS))
+        self._scarcity = float(ramp(least, LEARNED_SECONDS, UNLEARNED_SECONDS))
         for done in range(ROUNDS):
             self.classifier.train(solo, steps // (1 + done), threads)
-            heard = self._heard(excerpt.frames, places)
-            speaking = self.hmm.decode(heard) @ self.hmm.speaking
+            cues = self._cues(excerpt.frames, places)
+            # Labels are trusted as far as the sound alone bears them out.
+            speaking = self.hmm.decode(cues.of_sound()) @ self.hmm.speaking
             self.trust = self.prior.trust(places[speech], speaking[speech].T)
-            posteriors = self.hmm.decode(heard + self._hinted(places))
+            posteriors = self.hmm.decode(cues.evidence() + self._of_labels(places))
             alone, crowded = posteriors[:, 1 : len(solo) + 1].T, posteriors[:, len(solo) + 1 :].sum(axis=1)
             # A guess stands unless two voices are heard in it, or a rare voice would be worn away.
-            solo = (guess & (crowded < 0.5)) | (erode(alone > SURE, 1) & (likely.sum(axis=0) == likely))
+            solo = (guess & (crowded < 0.5)) | (erode(alone > SURE, 1) & no_other_cluster)
             progress((done + 1) / ROUNDS)
         return erode(alone > SURE, 1)
 
     def decode(self, downmix: Recording, threads: Threads, progress: Progress) -> Activity:
-        return Activity.join(list(map_chunks(self._decode, downmix, threads, progress)))
+        return Activity.join(list(map_chunks(self._decode, downmix, CONTEXT_FRAMES, threads, progress)))
 
     def _decode(self, chunk: Chunk) -> Activity:
         frames = Frames.of(chunk.audio[:, 0])
         places = np.minimum(chunk.first + np.arange(len(frames)), len(self._voices) - 1)
-        evidence = self._heard(frames, places) + self._hinted(places)
+        evidence = self._cues(frames, places).evidence() + self._of_labels(places)
         posteriors = self.hmm.decode(evidence)
         if chunk.audio.shape[1] > 1:
             evidence += SpatialFeatures.of(spatial_spectra(chunk.audio)).evidence(self.hmm, posteriors)
             posteriors = self.hmm.decode(evidence)
         return Activity.of(self.hmm, posteriors).part(chunk.own)
 
-    def _heard(self, frames: Frames, places: Places) -> Real:
+    def _cues(self, frames: Frames, places: Places) -> Cues:
         scores = self.classifier.judge(frames, places)
-        scores = (scores - scores[:, 1:].max(axis=1, keepdims=True)).clip(-CLIP, CLIP)
+        scores = (scores - scores[:, 1:].max(axis=1, keepdims=True)).clip(-MOST_NATS, MOST_NATS)
         # Neighbouring frames make the same mistakes, so the more there are, the less each frame adds.
-        scores *= WEIGHT * np.clip(self.classifier.reliability, 0, 1)
-        none, one, more = self._voices[places].astype(np.float32).clip(0).T + np.float32(2e-3)
-        # The classifier's silence is the room's. It takes any other sound for a talker.
-        heard = np.where(scores[:, 0] < 0, ramp(blur(one + more, 12), *VOUCHED), 1)
-        scores[:, 0] = QUIET * heard * scores[:, 0] + SPEECH * np.log(none / (one + more))
-        second = CROWD * np.log(3 * more / one) - OVERLAP - self._caution
-        return np.asarray(scores + second[:, None] * (self.hmm.voices == 2), np.float32)
+        scores *= np.clip(self.classifier.reliability, 0, 1)
+        voices = self._voices[places].astype(np.float32).clip(0) + np.float32(2e-3)
+        return Cues(self.hmm, scores, voices, self._clustered[:, places], self._scarcity)
 
-    def _hinted(self, places: Places) -> Real:
-        odds = np.float32(LIKELY + self._caution) * self._likely[:, places]
-        odds += self.prior.evidence(places, self.trust)
-        return np.asarray(odds.T @ self.hmm.speaking.T)
+    def _of_labels(self, places: Places) -> Real:
+        return np.asarray(self.prior.evidence(places, self.trust).T @ self.hmm.speaking.T)

@@ -1,80 +1,109 @@
-"""Speaker verification: the calibrated log-odds that two sets of segments are of different people.
+"""Speaker verification: the statistics that say whether two sets of segments are of one person.
 
-The one score counts the talkers, chooses among guesses, matches samples to voices, and says how far to trust
-a result. It is a small perceptron on the statistics below, fitted by fitting/verification.py.
+Within a recording they give the calibrated log-odds that two clusters are different people. That is a small
+perceptron, as is the match to a sample from elsewhere. fitting/verification.py fits both.
 """
 
-import math
-from itertools import combinations
-
 import numpy as np
-from numpy.typing import NDArray
 
-from cmfsep.arrays import Real, norms, shares
+from cmfsep.arrays import TINY, Real
+from cmfsep.diarization.clustering import Labels
 from cmfsep.diarization.embedding import Segments
-from cmfsep.dsp.tdnn import fitted
+from cmfsep.networks.inference import fitted
 
-PLENTY = 1200  # frames. More make no score surer: what still differs then is the talker's mood or seat.
-PHRASE = 6  # frames. A shorter pause lies within a phrase.
-
-
-def distinctness(first: Segments, second: Segments, elsewhere: tuple[float, float] | None = None) -> float:
-    """elsewhere: if they are of two recordings, how their channels differ, as from `Sample.as_in`."""
-    return float(fitted("verification")(statistics(first, second, elsewhere)[None])[0, 0])
+PLENTY = 20.0  # More reliable segments than this make no score surer: what still differs is mood or seat.
+PHRASE_FRAMES = 6  # A shorter pause lies within a phrase.
 
 
-def pairwise_distinctness(segments: Segments, owners: NDArray[np.intp], count: int) -> Real:
+def distinctness(segments: Segments, labels: Labels, count: int) -> Real:
     """(clusters, clusters), symmetric, and infinite on the diagonal."""
-    scores, clusters = (
-        np.full((count, count), np.inf, np.float32),
-        [segments[owners == n] for n in range(count)],
-    )
-    for a, b in combinations(np.unique(owners), 2):
-        scores[a, b] = scores[b, a] = distinctness(clusters[a], clusters[b])
+    statistics = pair_statistics(segments, labels, count)
+    scores = fitted("verification")(statistics.reshape(count * count, -1)).reshape(count, count)
+    np.fill_diagonal(scores, np.inf)
     return scores
 
 
-def statistics(first: Segments, second: Segments, elsewhere: tuple[float, float] | None) -> Real:
-    """The same whichever comes first."""
-    pair = first, second
-    weights = [shares(each.weights) for each in pair]
-    values = [
-        float(bool(elsewhere)),
-        *np.log(sorted(min(float(each.weights.sum()), PLENTY) / 100 + 0.01 for each in pair)),
+def pair_statistics(segments: Segments, labels: Labels, count: int) -> Real:
+    """(clusters, clusters, statistics), the same whichever cluster comes first."""
+    members = np.eye(count, dtype=np.float32)[labels]
+    weights = members * segments.reliability[:, None]
+    sizes = np.log(weights.sum(axis=0).clip(0.1, PLENTY))
+    # A cluster of overlaps, or of some other sound, has few frames of one clear voice.
+    clarity = np.log((segments.weights @ members + 0.1) / (np.diff(segments.spans)[:, 0] @ members + 1))
+    # A raised voice is unlike its talker's usual one, but it is the lesser cluster, and it is louder.
+    totals = weights.sum(axis=0) + TINY
+    levels = segments.level @ weights / totals
+    louder = np.subtract.outer(levels, levels).clip(-15, 15) * np.sign(totals - totals[:, None])
+    statistics = [
+        louder,
+        *(np.minimum.outer(sizes, sizes), np.maximum.outer(sizes, sizes)),
+        *(np.minimum.outer(clarity, clarity), np.maximum.outer(clarity, clarity)),
+        *_separation(segments.voice, weights),
+        *_separation(segments.session, weights),
+        *_alternation(segments, members),
     ]
-    for embeddings in [each.voice for each in pair], [each.session for each in pair]:
-        values += _separation(embeddings, weights)
-    a, b = (share @ each.voice for share, each in zip(weights, pair, strict=True))
-    values.append(float(a @ b / norms(a) / norms(b)))
-    # A cluster of overlaps, or of some other sound, has few clear frames.
-    values.append(3 * min(float(each.weights.sum() / np.diff(each.spans).sum()) for each in pair))
-    # People change at pauses, and the halves of one voice also within a phrase.
-    spans = np.vstack([first.spans, second.spans])
-    order = spans[:, 0].argsort()
-    joined, changes = spans[order[1:], 0] - spans[order[:-1], 1] < PHRASE, np.diff(order < len(first))
-    by_chance = 2 * len(first) * len(second) / len(order)
-    switches = np.log((np.array([np.sum(joined & changes), changes.sum()]) + 0.5) / (by_chance + 0.5))
-    return np.array(
-        [*values, *switches / 2 * (not elsewhere), *np.multiply(3, elsewhere or (0, 0))], np.float32
-    )
+    return np.stack(statistics, axis=2, dtype=np.float32)
 
 
-def _separation(clusters: list[Real], weights: list[Real]) -> list[float]:
-    """The means' distance against three spreads within: the total, that along the line between them (d′),
-    and the largest, along which either would be split next.
+def match_statistics(sample: Segments, talker: Segments) -> Real:
+    """Of a sample and a talker in another recording, who take no turns with each other."""
+    weights = np.zeros((len(sample) + len(talker), 2), np.float32)
+    weights[: len(sample), 0], weights[len(sample) :, 1] = sample.reliability, talker.reliability
+    statistics = list(np.log(weights.sum(axis=0).clip(0.1, PLENTY)))
+    for points in np.vstack([sample.voice, talker.voice]), np.vstack([sample.session, talker.session]):
+        statistics += [table[0, 1] for table in _separation(points, weights)]
+    return np.array(statistics, np.float32)
+
+
+def _separation(points: Real, weights: Real) -> list[Real]:
+    """Logarithms, each (clusters, clusters): how far apart the means are, beyond what chance gives; the
+    spread within the two clusters; and that spread along the line between the means.
+
+    points: (segments, any), of unit norm. weights: (segments, clusters), zero outside each cluster.
     """
-    means = [share @ rows for share, rows in zip(weights, clusters, strict=True)]
-    axis, sizes = means[0] - means[1], [1 / float(share @ share) for share in weights]
-    rests = np.vstack(
-        [
-            np.sqrt(n * w)[:, None] * (x - m)
-            for n, w, x, m in zip(sizes, weights, clusters, means, strict=True)
-        ]
-    )
-    square, chance = float(axis @ axis) + 1e-12, 1 / sizes[0] + 1 / sizes[1]
-    variance = float(np.square(rests).sum()) / max(sum(sizes) - 2, 0.5) + 1e-4 * square
-    distance = max(square / variance - chance, 0)
-    along = (float(np.square(rests @ axis).sum()) + variance * square / 10) / sum(sizes)
-    largest = np.linalg.eigvalsh(rests @ rests.T if len(rests) < len(axis) else rests.T @ rests)[-1]
-    gap = square / chance / (float(largest) + square / chance / 30)
-    return [math.log(distance + 0.02), math.log(distance * variance / along**0.5 + 0.3), math.log(gap + 0.05)]
+    totals = weights.sum(axis=0) + TINY
+    means = weights.T @ points / totals[:, None]
+    products = means @ means.T
+    squares = products.diagonal()
+    distances = (squares[:, None] + squares - 2 * products).clip(1e-6)
+
+    # A cluster of a few segments does not show its own spread, so all start from the recording's.
+    usual = (totals @ (1 - squares)).clip(1e-3) / max(totals.sum() - len(totals), 1)
+    spreads = _both(totals * (1 - squares) + usual).clip(1e-3) / _both(totals)
+    chance = spreads * _both(np.square(weights).sum(axis=0) / np.square(totals))
+
+    along = np.zeros_like(distances)
+    for cluster, own in enumerate(weights.T):
+        deviations = points[own > 0] - means[cluster]
+        along[cluster] = own[own > 0] @ np.square(deviations @ (means[cluster] - means).T)
+    along = (along + along.T) / distances + usual / 8
+    lengths = np.sqrt(np.outer(squares, squares)) + 1e-3
+    return [
+        np.log((distances - chance).clip(0) / lengths + 0.02),
+        np.log(spreads),
+        np.log(along / _both(totals)),
+    ]
+
+
+def _alternation(segments: Segments, members: Real) -> list[Real]:
+    """How often the two follow each other, against chance and as a count, and how often within a phrase.
+
+    People change at pauses, and again and again. Halves of one voice change anywhere, or only once.
+    """
+    joined = segments.spans[1:, 0] - segments.spans[:-1, 1] < PHRASE_FRAMES
+    follows = members[:-1].T @ members[1:]
+    follows_at_once = members[:-1][joined].T @ members[1:][joined]
+    changes, at_once = follows + follows.T, follows_at_once + follows_at_once.T
+    counts = members.sum(axis=0)
+    by_chance = 2 * np.outer(counts, counts) / len(members)
+    expected = changes * joined.sum() / max(len(joined), 1)
+    return [
+        np.log((changes + 0.5) / (by_chance + 0.5)),
+        np.log(np.minimum(changes, PLENTY) + 0.5),
+        np.log((at_once + 1) / (expected + 1)),
+    ]
+
+
+def _both(values: Real) -> Real:
+    """(clusters,) -> (clusters, clusters), the sum for each pair."""
+    return np.asarray(np.add.outer(values, values))

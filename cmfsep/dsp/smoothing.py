@@ -34,6 +34,10 @@ def nearby(
     return np.lib.stride_tricks.sliding_window_view(np.pad(values, widths, ends), 2 * reach + 1, axis)
 
 
+def running_maximum(values: Real, reach: int) -> Real:
+    return np.asarray(nearby(values, reach).max(axis=-1))
+
+
 def dilate(flags: Flags, reach: int) -> Flags:
     return np.asarray(nearby(flags, reach).any(axis=-1))
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from cmfsep.arrays import Complex, Real, power
 from cmfsep.dsp.bands import Bands, Grid
 from cmfsep.dsp.stft import Stft
-from cmfsep.dsp.tdnn import fitted
 from cmfsep.enhancement.networks import coarse_odds, harmonics, refined_odds
+from cmfsep.networks.inference import fitted
 
 WINDOW, OVERLAP, TOP, BINS = 0.064, 4, 8000, 513  # seconds, frames, Hz, and the bins up to there
 BANDS = Bands(np.arange(BINS), BINS, width=1, even=128, growing=32)

@@ -11,9 +11,9 @@ import numpy as np
 
 from cmfsep.arrays import Real, shares
 from cmfsep.dsp.bands import Grid
-from cmfsep.dsp.tdnn import fitted
 from cmfsep.enhancement.estimator import BANDS, WINDOW, features, nearest_bands
 from cmfsep.enhancement.networks import GROUP, Network, across
+from cmfsep.networks.inference import fitted
 
 SURE = 4.0  # nepers: no ratio of levels counts for more
 

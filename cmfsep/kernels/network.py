@@ -1,30 +1,49 @@
-"""network.c: one layer of a time-delay network."""
+"""network.c: one layer of a network, which is a convolution over time and frequency."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from cmfsep.arrays import Real, aligned_stack
 from cmfsep.kernels.library import LANES, call, reals
 
+COLUMNS = 2 * LANES  # The kernel takes outputs in groups of this many.
+
 
 def padded(values: Real) -> Real:
-    """Weights or biases, (..., outputs), as `layer` takes them."""
-    return aligned_stack(
-        [np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % (2 * LANES))])]
-    )
+    """Weights or biases, (..., outputs), as `convolve` takes them."""
+    widths = [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % COLUMNS)]
+    return aligned_stack([np.pad(values, widths)])
 
 
-def layer(
-    x: Real, weights: Real, biases: Real, *, delay: int, outputs: int, last: bool, first: int = 0
+def convolve(
+    x: Real,
+    weights: Real,
+    biases: Real,
+    taps: Sequence[tuple[int, int]],
+    *,
+    outputs: int,
+    stride: int,
+    rectified: bool,
+    residual: bool,
+    first: int,
 ) -> Real:
-    """(frames, steps, inputs) -> (frames - first, steps, outputs).
+    """(frames, steps, inputs) -> (frames - first, steps / stride, outputs).
 
-    weights: (taps, inputs, padded outputs), for x before, x, and x after if there is a third; or for x alone.
-    delay: between taps, in frames, or if it is negative in steps. biases: (steps, padded outputs).
-    last: whether to leave it linear. Otherwise it is rectified, and added to x if they have one shape.
+    weights: (taps, inputs, padded outputs). taps: the offset of each, in frames and in steps.
+    biases: (rows, padded outputs), with one row for all steps or a row for each.
+    residual: whether x is added to the result, which must then have its shape.
     """
-    (frames, steps, inputs), taps, width = x.shape, min(len(weights), 3), outputs + -outputs % (2 * LANES)
-    y = np.empty((frames - first, steps, outputs), np.float32)
-    form = taps, delay, reals(weights, taps, inputs, width), reals(biases, steps, width)
-    ending = int(not last), int(inputs == outputs and not last)
-    call("layer", frames, steps, inputs, reals(x, *x.shape), *form, *ending, max(first, 0), outputs, y)
+    frames, steps, inputs = x.shape
+    if residual and (inputs != outputs or stride != 1):
+        raise ValueError("a residual layer must keep its shape")
+    width = outputs + -outputs % COLUMNS
+    y = np.empty((frames - first, -(-steps // stride), outputs), np.float32)
+    call(
+        "convolve",
+        *(frames, steps, inputs, reals(x, frames, steps, inputs)),
+        *(len(taps), np.array(taps, np.int64), reals(weights, len(taps), inputs, width)),
+        *(len(biases), reals(biases, len(biases), width)),
+        *(stride, int(rectified), int(residual), first, outputs, y),
+    )
     return y

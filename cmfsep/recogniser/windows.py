@@ -11,8 +11,8 @@ import numpy as np
 from cmfsep.arrays import Real
 from cmfsep.audio.recording import BlockReader, Recording
 from cmfsep.diarization.activity import Activity
-from cmfsep.diarization.embedding import scan
 from cmfsep.diarization.frames import RATE
+from cmfsep.diarization.scanning import scan
 from cmfsep.dsp.statistics import Downmix, measure
 from cmfsep.scoring.pauses import cut_at_pauses
 from cmfsep.system.threads import Threads
@@ -38,7 +38,7 @@ def one_channel(recording: Recording, rate: int) -> Downmix:
 
 
 def speech_spans(recording: Recording) -> list[Span]:
-    return Activity.of_speech(scan(one_channel(recording, RATE), Threads()).voices).turns()[0]
+    return Activity.of_speech(scan(one_channel(recording, RATE), Threads()).voices).turns[0]
 
 
 def pack(mono: Recording, turns: Iterable[Span]) -> Iterator[Window]:

@@ -7,6 +7,7 @@ from functools import partial
 from cmfsep.audio.recording import Recording
 from cmfsep.bases.stored import Bases
 from cmfsep.diarization.activity import Activity
+from cmfsep.diarization.counting import DISTINCT
 from cmfsep.diarization.frames import RATE
 from cmfsep.diarization.pipeline import Conversation, Hints, diarize, labelled_audio
 from cmfsep.dsp.levels import ramp
@@ -23,11 +24,7 @@ BRIEF, AMPLE = 10, 20  # seconds. A brief recording has less to teach than sampl
 LONE = 0.2, 0.45  # there comes to be enough to learn from
 SAMPLED = 0.35, 0.55  # the turns come to do better than a sample of everyone does without them
 ABSENT = 0.65, 0.85  # one whom no turn was found for is away, and not always talking under the other
-OVERLAID = 0.8, 0.5  # a second talker comes to be heard over the first
-DISTINCT = 0.2, 1.2  # log-odds of different people, between which turns hold though a babble hides the solos
-# Log-odds that are added to a sample's match: if the talkers are yet to be counted, and if its owner was
-# said to be there. A name on a stranger costs more than a number on its owner.
-PERHAPS, EXPECTED = -1.0, 2.0
+OVERLAID = 0.42, 0.25  # a second talker comes to be heard over the first
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,8 @@ class Analysis:
 
     lone, ample: from 0 to 1, whether talkers are alone often enough, and long enough, to find their turns.
     crowded: from 0 to 1, whether a second voice is often over the first.
-    speech: when anyone speaks. talkers: the stem of each of the conversation's.
+    speech: when anyone speaks. spoken: whether that is enough for a talker.
+    talkers: the stem of each of the conversation's.
     learned: for each of those, or for a lone label, bases copied from the recording.
     """
 
@@ -48,9 +46,18 @@ class Analysis:
     lone: float = 1.0
     crowded: float = 0.0
     speech: Activity | None = None
+    spoken: bool = True
     conversation: Conversation | None = None
     talkers: Sequence[str] = ()
     learned: Sequence[Bases | None] = ()
+
+    def people(self, stems: Sequence[str]) -> list[str]:
+        """Those of the stems that are each meant for one voice."""
+        return [name for name in stems if name not in self.roster.rest and self.voices.get(name, 1) > 0.5]
+
+    def needs_turns(self, stems: Sequence[str]) -> bool:
+        """Whether there are several people, some of whom have no sample to be separated by."""
+        return len(self.people(stems)) > 1 and bool(self.roster.most or self.labels)
 
 
 def analyse(
@@ -82,15 +89,17 @@ def analyse(
         least=len(named) + roster.least if roster.least or not roster.counting else 1,
         most=len(named) + room,
         room=room,
-        presence=PERHAPS if roster.counting else EXPECTED,
-        lone=SAMPLED[0] if enrolled else LONE[0] if roster.most < 2 else 0,
+        expected=not roster.counting,
+        least_solo_fraction=SAMPLED[0] if enrolled else LONE[0] if roster.most < 2 else 0,
         fit=partial(samples.coarse_fit, sampled),
     )
-    lone, speech, talk = diarize(
+    solo_fraction, speech, spoken, talk = diarize(
         mixture, statistics, hints, settings.effort, samples.threads, part_of(progress, 0.1, 1)
     )
-    trust = 1.0 if labels else _trust_in_turns(lone, talk, enrolled=enrolled, unenrolled=roster.most)
-    analysis = replace(analysis, lone=trust, speech=speech, crowded=float(ramp(lone, *OVERLAID)))
+    trust = 1.0 if labels else _trust_in_turns(solo_fraction, talk, enrolled=enrolled)
+    analysis = replace(
+        analysis, lone=trust, speech=speech, spoken=spoken, crowded=float(ramp(solo_fraction, *OVERLAID))
+    )
     if not (talk and trust):
         return analysis
     numbered = iter(roster.numbered(roster.most))
@@ -99,11 +108,13 @@ def analyse(
     return replace(analysis, conversation=replace(talk, solos=[]), talkers=talkers, learned=learned)
 
 
-def _trust_in_turns(lone: float, talk: Conversation | None, *, enrolled: bool, unenrolled: int) -> float:
-    """enrolled: whether everyone has a sample. unenrolled: how many talkers without one there may be."""
-    found = len(talk.names) if talk else 0
+def _trust_in_turns(solo_fraction: float, talk: Conversation | None, *, enrolled: bool) -> float:
+    """enrolled: whether everyone has a sample."""
     if enrolled:
-        return float(ramp(lone, *(ABSENT if found == 1 else SAMPLED)))
-    # Two who always talk at once give clusters that are alike, since each has both in it.
-    distinct = ramp(talk.distinctness.min(), *DISTINCT) if talk and found > 1 and unenrolled > 1 else 0
-    return max(float(ramp(lone, *LONE)), float(distinct))
+        return float(ramp(solo_fraction, *(ABSENT if talk and len(talk.names) == 1 else SAMPLED)))
+    trust = float(ramp(solo_fraction, *LONE))
+    if talk and len(talk.names) > 1:
+        # A few voices close behind the talkers count as overlaps. Two who really talk at once give clusters
+        # that are alike, since each has both in it, so distinct clusters show that turns are taken.
+        trust = max(trust, float(ramp(talk.evidence.distinctness.min(), 0, DISTINCT)))
+    return trust

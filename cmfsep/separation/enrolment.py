@@ -19,7 +19,7 @@ from cmfsep.dsp.stft import TAPER, Stft
 from cmfsep.system.threads import Threads
 
 WIDEST_SHIFT = 0.12  # of pitch; beyond it the formants move enough to make another voice
-MOST_COPIED = 1900  # seconds over all sources and pitches, which take some 300 MB
+MOST_COPIED = 1200  # seconds over all sources and pitches, which take some 190 MB
 SPEECH_SHARE = 0.35, 0.65  # of a sample's sound, between which it becomes a voice
 FAINT = np.float32(1e-4)  # of a basis's norm: a band this weak tells nothing of a filter
 

@@ -1,11 +1,12 @@
 """The plan: which engine makes each stem, from which bases, and why. Nothing after it chooses a route."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from cmfsep.bases.limits import WINDOW
 from cmfsep.errors import CmfsepError
 from cmfsep.separation.analysis import Analysis
+from cmfsep.separation.assessment import Assessment, assess
 from cmfsep.separation.doubts import doubts
 from cmfsep.separation.samples import Samples
 from cmfsep.settings import Settings
@@ -56,6 +57,7 @@ class Plan:
     window: float
     talkers: int | None = None
     notes: tuple[str, ...] = ()
+    assessment: Assessment = field(default_factory=Assessment)
 
     @property
     def voices(self) -> list[str]:
@@ -87,14 +89,11 @@ class Plan:
 def make_plan(analysis: Analysis, samples: Samples, settings: Settings) -> Plan:
     roster, talk, talkers = analysis.roster, analysis.conversation, analysis.talkers
     found = len({*talkers} - {*roster.named, *roster.rest})
-    if not talk and roster.counting and analysis.lone < 1:
+    if not talk and roster.counting and analysis.spoken and analysis.lone < 1:
         found = min(max(2 - len(roster.named), 0), roster.most)  # they overlap, so there are two at least
     stems = roster.stems(max(found, roster.least))
     # One talker who has all of the speech needs no turns.
-    alone = [*talkers] == [
-        name for name in stems if name not in roster.rest and analysis.voices.get(name, 1) > 0.5
-    ]
-    alone &= len(talkers) == 1
+    alone = len(talkers) == 1 and [*talkers] == analysis.people(stems)
     turns = analysis.ample * analysis.lone if talk and (roster.counting or not alone) else 0
     stages, window = [], samples.window
     if turns < 1:
@@ -115,8 +114,12 @@ def make_plan(analysis: Analysis, samples: Samples, settings: Settings) -> Plan:
         raise CmfsepError(f"{idle[0]} is about the factorisation, and one talker with no sample needs none")
     if settings.literal and not copies and roster.most < 2:
         raise CmfsepError("literal is about copied bases, and there are none or all factorised; leave it out")
-    count = (len({*talkers}) if talk else 2 * (analysis.lone < 1)) if roster.counting else None
-    return Plan(tuple(stems), tuple(stages), window, count, tuple(doubts(analysis, stems)))
+    count = None
+    if roster.counting:
+        count = len({*talkers}) if talk else 2 if analysis.spoken and analysis.lone < 1 else 0
+    assessment = assess(analysis, stems, samples)
+    notes = tuple(doubts(analysis, stems, assessment))
+    return Plan(tuple(stems), tuple(stages), window, count, notes, assessment)
 
 
 def _without_turns(stems: list[str], analysis: Analysis, samples: Samples, settings: Settings) -> Stage:
@@ -124,6 +127,8 @@ def _without_turns(stems: list[str], analysis: Analysis, samples: Samples, setti
     people, sampled = stems[: -len(rest) or None], _sampled(samples)
     if settings.components:
         return Stage("no-train", rest, "nothing is known of the sources")
+    if analysis.roster.counting and not (analysis.spoken or analysis.roster.named):
+        return Stage("even", (Part(rest[0].stem, (), 0),), "no speech was found, so all of it is left whole")
     if len(people) == 1:
         (name,), voice = people, analysis.voices.get(people[0], 1.0)
         # A voice's labelled stretches have the noise in them, so only a noise is learned from its labels.

@@ -11,7 +11,7 @@ from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads, serial_blas
 
 SEGMENT_SECONDS = 12  # long enough to judge each source's level, short enough to follow a changing noise
-SEGMENT_BYTES = 1 << 25  # of stems; many channels or sources get shorter segments
+SEGMENT_BYTES = 1 << 24  # of stems; many channels or sources get shorter segments
 SPATIAL_SAMPLES = 450_000  # at most with several channels, whose model takes far more room than their stems
 SHARED_BYTES = 1 << 26  # and in the end, less overlap
 BLOCK_BYTES = 1 << 23

@@ -11,18 +11,22 @@ from cmfsep.audio.recording import Recording
 from cmfsep.dsp.stft import Stft
 from cmfsep.progress import Progress, part_of
 from cmfsep.separation.analysis import analyse
+from cmfsep.separation.assessment import SampleMatch, rated_turns
 from cmfsep.separation.engines import Engine, Render, fit_engine
 from cmfsep.separation.plan import Plan, make_plan
 from cmfsep.separation.samples import Samples
 from cmfsep.settings import Settings
 from cmfsep.spatial.channel_gating import active_channels
-from cmfsep.turns import Turn, within
+from cmfsep.turns import Turn
 
 
 @dataclass(frozen=True)
 class Survey:
     """names: of the stems, in order. turns: who speaks when, by start. notes: what a user should be told.
 
+    confidence: the probability that the talkers are right, or None if the stems do not rest on turns.
+    turn_confidences: the same for each of `turns`; empty if the turns come from the stems' levels.
+    matches: for each sample, the talker most like it.
     downmix: (channels,), the weights of the mix that the engines know.
     within: (stems, channels), whether each may be in each.
     """
@@ -31,6 +35,9 @@ class Survey:
     turns: list[Turn]
     notes: list[str]
     plan: Plan
+    confidence: float | None
+    turn_confidences: list[float]
+    matches: dict[str, SampleMatch]
     stft: Stft = field(repr=False)
     engines: list[Engine] = field(repr=False)
     downmix: Real = field(repr=False)
@@ -52,14 +59,24 @@ def make_survey(
     engines = [
         fit_engine(stage, plan, mixture, analysis, samples, settings, fitting) for stage in plan.stages
     ]
-    names, statistics, turns, channels = list(plan.stems), analysis.statistics, [], None
-    if talk := analysis.conversation:
-        spoken = within(analysis.talkers, talk.activity.turns(), mixture.length / mixture.rate)
-        turns = [turn for turn in spoken if turn.name not in analysis.roster.rest]
+    names, statistics, talk, channels = list(plan.stems), analysis.statistics, analysis.conversation, None
+    turns = rated_turns(analysis, mixture.length / mixture.rate)
     if talk and plan.stages[-1].engine == "diarization":
         channels, alone = np.ones((len(names), mixture.channels), bool), talk.activity.at(statistics.times)[0]
         for name, own in zip(analysis.talkers, active_channels(statistics.powers, alone > 0.9), strict=True):
             channels[names.index(name)] = own | (name in analysis.roster.rest)
     notes = [f"{mixture.name}: {note}" for note in plan.notes]
     stft = Stft.lasting(plan.window, mixture.rate, samples.overlap)
-    return Survey(names, turns, notes, plan, stft, engines, statistics.axis, channels)
+    return Survey(
+        names=names,
+        turns=[turn for turn, _ in turns],
+        notes=notes,
+        plan=plan,
+        confidence=plan.assessment.confidence,
+        turn_confidences=[confidence for _, confidence in turns],
+        matches=plan.assessment.matches,
+        stft=stft,
+        engines=engines,
+        downmix=statistics.axis,
+        within=channels,
+    )

@@ -102,6 +102,7 @@ def test_a_bad_mixture_is_named_and_the_rest_go_on(jobs, separate):
     records = {record.pop("mixture"): record for record in map(json.loads, result.stdout.splitlines())}
     good, bad = records["in/a.wav"], records["in/b.WAV"]
     assert good.pop("seconds") > 0 and len(good.pop("plan")) == 2 and good.pop("talkers") is None
+    assert (good.pop("confidence"), good.pop("turns"), good.pop("matches")) == (None, [], {})
     stems = {"allison": "out/a/allison.wav", "carlo": "out/a/carlo.wav"}
     assert good == {"name": "a", "status": "done", "stems": stems, "extras": [], "notes": [], "error": None}
     assert (bad["status"], bad["stems"]) == ("failed", {}) and bad["error"].startswith("in/b.WAV: is empty")

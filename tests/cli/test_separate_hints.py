@@ -48,6 +48,9 @@ def surveys(monkeypatch):
             return SimpleNamespace(
                 names=names,
                 turns=turns,
+                confidence=None,
+                turn_confidences=[],
+                matches={},
                 notes=["a.wav: heard a dog"],
                 plan=Plan(names, (), 0, Sharing.found if roster.counting else None),
             )

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from signals import RATE, buzz, machine, noise
+from scipy.signal import butter, sosfilt
+from signals import RATE, buzz, in_noise, machine, noise
 
 from cmfsep.audio.recording import ArrayRecording
 from cmfsep.diarization import frames
-from cmfsep.diarization.embedding import scan
-from cmfsep.dsp.tdnn import FOLDER, fitted
+from cmfsep.diarization.detection import solo_fraction
+from cmfsep.diarization.scanning import scan
 from cmfsep.system.threads import Threads
 
 
@@ -29,7 +30,8 @@ def test_speech_is_told_from_other_sounds(speech, sound):
 
 def test_two_at_once_are_seldom_alone(speech):
     allison, carlo = (speech(name, "train")[: 20 * RATE] for name in ("allison", "carlo"))
-    assert scanned(allison + carlo).lone < 0.3 < 0.8 < scanned(np.r_[allison, carlo]).lone
+    at_once, in_turn = (solo_fraction(scanned(x).voices) for x in (allison + carlo, np.r_[allison, carlo]))
+    assert at_once < 0.3 < 0.8 < in_turn
 
 
 def test_neither_gain_nor_chunks_change_what_is_heard(speech, monkeypatch):
@@ -38,17 +40,14 @@ def test_neither_gain_nor_chunks_change_what_is_heard(speech, monkeypatch):
     np.testing.assert_allclose(scanned(voice / 1000).voices, whole.voices, atol=0.01)
 
 
-@pytest.mark.parametrize("causal", [False, True])
-def test_a_network_is_its_equation(causal):
-    network = fitted("speech")
-    given = x = np.random.default_rng(0).standard_normal((30, 110), np.float32)
-    for number, (delay, weights, bias) in enumerate(network.layers, start=1):
-        taps = list(zip([-delay, 0, delay][: 3 - causal] if delay else [0], weights, strict=False))
-        y = np.array([bias + sum(x[t + d] @ w for d, w in taps if 0 <= t + d < 30) for t in range(30)])
-        y = y if number == len(network.layers) else y.clip(0)
-        x = y + x if y.shape == x.shape else y
-    np.testing.assert_allclose(network(given, past={} if causal else None), x, rtol=1e-3, atol=1e-3)
+def test_a_voice_is_the_same_over_a_noise_and_down_a_telephone(speech):
+    def embedding(audio):
+        segments = scanned(audio).segments
+        mean = segments.reliability @ segments.voice
+        return mean / np.linalg.norm(mean)
 
-
-def test_the_fitted_models_fit_in_a_megabyte():
-    assert sum(path.stat().st_size for path in FOLDER.iterdir()) < 1_000_000
+    first, later = np.split(speech("allison", "train")[: 20 * RATE], 2)
+    telephone = sosfilt(butter(6, [300, 3400], "band", fs=RATE, output="sos"), later)
+    own, other = embedding(first), embedding(speech("carlo", "train")[: 10 * RATE])
+    for changed in in_noise(later, 5), telephone:
+        assert embedding(changed) @ own > max(other @ own + 0.15, 0.6)

@@ -43,6 +43,6 @@ def test_the_edges_of_a_pause_stay_with_the_talkers_beside_them():
 
 
 def test_a_breath_does_not_end_a_turn():
-    first, second = activity_of((0, 10), (1, 30), (0, 5), (1, 20), (3, 10), (2, 30), (0, 20), (2, 5)).turns()
+    first, second = activity_of((0, 10), (1, 30), (0, 5), (1, 20), (3, 10), (2, 30), (0, 20), (2, 5)).turns
     assert np.ravel(first) * FRAME_RATE == pytest.approx([9.5, 74.5])
     assert np.ravel(second) * FRAME_RATE == pytest.approx([64.5, 104.5, 124.5, 129.5])

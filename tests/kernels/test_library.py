@@ -13,7 +13,7 @@ from cmfsep.kernels import library
 from cmfsep.kernels.bleed import TAPS, cancel_bleed, gate_bleed, keep_voice
 from cmfsep.kernels.fourier import synthesise
 from cmfsep.kernels.markov import forward_backward
-from cmfsep.kernels.network import layer
+from cmfsep.kernels.network import convolve
 from cmfsep.kernels.phase import align, project
 from cmfsep.kernels.position import place, sides
 from cmfsep.kernels.shortlist import shortlist
@@ -22,7 +22,7 @@ from cmfsep.system.threads import Threads
 
 # Sizes that fill no register, so that every loop has a remainder.
 FRAMES, ROWS, BINS, PLACES = 19, 43, 37, 12
-KERNELS = [shortlist, refine, combine, align, project, forward_backward, layer, synthesise]
+KERNELS = [shortlist, refine, combine, align, project, forward_backward, convolve, synthesise]
 KERNELS += [cancel_bleed, keep_voice, gate_bleed, sides, place]
 
 
@@ -114,13 +114,16 @@ def arguments(kernel):
             band=16,
             ratios=False,
         ),
-        layer: {
+        convolve: {
             "x": signed(FRAMES, 3, BINS),
             "weights": signed(3, BINS, 64),
             "biases": signed(3, 64),
-            "delay": -1,
+            "taps": [(0, -1), (0, 0), (0, 1)],
             "outputs": BINS,
-            "last": False,
+            "stride": 1,
+            "rectified": True,
+            "residual": False,
+            "first": 0,
         },
         synthesise: {
             "spectrum": spectrum(FRAMES, BINS),
@@ -156,8 +159,8 @@ def test_arrays_of_another_type_or_order_are_refused(kernel):
 def test_arrays_of_another_shape_are_refused(kernel):
     # Sizes that no other argument repeats.
     free = [(shortlist, "target", 0), (combine, "bases", 1), (forward_backward, "likelihoods", 0)]
-    free += [(layer, "x", 0), (layer, "weights", 0), (synthesise, "spectrum", 1), (place, "told", 0)]
-    free += [(sides, "parts", 0)]
+    free += [(convolve, "x", 0), (convolve, "x", 1), (convolve, "biases", 0), (synthesise, "spectrum", 1)]
+    free += [(place, "told", 0), (sides, "parts", 0)]
     for name, array in arrays(kernel).items():
         for axis in range(array.ndim):
             if (kernel, name, axis) not in free:

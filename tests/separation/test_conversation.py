@@ -1,17 +1,19 @@
 """Talkers who take turns, with each kind of hint."""
 
+import json
 from itertools import permutations
 
 import numpy as np
 import pytest
 import soxr
-from scipy.signal import fftconvolve
+from scipy.signal import butter, fftconvolve, sosfilt
 from signals import RATE, buzz, gain, in_noise, noise, si_sdr
 
 import cmfsep
 from cmfsep import CmfsepError, Separator, Settings, Turn
 from cmfsep.audio.recording import ArrayRecording
-from cmfsep.diarization import frames, pipeline
+from cmfsep.diarization import frames, naming, pipeline
+from cmfsep.diarization.enrolled import Sample
 
 
 def separate(mixture, bases=None, labels=(), rate=RATE, threads=None, **settings):
@@ -200,8 +202,57 @@ def test_with_no_hint_talkers_are_counted_and_a_jingle_is_nobodys(talk):
     assert gain(spoken, talk.references) > 12
 
 
+def test_music_alone_stays_whole_and_has_no_talker():
+    notes = [buzz(196 * 2 ** (n * 5 % 12 / 12), [0, 1, 2], 6000) * np.hanning(6000) for n in range(30)]
+    melody = np.concatenate(notes).astype(np.float32)
+    stems, survey = separate(melody)
+    np.testing.assert_allclose(stems["other"], melody, atol=1e-5)
+    assert survey.plan.talkers == 0 and "too little speech was found" in survey.notes[0]
+
+
+def test_one_word_is_a_talker_in_a_brief_clip_and_not_in_a_long_one(speech):
+    word = speech("allison", "test-2")[:RATE]
+    counts = [separate(np.pad(word, seconds * RATE))[1].plan.talkers for seconds in (1, 15)]
+    assert counts == [1, 0]
+
+
+@pytest.mark.parametrize("change", ["a fan starts", "a telephone takes over"])
+def test_a_change_of_background_or_channel_makes_no_second_talker(clips, change):
+    first, second = np.split(clips["allison"], 2)
+    if change == "a fan starts":
+        second = in_noise(second, 8)
+    else:
+        second = sosfilt(butter(4, [300, 3400], "band", fs=RATE, output="sos"), second)
+    assert separate(np.r_[first, second].astype(np.float32))[1].plan.talkers == 1
+
+
+def test_a_wrong_result_and_its_turns_are_rated_lower_than_a_right_one(talk, counted):
+    right, wrong = counted[1], separate(talk.mixture, talkers=1)[1]
+    assert wrong.confidence < 0.5 < right.confidence
+    assert len(right.turn_confidences) == len(right.turns)
+    assert np.median(right.turn_confidences) > max(np.median(wrong.turn_confidences), 0.8)
+
+
+def test_an_unsure_match_keeps_its_number_and_the_message_names_it(talk, samples, monkeypatch):
+    monkeypatch.setattr(naming, "SURE", 1)
+    stems, survey = separate(talk.mixture, {"carlo": samples["carlo"]}, talkers="auto")
+    assert survey.matches["carlo"].stem == "talker-2" and survey.matches["carlo"].probability > 0.8
+    assert np.abs(stems["carlo"]).max() < 1e-3 and "carlo is empty, but talker-2 is" in survey.notes[0]
+
+
+def test_the_command_reports_its_probabilities(cli, write_audio, talk, clips, tmp_path):
+    files = write_audio("talk.wav", talk.mixture), "-b", write_audio("carlo.wav", clips["carlo"])
+    row = json.loads(
+        cli("separate", *files, "--talkers", 2, "--effort", "fast", "-o", tmp_path, "--json").stdout
+    )
+    assert row["matches"]["carlo"]["stem"] == "carlo"
+    assert 0.5 < row["confidence"] <= row["matches"]["carlo"]["probability"]
+    assert {turn["name"] for turn in row["turns"]} == {"carlo", "talker-1"}
+    assert all(turn["start"] < turn["end"] and 0 < turn["confidence"] < 1 for turn in row["turns"])
+
+
 def test_talk_that_is_played_again_and_again_gains_no_talkers(talk):
-    recording = ArrayRecording(np.tile(talk.mixture[: 15 * RATE + 77], 12), RATE, "loop")
+    recording = ArrayRecording(np.tile(talk.mixture[: 30 * RATE + 77], 6), RATE, "loop")
     assert Separator(None, Settings(effort="fast")).survey(recording).plan.talkers == 2
 
 
@@ -212,12 +263,19 @@ def test_one_talker_is_not_split_and_is_cleaned(clips):
 
 
 @pytest.mark.parametrize("talkers", [None, "auto"])
-def test_a_name_does_not_go_to_a_stranger(talk, clips, samples, talkers):
-    host = {"allison": samples["allison"]}
-    stems, survey = separate(clips["carlo"], host, talkers=talkers)
-    assert np.abs(stems["allison"]).max() < 1e-3 and "allison is empty" in survey.notes[0]
-    stems, _ = separate(talk.mixture, host, talkers=talkers)
+def test_a_name_goes_to_its_owner(talk, samples, talkers):
+    stems, _ = separate(talk.mixture, {"allison": samples["allison"]}, talkers=talkers)
     assert si_sdr(stems["allison"], talk.references["allison"]) > 12
+
+
+def test_a_name_does_not_go_to_a_stranger(clips, samples):
+    stems, survey = separate(clips["carlo"], {"allison": samples["allison"]}, talkers="auto")
+    assert np.abs(stems["allison"]).max() < 1e-3 and "allison is empty" in survey.notes[0]
+
+
+def test_a_stranger_in_place_of_the_expected_talker_is_reported(clips, samples):
+    (note,) = separate(clips["carlo"], {"allison": samples["allison"]})[1].notes
+    assert "allison is empty" in note or "allison may be someone else" in note
 
 
 def test_factorised_bases_name_their_talkers(talk, clips):
@@ -238,7 +296,11 @@ def test_a_sampled_talker_who_is_never_alone_is_not_taken_to_be_away(clips, samp
     truth = {"allison": clips["allison"][: 22 * RATE], "carlo": 0.12 * clips["carlo"][: 22 * RATE]}
     stems, survey = separate(sum(truth.values()), samples)
     assert not survey.notes and gain(stems, truth) > 5
-    assert "give a sample of each" in separate(sum(truth.values()))[1].notes[0]
+
+
+def test_with_no_hint_a_quieter_voice_that_is_never_alone_is_reported(clips):
+    mixture = clips["allison"][: 22 * RATE] + 0.35 * clips["carlo"][: 22 * RATE]
+    assert "give a sample of each" in separate(mixture)[1].notes[0]
 
 
 def test_turns_are_kept_in_a_babble(talk, speech):
@@ -257,7 +319,9 @@ def test_turns_are_kept_in_a_babble(talk, speech):
 def test_too_low_a_count_is_reported(clips, speech):
     child = soxr.resample(speech("carlo", "train")[-30 * RATE :], 1.3 * RATE, RATE)
     talk = cmfsep.mix_conversation({**clips, "child": child}, RATE, overlap=0.05)
-    assert "--talkers 3" in separate(talk.mixture, talkers=2)[1].notes[0]
+    _, survey = separate(talk.mixture, talkers=2)
+    assert survey.confidence < 0.5 and "may hold two people; try --talkers auto" in survey.notes[0]
+    assert separate(talk.mixture, talkers="auto")[1].plan.talkers == 3
 
 
 def test_a_count_that_is_too_high_is_reported(talk):
@@ -296,10 +360,21 @@ def test_a_lone_label_on_a_noise_marks_a_sample_of_it(speech):
     assert si_sdr(stems["other"], voice) > 5
 
 
+def test_labels_that_all_miss_the_speech_are_refused(talk):
+    with pytest.raises(CmfsepError, match="none under any label"):
+        separate(np.pad(talk.mixture, (6 * RATE, 0)), labels=[Turn(0, 2, "anna"), Turn(2.5, 4, "ben")])
+
+
+def test_strangers_who_must_share_a_stem_are_reported(talk, samples, monkeypatch):
+    monkeypatch.setattr(Sample, "matches", lambda _, talkers, channel: np.full(len(talkers), -6))
+    _, survey = separate(talk.mixture, {"child": samples["carlo"]}, talkers=2)
+    assert "talker-1 may hold two people" in survey.notes[0] and "child is empty" in survey.notes[1]
+
+
 def test_silence_has_no_turns_and_says_so():
     stems, survey = separate(np.zeros(RATE, np.float32), talkers=3)
     assert (len(stems), survey.turns) == (3, [])
-    assert survey.notes == ["talk: is not separated into talkers, as no speech was found in it"]
+    assert survey.notes == ["talk: is not separated into talkers, as too little speech was found in it"]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from signals import RATE, gain, noise
 import cmfsep
 from cmfsep import CmfsepError, Separator, Settings
 from cmfsep.audio.recording import ArrayRecording
-from cmfsep.diarization import pipeline
+from cmfsep.diarization import counting, pipeline
 from cmfsep.separation import analysis
 
 
@@ -46,6 +46,8 @@ def run(talk, speech):
         )
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(pipeline, "STEPS", {"fast": 30, "normal": 40})
+            # So little of two like voices may be counted as one, and these tests are about the routes.
+            patch.setattr(counting, "DISTINCT", -3)
             survey = separator.survey(recording, labels=labels, turns=False)
         stems = np.concatenate(list(separator.stream(recording, survey=survey, end=8)), axis=1)
         return [stage.engine for stage in survey.plan.stages], dict(zip(survey.names, stems, strict=True))
@@ -60,9 +62,9 @@ ROUTES = {  # samples, labels, settings, seconds, and the engines that they lead
     "a voice and a noise": (("carlo", "hiss"), (), {}, 3, ["denoiser"]),
     "a voice": (("carlo",), (), {"adapt": False}, 2, ["denoiser"]),
     "one talker": ((), (), {"talkers": 1}, 2, ["denoiser"]),
-    "a label": ((), ("allison",), {}, 12, ["diarization"]),
-    "a label and its count": ((), ("allison",), {"talkers": 1}, 12, ["diarization"]),
-    "a label and its sample": (("allison",), ("allison",), {}, 12, ["diarization"]),
+    "a label": ((), ("allison",), {}, 19, ["diarization"]),
+    "a label and its count": ((), ("allison",), {"talkers": 1}, 19, ["diarization"]),
+    "a label and its sample": (("allison",), ("allison",), {}, 19, ["diarization"]),
     "no hint": ((), (), {}, 19, ["diarization"]),
     "a count": ((), (), {"talkers": 2}, 16, ["diarization"]),
     "labels and a noise": (("hiss",), BOTH, {}, 16, ["diarization"]),
@@ -148,7 +150,9 @@ def test_a_preview_may_end_anywhere_near_the_start_of_a_turn(surveyed, hint, hop
 def test_python_callers_hear_the_commands_notes(caplog):
     with caplog.at_level(logging.WARNING, "cmfsep"):
         cmfsep.separate(np.zeros(RATE), RATE, talkers=2)
-    assert caplog.messages == ["the mixture: is not separated into talkers, as no speech was found in it"]
+    assert caplog.messages == [
+        "the mixture: is not separated into talkers, as too little speech was found in it"
+    ]
 
 
 def test_a_used_separator_can_be_pickled(brief_voices, two_voices):

@@ -1,0 +1,104 @@
+"""How likely a diarization is to be right, as a whole and turn by turn.
+
+A result is right if the count is, and 85% of each talker's sound is in their own stem. A turn is right if its
+talker speaks in most of it. Each probability is a small perceptron's, fitted by fitting/confidence.py.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cmfsep.arrays import Flags, Real
+from cmfsep.diarization.activity import Activity
+from cmfsep.diarization.counting import needed_distinctness
+from cmfsep.diarization.frames import FRAME_RATE
+from cmfsep.networks.inference import fitted
+
+SUREST = 6.0  # Log-odds beyond this, one chance in 400, are more than a fit on a few dozen talkers can show.
+PLENTY_SECONDS = 40.0  # A talker who says more than this is known no better for it.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What diarization learned on its way. Arrays are by talker.
+
+    distinctness: (talkers, talkers). rival: the plausibility of there being more talkers.
+    clustered: (talkers, frames), where the clusters have each. margins: (talkers, frames), by how much that
+        talker's mean fits the segment there better than any other's.
+    reliability: the classifier's. counted, labelled: whether the user gave the count, and labels.
+    """
+
+    activity: Activity
+    distinctness: Real
+    rival: float
+    clustered: Flags
+    margins: Real
+    reliability: float
+    counted: bool
+    labelled: bool
+
+    def of_result(self) -> Real:
+        """The statistics that the result's probability comes from."""
+        speaking = (self.activity.alone + self.activity.shared).astype(np.float32)
+        frames = self.clustered.sum(axis=1) + 1
+        # Where the clusters and the classifier disagree about a talker, one of them is wrong.
+        disputed = (self.clustered * (1 - speaking)).sum(axis=1) / frames
+        overlapped = self.activity.shared.sum(axis=1, dtype=np.float32) / (speaking.sum(axis=1) + 1)
+        margins = (self.clustered * self.margins).sum(axis=1) / frames
+        statistics = [
+            *self._common(self.distinctness.min()),
+            np.log(len(frames)),
+            np.log(np.clip(frames.min() / FRAME_RATE, 1, PLENTY_SECONDS)),
+            np.log(disputed.max() + 0.02),
+            np.log(overlapped.max() + 0.02),
+            np.arcsinh(margins.min()),
+        ]
+        return np.array(statistics, np.float32)
+
+    def of_turns(self, talker: int) -> Real:
+        """(turns, statistics), for each of this talker's turns."""
+        rows, common = [], self._common(self.distinctness[talker].min())
+        for start, end in self.activity.turns[talker]:
+            within = slice(round(start * FRAME_RATE + 0.5), round(end * FRAME_RATE + 0.5))
+            alone, shared = (
+                x[talker, within].mean(dtype=float) for x in (self.activity.alone, self.activity.shared)
+            )
+            rows.append(
+                [
+                    *common,
+                    np.log(min(end - start, PLENTY_SECONDS)),
+                    np.log(max(1 - alone - shared, 0) + 0.02),
+                    shared,
+                    self.clustered[talker, within].mean(),
+                    np.arcsinh(self.margins[talker, within].mean()),
+                ]
+            )
+        return np.array(rows, np.float32)
+
+    def _common(self, nearest: float) -> list[float]:
+        return [
+            float(np.clip(nearest, -SUREST, SUREST)),
+            float(np.clip(self.rival, -SUREST, SUREST)),
+            self.reliability,
+            len(self.clustered) == 1,
+            self.counted,
+            self.labelled,
+        ]
+
+
+def result_confidence(evidence: Evidence) -> float:
+    probability = float(_probabilities("confidence", evidence.of_result()[None])[0])
+    # Hints can hold the count under what the voices show. The fit has too few such results to learn from.
+    surplus = evidence.rival - needed_distinctness(len(evidence.clustered) + 1)
+    return min(probability, 1 / (1 + math.exp(surplus))) if surplus > 0 else probability
+
+
+def turn_confidences(evidence: Evidence) -> list[list[float]]:
+    """For each talker, in the order of `Activity.turns`."""
+    statistics = map(evidence.of_turns, range(len(evidence.clustered)))
+    return [_probabilities("turn_confidence", rows).tolist() if len(rows) else [] for rows in statistics]
+
+
+def _probabilities(model: str, statistics: Real) -> Real:
+    return np.asarray(1 / (1 + np.exp(-fitted(model)(statistics)[:, 0].clip(-SUREST, SUREST))))

@@ -1,0 +1,58 @@
+"""Running a fitted network. Its weights are stored as bytes, with a scale for each output."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cmfsep.arrays import Real
+from cmfsep.kernels.network import convolve, padded
+from cmfsep.networks.wiring import WIRING, Wiring
+
+FOLDER = Path(__file__).parents[1] / "weights"
+
+
+class Network:
+    """stored: each layer's weights, (taps, inputs, outputs), its scale, and its bias, ([steps,] outputs)."""
+
+    def __init__(self, wiring: Wiring, stored: Mapping[str, Any]) -> None:
+        numbers = range(len(wiring.layers))
+        self.wiring = wiring
+        self.weights = [padded(stored[f"weights{n}"] * stored[f"scale{n}"]) for n in numbers]
+        self.biases = [padded(np.atleast_2d(stored[f"bias{n}"])) for n in numbers]
+
+    def __call__(self, x: Real, *, past: dict[int, Real] | None = None) -> Real:
+        """(frames, steps, inputs) -> (frames, steps, outputs). An axis of one step is left out of both.
+
+        past: for a stream. Taps on later frames are left out, and each layer keeps its last inputs in it.
+        """
+        x = np.ascontiguousarray(x, np.float32).reshape(len(x), self.wiring.steps, -1)
+        for n, layer in enumerate(self.wiring.layers):
+            x = x.reshape(len(x), -1, layer.inputs)
+            taps, known = layer.taps, 0
+            if past is not None and layer.frames:
+                taps = [(frames, steps) for frames, steps in taps if frames <= 0]
+                earlier = past.get(n, x[:0])
+                x, known = np.concatenate([earlier, x]), len(earlier)
+                past[n] = x[-layer.frames :]
+            hidden = n < len(self.wiring.layers) - 1
+            x = convolve(
+                x,
+                self.weights[n][: len(taps)],
+                self.biases[n],
+                taps,
+                outputs=layer.outputs,
+                stride=layer.stride,
+                rectified=hidden,
+                residual=hidden and layer.keeps_shape,
+                first=known,
+            )
+        return x[:, 0] if x.shape[1] == 1 else x
+
+
+@cache
+def fitted(name: str) -> Network:
+    with np.load(FOLDER / f"{name}.npz") as stored:
+        return Network(WIRING[name], stored)

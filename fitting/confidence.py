@@ -1,0 +1,97 @@
+"""Fit the probabilities that a diarization is right, and that a turn is. docs/fitting.md has the method.
+
+The examples are what cmfsep makes of simulated conversations, with the hints that users give.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy.optimize import linear_sum_assignment
+
+from cmfsep.arrays import Flags, Real
+from cmfsep.audio.recording import ArrayRecording
+from cmfsep.diarization import pipeline
+from cmfsep.diarization.activity import Activity, spans
+from cmfsep.diarization.frames import FRAME_RATE
+from cmfsep.progress import no_progress
+from cmfsep.separation.analysis import analyse
+from cmfsep.separation.samples import Samples
+from cmfsep.settings import Settings
+from cmfsep.system.threads import Threads
+from cmfsep.turns import Turn
+from fitting.corpus import RATE, Corpus
+from fitting.examples import gather
+from fitting.job import Job
+from fitting.perceptron import Example, calibration, fit_perceptron
+from fitting.scenes import is_right
+from fitting.simulation.casting import Casting
+from fitting.simulation.conversations import Conversation, conversation
+from fitting.simulation.signals import pick_by_weight
+
+SCENES = {"calibrate": 700, "test": 80}  # by the role of their talkers
+HINTS = {"none": 52, "count": 25, "too few": 7, "too many": 4, "labels": 12}  # How often each is given.
+OVERLAP_SHARE = 0.85  # About this much of a talker reaches their stem where they are known to overlap.
+
+
+class Judged(NamedTuple):
+    result: Example
+    turns: list[Example]
+
+
+def judged(casting: Casting, corpus: Corpus, random: Generator) -> Iterator[Judged]:
+    talk, hint = conversation(casting, corpus, random), pick_by_weight(HINTS, random)
+    speaking, count = talk.speaking, len(talk.people)
+    counts = {"count": count, "too few": max(count - 1, 1), "too many": count + 1}
+    labels = _first_seconds(speaking, random.uniform(2, 10)) if hint == "labels" else []
+    found = diarized(talk, counts.get(hint), labels)
+    if not found:
+        return
+    shares = stem_shares(found.activity, talk.powers)
+    owners, turns = dict(zip(*linear_sum_assignment(shares, maximize=True), strict=True)), []
+    for stem, own in enumerate(found.activity.turns):
+        for (start, end), statistics in zip(own, found.evidence.of_turns(stem), strict=True):
+            frames = slice(int(start * FRAME_RATE), int(end * FRAME_RATE) + 1)
+            turns.append(Example(statistics, stem in owners and speaking[owners[stem], frames].mean() > 0.5))
+    yield Judged(Example(found.evidence.of_result(), is_right(shares)), turns)
+
+
+def diarized(talk: Conversation, talkers: int | None, labels: list[Turn]) -> pipeline.Conversation | None:
+    settings, samples = Settings(talkers=talkers, effort="fast"), Samples({}, None, Threads(1))
+    return analyse(ArrayRecording(talk.audio, RATE, ""), labels, samples, settings, no_progress).conversation
+
+
+def stem_shares(activity: Activity, powers: Real) -> Real:
+    """(stems, talkers): how much of each talker's sound this activity would send to each stem."""
+    gains = activity.alone.astype(np.float32) + activity.idle + OVERLAP_SHARE * activity.shared
+    return gains @ powers.T / powers.sum(axis=1)
+
+
+def _first_seconds(speaking: Flags, seconds: float) -> list[Turn]:
+    """Labels on so many seconds that each talker has alone, or on half of them if that is less."""
+    labels = []
+    for talker, alone in enumerate(speaking & (speaking.sum(axis=0) == 1)):
+        marked = alone & (alone.cumsum() <= min(seconds * FRAME_RATE, alone.sum() / 2))
+        labels += [Turn(start, end, f"voice-{talker}") for start, end in spans(marked)]
+    return labels
+
+
+def _examples(role: str, job: Job) -> tuple[list[Example], list[Example]]:
+    """Of results, and of turns."""
+    make = partial(judged, Casting(job.corpora[role].voices), job.corpora[role])
+    scenes = gather(make, job.scaled(SCENES[role]), job.work / f"judged-{role}")
+    return [scene.result for scene in scenes], [turn for scene in scenes for turn in scene.turns]
+
+
+def fit(job: Job) -> str:
+    (results, turns), (held_out_results, held_out_turns) = _examples("calibrate", job), _examples("test", job)
+    of_results, of_turns = (
+        fit_perceptron("confidence", results, job),
+        fit_perceptron("turn_confidence", turns, job),
+    )
+    return (
+        f"on held-out talkers, a result is {calibration(of_results, held_out_results)}; "
+        f"a turn is {calibration(of_turns, held_out_turns)}"
+    )

@@ -1,0 +1,1 @@
+"""Seeded stand-ins for what the corpus lacks: rooms, lines, ways of speaking, noises and conversations."""
