@@ -19,7 +19,7 @@ from cmfsep.kernels.markov import forward_backward
 
 Labels = NDArray[np.intp]  # (segments,), the cluster of each
 
-# These three are set by fitting/tuning.py, on simulated conversations.
+# These three were chosen on simulated conversations; fitting/tuning.py tries other values.
 VOICE_WEIGHT = 0.7  # of the voice's embedding, against the session's
 SHARPNESS = 90.0  # nats for a unit of u · m, in a segment that is wholly reliable
 SWITCH_NATS = 8.0  # for a change of talker within a phrase

@@ -11,8 +11,8 @@ from cmfsep.diarization.counting import Clusters
 from cmfsep.dsp.assignment import best_pairs
 
 # The probability that a name needs if its owner may be away. A name on a stranger is taken to cost
-# three times as much as a number on its owner.
-SURE = 0.75
+# twice as much as a number on its owner.
+SURE = 2 / 3
 EXPECTED_LOG_ODDS = 2.0  # that a sample's owner is there, if the user said so
 JOINABLE_LOG_ODDS = 3.0  # Clusters more distinct than this are two people who are both like the sample.
 

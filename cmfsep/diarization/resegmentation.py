@@ -24,7 +24,7 @@ from cmfsep.dsp.smoothing import blur, dilate, erode
 from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads
 
-# The weights of the evidence are set by fitting/tuning.py, on simulated conversations.
+# The weights of the evidence. fitting/tuning.py tries other values, on simulated conversations.
 CLASSIFIER_WEIGHT = 0.85  # of a reliable classifier's log-likelihoods
 SILENCE_WEIGHT = 0.45  # of those for silence, besides
 SPEECH_WEIGHT = 0.45  # of the detector's log-odds of speech
