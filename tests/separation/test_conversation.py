@@ -202,6 +202,14 @@ def test_with_no_hint_talkers_are_counted_and_a_jingle_is_nobodys(talk):
     assert gain(spoken, talk.references) > 12
 
 
+def test_the_demos_two_like_voices_are_counted(speech):
+    talk = cmfsep.mix_conversation({name: speech(name, "train") for name in ("allison", "carlo")}, RATE)
+    assert (
+        Separator(None, Settings(effort="fast")).survey(ArrayRecording(talk.mixture, RATE, "")).plan.talkers
+        == 2
+    )
+
+
 def test_music_alone_stays_whole_and_has_no_talker():
     notes = [buzz(196 * 2 ** (n * 5 % 12 / 12), [0, 1, 2], 6000) * np.hanning(6000) for n in range(30)]
     melody = np.concatenate(notes).astype(np.float32)
