@@ -17,9 +17,8 @@ from cmfsep.dsp.smoothing import runs
 DISTINCT = 1.0  # The log-odds of two people that a pair of talkers needs.
 MORE_DISTINCT = 1.65  # The same among three or more, where some of the many pairs and guesses pass by chance.
 
-SAME = (
-    -4.0
-)  # Under these log-odds, one chance in fifty, two clusters are one voice whatever the user counted.
+# Under these log-odds, one chance in fifty, two clusters are one voice whatever the user counted.
+SAME = -4.0
 BRIEFEST_SECONDS = 2.0  # Less speech than this is a laugh or an aside more often than another person.
 PATIENCE = 2  # So many counts fail in a row before the search ends, as a cluster may hold several people.
 SEATS_APART = 5.5  # Two seats' squared distance over the spread within one. A head that moves gives up to 4.

@@ -4,6 +4,7 @@ A repeat is no new evidence. Taken as such, any phrase that comes often enough w
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +32,7 @@ class Sounds:
         originals = np.where(labelled, np.arange(len(segments)), first_heard(segments))
         return cls(segments, *np.unique(originals, return_inverse=True))
 
-    @property
+    @cached_property
     def unique(self) -> Segments:
         return self.segments[self.first]
 

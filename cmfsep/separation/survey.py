@@ -24,9 +24,7 @@ from cmfsep.turns import Turn
 class Survey:
     """names: of the stems, in order. turns: who speaks when, by start. notes: what a user should be told.
 
-    confidence: the probability that the talkers are right, or None if the stems do not rest on turns.
-    turn_confidences: the same for each of `turns`; empty if the turns come from the stems' levels.
-    matches: for each sample, the talker most like it.
+    turn_confidences: the probability that each of `turns` is right; empty if they come from stems' levels.
     downmix: (channels,), the weights of the mix that the engines know.
     within: (stems, channels), whether each may be in each.
     """
@@ -35,13 +33,21 @@ class Survey:
     turns: list[Turn]
     notes: list[str]
     plan: Plan
-    confidence: float | None
     turn_confidences: list[float]
-    matches: dict[str, SampleMatch]
     stft: Stft = field(repr=False)
     engines: list[Engine] = field(repr=False)
     downmix: Real = field(repr=False)
     within: Flags | None = field(repr=False)
+
+    @property
+    def confidence(self) -> float | None:
+        """The probability that the talkers are right, or None if the stems do not rest on turns."""
+        return self.plan.assessment.confidence
+
+    @property
+    def matches(self) -> dict[str, SampleMatch]:
+        """For each sample, the talker who is most like it."""
+        return self.plan.assessment.matches
 
     def split(self, spectrum: Complex, scale: float, seconds: NDArray[np.float64], render: Render) -> Complex:
         """(frames, bins) -> (stems, frames, bins). See `Engine.split`."""
@@ -72,9 +78,7 @@ def make_survey(
         turns=[turn for turn, _ in turns],
         notes=notes,
         plan=plan,
-        confidence=plan.assessment.confidence,
         turn_confidences=[confidence for _, confidence in turns],
-        matches=plan.assessment.matches,
         stft=stft,
         engines=engines,
         downmix=statistics.axis,
