@@ -5,8 +5,9 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from cmfsep.audio.label_formats import Malformed, Mark, parse_marks
 from cmfsep.errors import CmfsepError
+from cmfsep.label_formats import parse_marks
+from cmfsep.label_formats.marks import Malformed, Mark
 from cmfsep.system.paths import StrPath, input_name, name_fault, name_key
 from cmfsep.system.text import read_lines
 from cmfsep.turns import Turn
@@ -45,6 +46,15 @@ class Labels:
     def unscored(self) -> list[tuple[float, float]]:
         """RTTM's NOSCORE regions."""
         return [(max(mark.turn.start, 0), mark.turn.end) for mark in self.marks if mark.kind == "unscored"]
+
+    @property
+    def said(self) -> list[tuple[Turn, str]]:
+        """If this is a transcript, each turn with its words. Words with no name go on from those before."""
+        said: list[tuple[Turn, str]] = []
+        for mark in self.marks:
+            if mark.text and (mark.turn.name or said):
+                said.append((mark.turn._replace(name=mark.turn.name or said[-1][0].name), mark.text))
+        return said
 
     def by_recording(self) -> dict[str, "Labels"]:
         """The parts of an RTTM, by the name in its second field. Other formats' are all under ""."""

@@ -62,6 +62,75 @@ def test_every_form_gives_the_same_turns(text, read):
     assert len(labels.by_recording()) == 1
 
 
+def cues(*bodies):
+    return "WEBVTT\n\n" + "".join(
+        f"00:{3 * n:02}.500 --> 00:{3 * n + 3:02}.100\n{x}\n\n" for n, x in enumerate(bodies)
+    )
+
+
+def grid(tiers):
+    rows = {
+        name: "".join(f'{n} {n + 1} "{x}"\n' for n, x in enumerate(texts)) for name, texts in tiers.items()
+    }
+    top = f'"ooTextFile" "TextGrid" 0 9 <exists> {len(tiers)}\n'
+    return top + "".join(f'"IntervalTier" "{name}" 0 9 {len(tiers[name])}\n{rows[name]}' for name in tiers)
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (cues("Anna: Hello.", "Ben (guest): Hi.", "Anna: So."), ["Anna", "Ben (guest)"]),
+        (cues("Anna: Well.", "Ben: Go on.", "What I mean is this: it works.", "Ben: Good."), ["Anna", "Ben"]),
+        (cues("Anna: Well.", "Ben: Go on.", "remember: no.", "Ben: Good."), ["Anna", "Ben"]),
+        (cues("[Anna] Well.", "[laughs] Go on.", "[Ben] No.", "[Music]", "[Anna] Yes."), ["Anna", "Ben"]),
+        (cues("anna", "[laughs]", "ben", "anna"), ["anna", "ben"]),
+        (cues("李明：好。", "王芳：几点？", "我的意思是这样：不行。", "李明：三点。"), ["李明", "王芳"]),
+        (cues("\u200fDana: שלום\u200f", "\u200fAvi: מה?\u200f"), ["Dana", "Avi"]),
+        (
+            grid({"Interviewer": ["where", "", "and", ""], "Speaker": ["", "home", "", "left"]}),
+            ["Interviewer", "Speaker"],
+        ),
+        (grid({"speaker": ["a", "b", "a"], "words": ["x", "y", "z"]}), ["a", "b"]),
+        (grid({"A - words": ["x", ""], "A - phones": ["X", ""], "B - words": ["", "y"]}), ["A", "B"]),
+        (grid({"A": ["x", ""], "gloss@A": ["X", ""], "tx@B": ["", "y"], "ft@B": ["", "Y"]}), ["A", "B"]),
+        (grid({"Host": ["x", "y", "z"], "Guest": ["", "mm", ""]}), ["Host", "Guest"]),
+        (
+            '"Praat chronological TextGrid text file" 0 9 2 '
+            '"IntervalTier" "A" 0 9 "IntervalTier" "B" 0 9\n2 0 1 "x" 1 1 2 "y"',
+            ["B", "A"],
+        ),
+    ],
+)
+def test_the_whole_file_decides_what_names_its_talkers(text, names, read):
+    assert read(text).names == names
+
+
+@pytest.mark.parametrize(
+    ("text", "seen"),
+    [
+        (cues("我们明天见面吧。", "好，几点？", "下午三点。"), "我们明天见面吧"),
+        (cues("我们明天见面吧", "下午三点可以吗"), "我们明天见面吧"),
+        (cues("so this week we", "looked at the", "budget"), "so this week we"),
+        (cues("[laughs] no", "[music] la", "[laughs] yes"), "laughs"),
+        (cues("Anna: So.", "Anna (laughs): No.", "Anna: Yes."), "Anna .laughs."),
+        (grid({"words": ["we", "met"], "phones": ["W", "M"]}), "'words', 'phones'"),
+        (grid({"ORT-MAU": ["we", "met"], "MAU": ["W", "M"]}), "'ORT-MAU', 'MAU'"),
+        ("Begin\tEnd\tDuration\tanna\tben\n0.5\t3.1\t2.6\thi\t\n", "'Duration', 'anna', 'ben'"),
+        ("0.5\t3.1\t2.6\n3.5\t6\t2.5\n", "'2.6', '2.5'"),
+        ("1\n-00:00:03,000 --> 00:00:02,000\nAnna: So.\n", "starts at -3 s"),
+    ],
+)
+def test_words_are_never_taken_for_names_and_the_refusal_says_what_was_seen(text, seen, read):
+    with pytest.raises(CmfsepError, match=seen):
+        read(text)
+
+
+def test_odd_times_are_read_as_their_writers_mean_them(read):
+    teams = "WEBVTT\n\n0:0:0.500 --> 0:0:3.100\n<v A>x</v>\n\n0:0:3.90 --> 0:0:3.480\n<v B>y</v>\n"
+    assert read(teams).turns() == [(0.5, 3.1, "A"), (3.09, 3.48, "B")]
+    assert read("1\n-00:00:00,200 --> 00:00:02,000\nAnna: So.\n").turns() == [(0, 2, "Anna")]
+
+
 def test_points_are_left_out_with_a_note(read):
     labels = read("1\t2\tanna\n3\t3\tcough?\n4\t4\t\n5\tdoor\n")
     labels.check_names()

@@ -1,0 +1,21 @@
+"""The forms that labels come in: tables, RTTM, subtitles, TextGrids and our transcripts (docs/labels.md)."""
+
+import re
+from collections.abc import Iterable
+
+from cmfsep.label_formats import subtitles, tables, text_grid, transcripts
+from cmfsep.label_formats.marks import Mark
+
+
+def parse_marks(lines: list[str]) -> Iterable[Mark]:
+    """The content decides the format."""
+    text = "".join(lines)
+    if "ooTextFile" in text[:100] or text_grid.CHRONOLOGICAL in text[:100]:
+        return text_grid.parse(text)
+    if re.match(r"\s*\[\s*[{\]]", text):
+        return transcripts.parse_json(text)
+    if transcripts.PARAGRAPH.match(text.lstrip()):
+        return transcripts.parse_text(lines)
+    if any(map(subtitles.TIMING.match, lines)):
+        return subtitles.parse(lines)
+    return tables.parse(lines)
