@@ -13,13 +13,13 @@ from fitting import corpus
 from fitting.datasets import MANIFEST, DataError
 from fitting.job import Job
 
-MODELS = ("speech", "speakers", "verification", "confidence", "mask", "fusion")
+MODELS = ("speech", "speakers", "colour", "verification", "confidence", "corrector", "denoiser", "fusion")
 # The package's networks that make each one's examples.
 USES = {
-    "verification": ("speech", "speakers"),
-    "tuning": ("speech", "speakers"),
-    "confidence": ("speech", "speakers", "verification"),
-    "fusion": ("speech", "mask", "pitch", "refiner"),
+    "verification": ("speech", "speakers", "colour"),
+    "tuning": ("speech", "speakers", "colour"),
+    "confidence": ("speech", "speakers", "colour", "verification"),
+    "fusion": ("speech", "denoiser"),
 }
 Folder = click.Path(file_okay=False, path_type=Path)
 

@@ -1,6 +1,7 @@
-"""Fit the probabilities that a diarization is right, and that a turn is. docs/fitting.md has the method.
+"""Fit the probabilities that a diarization is right, that a turn is, and that it is its talker's alone.
 
-The examples are what cmfsep makes of simulated conversations, with the hints that users give.
+docs/fitting.md has the method. The examples are what cmfsep makes of simulated conversations, with the
+hints that users give.
 """
 
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from cmfsep.audio.recording import ArrayRecording
 from cmfsep.diarization import pipeline
 from cmfsep.diarization.activity import Activity, spans
 from cmfsep.diarization.frames import FRAME_RATE
+from cmfsep.dsp.statistics import measure
 from cmfsep.progress import no_progress
 from cmfsep.separation.analysis import analyse
 from cmfsep.separation.samples import Samples
@@ -32,13 +34,17 @@ from fitting.simulation.conversations import Conversation, conversation
 from fitting.simulation.signals import pick_by_weight
 
 SCENES = {"calibrate": 700, "test": 80}  # by the role of their talkers
-HINTS = {"none": 52, "count": 25, "too few": 7, "too many": 4, "labels": 12}  # How often each is given.
+HINTS = {"none": 50, "count": 22, "too few": 14, "too many": 4, "labels": 10}  # How often each is given.
 OVERLAP_SHARE = 0.85  # About this much of a talker reaches their stem where they are known to overlap.
+ALONE_SHARE = 0.05  # A turn is its talker's alone if others speak in less of it than this.
 
 
 class Judged(NamedTuple):
-    result: Example
-    turns: list[Example]
+    """The examples for each model, by its name."""
+
+    confidence: list[Example]
+    turn_confidence: list[Example]
+    alone_confidence: list[Example]
 
 
 def judged(casting: Casting, corpus: Corpus, random: Generator) -> Iterator[Judged]:
@@ -50,17 +56,22 @@ def judged(casting: Casting, corpus: Corpus, random: Generator) -> Iterator[Judg
     if not found:
         return
     shares = stem_shares(found.activity, talk.powers)
-    owners, turns = dict(zip(*linear_sum_assignment(shares, maximize=True), strict=True)), []
+    owners, turns, alone = dict(zip(*linear_sum_assignment(shares, maximize=True), strict=True)), [], []
     for stem, own in enumerate(found.activity.turns):
-        for (start, end), statistics in zip(own, found.evidence.of_turns(stem), strict=True):
-            frames = slice(int(start * FRAME_RATE), int(end * FRAME_RATE) + 1)
-            turns.append(Example(statistics, stem in owners and speaking[owners[stem], frames].mean() > 0.5))
-    yield Judged(Example(found.evidence.of_result(), is_right(shares)), turns)
+        for start, end in own:
+            during = speaking[:, int(start * FRAME_RATE) : int(end * FRAME_RATE) + 1]
+            is_theirs = stem in owners and during[owners[stem]].mean() > 0.5
+            is_alone = is_theirs and np.delete(during, owners[stem], axis=0).any(axis=0).mean() < ALONE_SHARE
+            statistics = found.evidence.of_span(stem, start, end)
+            turns.append(Example(statistics, is_theirs))
+            alone.append(Example(statistics, is_alone))
+    yield Judged([Example(found.evidence.of_result(), is_right(shares))], turns, alone)
 
 
 def diarized(talk: Conversation, talkers: int | None, labels: list[Turn]) -> pipeline.Conversation | None:
     settings, samples = Settings(talkers=talkers, effort="fast"), Samples({}, None, Threads(1))
-    return analyse(ArrayRecording(talk.audio, RATE, ""), labels, samples, settings, no_progress).conversation
+    recording = ArrayRecording(talk.audio, RATE, "")
+    return analyse(recording, measure(recording), labels, samples, settings, no_progress).conversation
 
 
 def stem_shares(activity: Activity, powers: Real) -> Real:
@@ -78,20 +89,13 @@ def _first_seconds(speaking: Flags, seconds: float) -> list[Turn]:
     return labels
 
 
-def _examples(role: str, job: Job) -> tuple[list[Example], list[Example]]:
-    """Of results, and of turns."""
+def _examples(role: str, job: Job) -> dict[str, list[Example]]:
     make = partial(judged, Casting(job.corpora[role].voices), job.corpora[role])
     scenes = gather(make, job.scaled(SCENES[role]), job.work / f"judged-{role}")
-    return [scene.result for scene in scenes], [turn for scene in scenes for turn in scene.turns]
+    return {name: [each for scene in scenes for each in getattr(scene, name)] for name in Judged._fields}
 
 
 def fit(job: Job) -> str:
-    (results, turns), (held_out_results, held_out_turns) = _examples("calibrate", job), _examples("test", job)
-    of_results, of_turns = (
-        fit_perceptron("confidence", results, job),
-        fit_perceptron("turn_confidence", turns, job),
-    )
-    return (
-        f"on held-out talkers, a result is {calibration(of_results, held_out_results)}; "
-        f"a turn is {calibration(of_turns, held_out_turns)}"
-    )
+    examples, held_out = _examples("calibrate", job), _examples("test", job)
+    figures = (calibration(fit_perceptron(name, examples[name], job), held_out[name]) for name in examples)
+    return "on held-out talkers, a result is {}; a turn is {}; and its talker alone {}".format(*figures)

@@ -60,7 +60,9 @@ def load(manifest: Path, data: Path, cache: Path) -> dict[str, Corpus]:
             if entry.kind in SPOKEN_KINDS:
                 utterances[entry.role, f"{name}/{entry.source}", entry.kind == "talker"] += clips
             else:
-                sounds[entry.role][entry.kind] += clips
+                # A kind such as "calls/baby" is also one of the "calls".
+                for kind in {entry.kind, entry.kind.partition("/")[0]}:
+                    sounds[entry.role][kind] += clips
     voices = defaultdict(list)
     for (role, name, known), own in utterances.items():
         if own:

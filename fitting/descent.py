@@ -12,7 +12,6 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 WARM_UP_STEPS = 100
-COOLING_SHARE = 0.4  # The learning rate falls to zero over this last share of the steps.
 CHECKPOINT_SECONDS = 120
 LARGEST_GRADIENT = 10.0
 
@@ -20,16 +19,20 @@ Batch = TypeVar("Batch")
 
 
 class Schedule(NamedTuple):
-    """rate, decay: AdamW's learning rate and weight decay."""
+    """rate, decay: AdamW's learning rate and weight decay.
+
+    cooling: the last share of the steps, over which the learning rate falls to zero.
+    """
 
     steps: int
     rate: float
     decay: float
+    cooling: float = 0.4
     seed: int = 0
 
     def rate_at(self, step: int) -> float:
         warming = (step + 1) / WARM_UP_STEPS
-        cooling = (self.steps - step) / (COOLING_SHARE * self.steps)
+        cooling = (self.steps - step) / (self.cooling * self.steps)
         return self.rate * min(warming, 1, cooling)
 
 

@@ -1,5 +1,7 @@
 """A network of cmfsep.networks.wiring in PyTorch, so that it has gradients, and its export."""
 
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +12,12 @@ from cmfsep.networks.wiring import Layer, Wiring
 
 
 class Trainable(nn.Module):
-    """normalised: whether the hidden layers have batch normalisation, which `stored` folds into them."""
+    """normalised: whether the hidden layers have batch normalisation, which `stored` folds into them.
 
-    def __init__(self, wiring: Wiring, *, normalised: bool = True) -> None:
+    mirrored: whether channels come in pairs, so that exchanging each pair of inputs exchanges the outputs.
+    """
+
+    def __init__(self, wiring: Wiring, *, normalised: bool = True, mirrored: bool = False) -> None:
         super().__init__()
         self.wiring = wiring
         self.weights, self.norms = nn.ParameterList(), nn.ModuleList()
@@ -20,15 +25,23 @@ class Trainable(nn.Module):
             inputs = len(layer.taps) * layer.inputs
             self.weights.append(torch.randn(layer.outputs, inputs) / inputs**0.5)
         if not normalised:
-            # With nothing to hold its scale, each residual layer must start small, and so must the output.
-            for weights in list(self.weights)[1:]:
-                weights.data *= 0.5
-            self.weights[-1].data *= 0.2
+            # With nothing to hold its scale, each layer that adds to another must start small.
+            for layer, weights in zip(wiring.layers, self.weights, strict=True):
+                weights.data *= 0.5 if layer.keeps_shape or layer.skip is not None else 1.2
+            self.weights[-1].data *= 0.05
         for layer in wiring.layers[:-1]:
             self.norms.append(nn.BatchNorm1d(layer.outputs) if normalised else _Bias(layer.outputs))
         first, last = wiring.layers[0], wiring.layers[-1]
         self.step_biases = nn.Parameter(torch.zeros(wiring.steps, first.outputs))
         self.last_bias = nn.Parameter(torch.zeros(last.outputs))
+        if mirrored:
+            # Weights that start as their own mirror image stay so, if their gradients are.
+            for parameter in self.parameters():
+                image = partial(
+                    _mirror_image, axes=(1,) if parameter is self.step_biases else range(parameter.ndim)
+                )
+                parameter.data = (parameter.data + image(parameter.data)) / 2**0.5
+                parameter.register_hook(lambda gradient, image=image: (gradient + image(gradient)) / 2)
 
     @property
     def hidden_weights(self) -> list[nn.Parameter]:
@@ -37,16 +50,23 @@ class Trainable(nn.Module):
     def forward(self, x: Tensor, *, causal: bool = False) -> Tensor:
         """(examples, frames, steps, inputs) -> the same with outputs. An axis of one step is left out."""
         x = x.reshape(*x.shape[:2], self.wiring.steps, -1)
+        outputs = []
         for n, (layer, weights) in enumerate(zip(self.wiring.layers, self.weights, strict=True)):
             x = x.reshape(*x.shape[:2], -1, layer.inputs)
-            y = _convolve(x, weights, layer, causal=causal)
             if n == len(self.norms):
                 break
+            norm = self.norms[n]
+            y = _convolve(x, weights, norm.bias if isinstance(norm, _Bias) else None, layer, causal=causal)
             if n == 0:
                 y = y + self.step_biases
-            y = self.norms[n](y.flatten(0, 2)).relu().unflatten(0, y.shape[:3])
+            if not isinstance(norm, _Bias):
+                y = norm(y.flatten(0, 2)).unflatten(0, y.shape[:3])
+            y = y.relu()
             x = y + x if layer.keeps_shape else y
-        return (y + self.last_bias).squeeze(2)
+            if layer.skip is not None:
+                x = x + outputs[layer.skip].reshape(x.shape)
+            outputs.append(x)
+        return _convolve(x, weights, self.last_bias, layer, causal=causal).squeeze(2)
 
     @torch.no_grad()
     def stored(self) -> dict[str, np.ndarray]:
@@ -57,22 +77,33 @@ class Trainable(nn.Module):
             if n == 0:
                 bias = bias + slope * self.step_biases
             folded = (weights.T * slope).reshape(len(layer.taps), layer.inputs, layer.outputs).numpy()
-            scale = np.abs(folded).max(axis=(0, 1)) / 127 + np.float32(1e-12)
-            arrays[f"weights{n}"] = np.rint(folded / scale).astype(np.int8)
-            arrays[f"scale{n}"], arrays[f"bias{n}"] = scale, bias.detach().numpy().copy()
+            arrays |= stored_layer(n, folded, bias.detach().numpy().copy())
         return arrays
 
     def save(self, path: Path) -> None:
         np.savez_compressed(path, **self.stored())
 
 
+def stored_layer(number: int, weights: np.ndarray, bias: np.ndarray) -> dict[str, np.ndarray]:
+    """weights: (taps, inputs, outputs). They become bytes, with a scale for each output."""
+    scale = np.abs(weights).max(axis=(0, 1)) / 127 + np.float32(1e-12)
+    return {
+        f"weights{number}": np.rint(weights / scale).astype(np.int8),
+        f"scale{number}": scale,
+        f"bias{number}": bias,
+    }
+
+
+def _mirror_image(values: Tensor, axes: Iterable[int]) -> Tensor:
+    for axis in axes:
+        values = values.index_select(axis, torch.arange(values.shape[axis]) ^ 1)
+    return values
+
+
 class _Bias(nn.Module):
     def __init__(self, outputs: int) -> None:
         super().__init__()
         self.bias = nn.Parameter(torch.zeros(outputs))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.bias
 
 
 def _as_line(norm: nn.Module) -> tuple[Tensor | int, Tensor]:
@@ -83,21 +114,22 @@ def _as_line(norm: nn.Module) -> tuple[Tensor | int, Tensor]:
     return slope, norm.bias - slope * norm.running_mean
 
 
-def _convolve(x: Tensor, weights: Tensor, layer: Layer, *, causal: bool) -> Tensor:
+def _convolve(x: Tensor, weights: Tensor, bias: Tensor | None, layer: Layer, *, causal: bool) -> Tensor:
     """x: (examples, frames, steps, inputs). weights: (outputs, taps × inputs)."""
-    if causal:
-        heard = torch.tensor([frames <= 0 for frames, _ in layer.taps])
-        weights = weights * heard.repeat_interleave(layer.inputs)
-    if x.shape[2] == 1:
-        # With one step, a product of matrices is twice as fast as PyTorch's convolution.
+    if causal and layer.frames:
+        earlier, own, later = weights.chunk(3, dim=1)
+        weights = torch.hstack([earlier, own + later, torch.zeros_like(later)])
+    if x.shape[2] == 1 or len(layer.taps) == 1:
+        # With one step or one tap, a product of matrices is faster than PyTorch's convolution.
         if layer.frames:
             padded = nn.functional.pad(x, (0, 0, 0, 0, layer.frames, layer.frames))
             x = torch.cat([padded[:, : -2 * layer.frames], x, padded[:, 2 * layer.frames :]], dim=3)
-        return x @ weights.T
+        return nn.functional.linear(x, weights, bias)
     kernel = weights.view(layer.outputs, 3 if layer.frames else 1, 3 if layer.steps else 1, layer.inputs)
     y = nn.functional.conv2d(
         x.permute(0, 3, 1, 2),
         kernel.permute(0, 3, 1, 2),
+        bias,
         stride=(1, layer.stride),
         padding=(layer.frames, layer.steps),
         dilation=(max(layer.frames, 1), max(layer.steps, 1)),

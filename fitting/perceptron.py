@@ -29,6 +29,8 @@ class Example(NamedTuple):
 
 def fit_perceptron(name: str, examples: Sequence[Example], job: Job) -> Network:
     """Fit it, write it to the job's folder, and return it as the package will run it."""
+    if WIRING[name].layers[0].keeps_shape:
+        raise ValueError(f"{name}'s first layer adds its inputs, so their scaling cannot be folded into it")
     statistics, truths, weights = (np.array(column, np.float32) for column in zip(*examples, strict=True))
     centre, spread = statistics.mean(axis=0), statistics.std(axis=0) + 1e-2
     network, chances = Trainable(WIRING[name]), weights.cumsum(dtype=float) / weights.sum(dtype=float)

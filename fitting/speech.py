@@ -25,7 +25,7 @@ from fitting.network import Trainable
 from fitting.simulation import channels
 from fitting.simulation.backgrounds import LASTING, PASSING, Backgrounds, for_a_while
 from fitting.simulation.signals import add_at, excerpt, faster, gain, pick, pick_by_weight, unit
-from fitting.simulation.voices import any_manner, hesitation, in_manner
+from fitting.simulation.voices import any_manner, hesitation, in_manner, reshaped
 
 SCHEDULE = Schedule(steps=4500, rate=4e-3, decay=0.05)
 SCENES = 20  # in a batch
@@ -35,6 +35,7 @@ LENGTH = FRAMES * STFT.hop
 TRACKS = 9000  # Each is one talker's part in a scene.
 BACKGROUNDS = 1500  # of each of the two families
 FILTERS = 500  # of rooms, and of lines
+FAR_SHARE = 0.1  # of the talkers after the first are far from the microphone.
 BREATH_FRAMES = 7  # A shorter pause is part of the speech around it.
 # How often each data set's talkers are drawn. Fluent and acted speech is nearest to conversation.
 WEIGHTS = {"LibriSpeech": 2.0, "debian": 1.5, "speechocean762": 0.35, "speech_commands": 0.15}
@@ -74,7 +75,7 @@ def _turn(voice: Voice, random: Generator) -> Real:
     manner = any_manner(random)
     if manner in ("slow", "sung"):
         turn = turn[: 2 * RATE]
-    return in_manner(turn, manner, random)
+    return pick([in_manner, reshaped], random)(turn, manner, random)
 
 
 class Studio:
@@ -107,7 +108,8 @@ class Studio:
             heard *= pick(self.lines, random) if is_call else line
             if has_echo:
                 heard *= pick(self.rooms, random)
-            spectrum += heard * gain(random.uniform(-9, 0))
+            is_far = voices.any() and random.random() < FAR_SHARE
+            spectrum += heard * gain(random.uniform(-17, -9) if is_far else random.uniform(-9, 0))
             voices += np.roll(own.speaking, shift) & (floor > 0)
         audio = fft.irfft(spectrum + fft.rfft(self._other_sounds(voices, random)) * line)
         return Spectrogram.of(channels.coded(audio, random)).for_speech[:FRAMES], voices
@@ -122,7 +124,7 @@ class Studio:
             if random.random() < 0.5:
                 # Between the turns it may be as loud as the talkers.
                 pauses = uniform_filter1d(np.float32(voices == 0), 5) ** 4
-                sounds += sound * np.roll(pauses.repeat(STFT.hop), -STFT.hop // 2) * random.uniform(0.1, 1.2)
+                sounds += sound * np.roll(pauses.repeat(STFT.hop), -STFT.hop // 2) * random.uniform(0.1, 1.4)
             else:
                 sounds += sound * gain(-random.uniform(5, 30))
         return sounds

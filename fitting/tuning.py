@@ -29,8 +29,13 @@ CLUSTERED_SCENES = 450
 RESEGMENTED_SCENES = 130
 CLEAR_GAIN = 0.02  # A value must lower the error by this share of it, or the constant stays as it is.
 
-CLUSTERING = {"VOICE_WEIGHT": (0.4, 0.7, 1.2), "SHARPNESS": (45, 90, 180), "SWITCH_NATS": (5, 8, 12)}
-COUNTING = {"DISTINCT": (0.5, 1, 1.5), "MORE_DISTINCT": (1, 1.65, 2.3)}
+CLUSTERING = {
+    "VOICE_WEIGHT": (0.4, 0.7, 1.2),
+    "COLOUR_WEIGHT": (0, 0.1, 0.17, 0.3),
+    "SHARPNESS": (45, 90, 180),
+    "SWITCH_NATS": (5, 8, 12),
+}
+COUNTING = {"DISTINCT": (0.6, 1.2, 1.8), "MORE_DISTINCT": (1, 1.65, 2.3)}
 RESEGMENTATION = {
     "CLASSIFIER_WEIGHT": (0.4, 0.6, 0.85, 1.2),
     "SILENCE_WEIGHT": (0, 0.2, 0.45, 0.7),

@@ -19,8 +19,9 @@ from cmfsep.kernels.markov import forward_backward
 
 Labels = NDArray[np.intp]  # (segments,), the cluster of each
 
-# These three were chosen on simulated conversations; fitting/tuning.py tries other values.
+# These four were chosen on simulated conversations; fitting/tuning.py tries other values.
 VOICE_WEIGHT = 0.7  # of the voice's embedding, against the session's
+COLOUR_WEIGHT = 0.17  # of the colour, likewise
 SHARPNESS = 90.0  # nats for a unit of u · m, in a segment that is wholly reliable
 SWITCH_NATS = 8.0  # for a change of talker within a phrase
 
@@ -59,7 +60,8 @@ class Clusterer:
 
     @classmethod
     def by_voice(cls, segments: Segments, anchors: Real) -> "Clusterer":
-        return cls(segments, np.hstack([segments.session, VOICE_WEIGHT * segments.voice]), anchors)
+        points = segments.session, VOICE_WEIGHT * segments.voice, COLOUR_WEIGHT * segments.colour
+        return cls(segments, np.hstack(points), anchors)
 
     def first(self) -> Partition:
         """One cluster for each name in the labels, or else one of everything."""

@@ -1,10 +1,10 @@
 """How likely a diarization is to be right, as a whole and turn by turn.
 
 A result is right if the count is, and 85% of each talker's sound is in their own stem. A turn is right if its
-talker speaks in most of it. Each probability is a small perceptron's, fitted by fitting/confidence.py.
+talker speaks in most of it, and it is theirs alone if the others also speak in next to none of it. Each
+probability is a small perceptron's, fitted by fitting/confidence.py.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,30 +56,33 @@ class Evidence:
         ]
         return np.array(statistics, np.float32)
 
-    def of_turns(self, talker: int) -> Real:
-        """(turns, statistics), for each of this talker's turns."""
-        rows, common = [], self._common(self.distinctness[talker].min())
-        for start, end in self.activity.turns[talker]:
-            within = slice(round(start * FRAME_RATE + 0.5), round(end * FRAME_RATE + 0.5))
-            alone, shared = (
-                x[talker, within].mean(dtype=float) for x in (self.activity.alone, self.activity.shared)
-            )
-            rows.append(
-                [
-                    *common,
-                    np.log(min(end - start, PLENTY_SECONDS)),
-                    np.log(max(1 - alone - shared, 0) + 0.02),
-                    shared,
-                    self.clustered[talker, within].mean(),
-                    np.arcsinh(self.margins[talker, within].mean()),
-                ]
-            )
-        return np.array(rows, np.float32)
+    def of_span(self, talker: int, start: float, end: float) -> Real:
+        """The same for one of a talker's turns, or a part of one, in seconds."""
+        first = min(round(start * FRAME_RATE + 0.5), self.clustered.shape[1] - 1)
+        within = slice(first, max(round(end * FRAME_RATE + 0.5), first + 1))
+        alone, shared = (
+            x[:, within].mean(axis=1, dtype=float) for x in (self.activity.alone, self.activity.shared)
+        )
+        others = alone.sum() - alone[talker] + shared.sum() / 2
+        seconds = float(np.clip(end - start, 1 / FRAME_RATE, PLENTY_SECONDS))
+        statistics = [
+            *self._common(self.distinctness[talker].min()),
+            np.log(seconds),
+            np.log(max(1 - alone[talker] - shared[talker], 0) + 0.02),
+            np.log(others + 0.005),
+            shared[talker],
+            self.clustered[talker, within].mean(),
+            np.arcsinh(self.margins[talker, within].mean()),
+        ]
+        return np.array(statistics, np.float32)
 
     def _common(self, nearest: float) -> list[float]:
+        # Hints can hold the count under what the voices show, and a rival count then has a surplus.
+        surplus = self.rival - needed_distinctness(len(self.clustered) + 1)
         return [
             float(np.clip(nearest, -SUREST, SUREST)),
             float(np.clip(self.rival, -SUREST, SUREST)),
+            float(np.clip(4 * surplus, -1, 1)),
             self.reliability,
             len(self.clustered) == 1,
             self.counted,
@@ -88,17 +91,16 @@ class Evidence:
 
 
 def result_confidence(evidence: Evidence) -> float:
-    probability = float(_probabilities("confidence", evidence.of_result()[None])[0])
-    # Hints can hold the count under what the voices show. The fit has too few such results to learn from.
-    surplus = evidence.rival - needed_distinctness(len(evidence.clustered) + 1)
-    return min(probability, 1 / (1 + math.exp(surplus))) if surplus > 0 else probability
+    return _probability("confidence", evidence.of_result())
 
 
-def turn_confidences(evidence: Evidence) -> list[list[float]]:
-    """For each talker, in the order of `Activity.turns`."""
-    statistics = map(evidence.of_turns, range(len(evidence.clustered)))
-    return [_probabilities("turn_confidence", rows).tolist() if len(rows) else [] for rows in statistics]
+def turn_confidence(evidence: Evidence, talker: int, start: float, end: float) -> float:
+    return _probability("turn_confidence", evidence.of_span(talker, start, end))
 
 
-def _probabilities(model: str, statistics: Real) -> Real:
-    return np.asarray(1 / (1 + np.exp(-fitted(model)(statistics)[:, 0].clip(-SUREST, SUREST))))
+def alone_confidence(evidence: Evidence, talker: int, start: float, end: float) -> float:
+    return _probability("alone_confidence", evidence.of_span(talker, start, end))
+
+
+def _probability(model: str, statistics: Real) -> float:
+    return float(1 / (1 + np.exp(-fitted(model)(statistics[None])[0, 0].clip(-SUREST, SUREST))))

@@ -14,7 +14,7 @@ from cmfsep.diarization.verification import distinctness
 from cmfsep.dsp.smoothing import runs
 
 # These two were chosen on simulated conversations; fitting/tuning.py tries other values.
-DISTINCT = 1.0  # The log-odds of two people that a pair of talkers needs.
+DISTINCT = 1.2  # The log-odds of two people that a pair of talkers needs.
 MORE_DISTINCT = 1.65  # The same among three or more, where some of the many pairs and guesses pass by chance.
 
 # Under these log-odds, one chance in fifty, two clusters are one voice whatever the user counted.

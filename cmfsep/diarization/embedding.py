@@ -29,13 +29,17 @@ CLARITY = np.array([0, 1, 0.3], np.float32)  # What a frame says of its talker w
 class Segments:
     """weights: how many frames of one clear voice each is worth. level: in dB.
 
-    voice, session: (segments, any), of unit norm. place: (segments, any), which is empty for one channel.
+    voice, session, ripple: (segments, any), of unit norm. reflections.py explains the last.
+    colour: (segments, any), what its mean spectrum says of the talker's line or microphone.
+    place: (segments, any), which is empty for one channel.
     """
 
     spans: Spans
     weights: Real
     voice: Real
     session: Real
+    ripple: Real
+    colour: Real
     place: Real
     level: Real
 
@@ -82,20 +86,36 @@ def cut(speech: Flags) -> Spans:
     return np.array(list(spans()), np.intp).reshape(-1, 2)
 
 
-def embed(features: Real, level: Real, voices: Real, directions: Real, spans: Spans) -> Segments:
-    """features: `Spectrogram.for_speakers`. directions: (frames, any), where each frame comes from."""
+def embed(
+    features: Real, level: Real, voices: Real, ripples: Real, directions: Real, spans: Spans
+) -> Segments:
+    """features: `Spectrogram.for_speakers`. ripples, directions: (frames, any), which are only averaged."""
     outputs = fitted("speakers")(features)
-    attention = 1 / (1 + np.exp(-outputs[:, -1].clip(-30, 30)))
-    weights = (attention * (voices @ CLARITY))[:, None]
+    weights = (attention_of(outputs) * (voices @ CLARITY))[:, None]
     voice, session = np.hsplit(_sums(weights * outputs[:, :-1], spans), [VOICE_SIZE])
+    ripple = _sums(weights * ripples, spans)
     totals = _sums(weights, spans) + TINY
     return Segments(
         spans,
         totals[:, 0],
         voice / norms(voice)[:, None],
         session / norms(session)[:, None],
+        ripple / norms(ripple)[:, None],
+        fitted("colour")(mean_spectra(features, weights, spans)),
         _sums(weights * directions, spans) / totals,
         (_sums(weights * level[:, None], spans) / totals)[:, 0],
+    )
+
+
+def attention_of(outputs: Real) -> Real:
+    """(frames,), from 0 to 1: how much each says of its talker, by the speaker network's outputs."""
+    return np.asarray(1 / (1 + np.exp(-outputs[:, -1].clip(-30, 30))))
+
+
+def mean_spectra(features: Real, weights: Real, spans: Spans) -> Real:
+    """(segments, bands). weights: (frames, 1)."""
+    return np.asarray(
+        _sums(weights * (features[..., 0] + features[..., 1]) / 2, spans) / (_sums(weights, spans) + TINY)
     )
 
 

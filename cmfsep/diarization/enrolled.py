@@ -76,7 +76,8 @@ class Sample:
         ratios = channel.spectrum / _mean_spectrum(bands[self.voices[:, 0] < 0.5])
         gains = np.minimum(np.quantile(ratios, 0.6), MISSING * ratios).astype(np.float32)
         heard = Spectrogram(bands * gains[:, None] + np.resize(channel.noise, bands.shape))
-        return embed(heard.for_speakers, heard.level, self.voices, self.voices[:, :0], self.segments.spans)
+        nowhere = self.voices[:, :0]  # A seat in another recording says nothing of this one.
+        return embed(heard.for_speakers, heard.level, self.voices, nowhere, nowhere, self.segments.spans)
 
 
 def _mean_spectrum(bands: Real) -> Real:

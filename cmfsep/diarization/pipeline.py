@@ -91,7 +91,6 @@ class Diarization(NamedTuple):
     """spoken: whether there is speech enough for a talker. talk: None if there is not, or nobody is alone."""
 
     solo_fraction: float
-    speech: Activity
     spoken: bool
     talk: Conversation | None
 
@@ -112,7 +111,7 @@ def diarize(
         spoken = bool(seconds > min(BRIEFEST_SECONDS, 0.1 * recording.length / recording.rate))
         if (hints.labels and seconds) or (spoken and solos > hints.least_solo_fraction):
             talk = _diarize_conversation(downmix, heard, hints, effort, threads, part_of(progress, 0.25, 1))
-    return Diarization(solos, Activity.of_speech(heard.voices), spoken, talk)
+    return Diarization(solos, spoken, talk)
 
 
 def _diarize_conversation(

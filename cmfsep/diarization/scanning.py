@@ -10,6 +10,7 @@ from cmfsep.diarization.detection import Voices, count_voices, without_faint_spe
 from cmfsep.diarization.embedding import Segments, cut, embed
 from cmfsep.diarization.features import Spectrogram
 from cmfsep.diarization.frames import Chunk, map_chunks, near_the_peak
+from cmfsep.diarization.reflections import ripples
 from cmfsep.diarization.spatial_features import directions
 from cmfsep.dsp.levels import audible, loud_level
 from cmfsep.progress import Progress, no_progress
@@ -46,8 +47,10 @@ def _scan_chunk(chunk: Chunk) -> tuple[Voices, Real, Segments]:
     speech = near_the_peak(spectrogram.level) & (voices[:, 0] < 0.5)
     near = slice(max(own.start - SPEAKER_FRAMES, 0), own.stop + SPEAKER_FRAMES)
     spans = cut(speech[own]) + own.start - near.start
-    by_frame = spectrogram.for_speakers, spectrogram.level, voices, directions(chunk.audio)
-    features, level, near_voices, places = (array[near] for array in by_frame)
-    segments = embed(features, level, near_voices, places, spans)
+    seat = ripples(chunk.audio[:, 0]), directions(chunk.audio)
+    features, level, near_voices, ripple, places = (
+        array[near] for array in (spectrogram.for_speakers, spectrogram.level, voices, *seat)
+    )
+    segments = embed(features, level, near_voices, ripple, places, spans)
     segments = replace(segments, spans=spans + near.start + chunk.first)
     return voices[own].astype(np.float16), spectrogram.level[own], segments

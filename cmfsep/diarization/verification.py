@@ -6,7 +6,7 @@ perceptron, as is the match to a sample from elsewhere. fitting/verification.py 
 
 import numpy as np
 
-from cmfsep.arrays import TINY, Real
+from cmfsep.arrays import TINY, Real, norms
 from cmfsep.diarization.clustering import Labels
 from cmfsep.diarization.embedding import Segments
 from cmfsep.networks.inference import fitted
@@ -41,6 +41,7 @@ def pair_statistics(segments: Segments, labels: Labels, count: int) -> Real:
         *_separation(segments.voice, weights),
         *_separation(segments.session, weights),
         *_alternation(segments, members),
+        *_same_seat(segments.ripple, weights),
     ]
     return np.stack(statistics, axis=2, dtype=np.float32)
 
@@ -83,6 +84,22 @@ def _separation(points: Real, weights: Real) -> list[Real]:
         np.log(spreads),
         np.log(along / _both(totals)),
     ]
+
+
+def _same_seat(ripples: Real, weights: Real) -> list[Real]:
+    """The cosine between two clusters' mean ripples, and the cosine that one seat would give.
+
+    That is under one because a few segments show a ripple only roughly, and in a dry recording not at all.
+    """
+    sums = weights.T @ ripples
+    lengths = norms(sums)
+    # Unrelated segments would give a sum whose squared length is that of their weights.
+    clearness = np.sqrt((1 - np.square(weights).sum(axis=0) / np.square(lengths + 1e-3)).clip(0, 1))
+    cosines, expected = (
+        sums @ sums.T / np.outer(lengths + 1e-3, lengths + 1e-3),
+        np.outer(clearness, clearness),
+    )
+    return [cosines, expected, (cosines / (expected + 0.1)).clip(-0.2, 1.2)]
 
 
 def _alternation(segments: Segments, members: Real) -> list[Real]:

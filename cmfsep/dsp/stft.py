@@ -57,7 +57,7 @@ class Stft:
         return (np.sin(np.pi * np.arange(self.size) / self.size) ** TAPER).astype(np.float32)
 
     @cached_property
-    def _dual_window(self) -> Real:
+    def dual_window(self) -> Real:
         hops = self.window.reshape(self.overlap, self.hop)
         dual: Real = (hops / np.square(hops).sum(axis=0)).ravel()
         return dual
@@ -98,7 +98,7 @@ class Stft:
         audio = np.zeros((*batch, (count - 1) * self.hop + self.size), np.float32)
         for row in np.ndindex(*batch):
             own = np.ascontiguousarray(spectrum[row], np.complex64)
-            fourier.synthesise(own, self._dual_window, self.hop, audio[row])
+            fourier.synthesise(own, self.dual_window, self.hop, audio[row])
         return audio
 
     def energies(self, audio: Real) -> Real:
@@ -109,7 +109,7 @@ class Stft:
 
     def envelope(self, gains: Real, length: int) -> Real:
         """(frames,) -> (length,): the gain on each sample that equals these gains on the frames."""
-        overlaps = (self.window * self._dual_window).reshape(self.overlap, self.hop)[::-1]
+        overlaps = (self.window * self.dual_window).reshape(self.overlap, self.hop)[::-1]
         nearby = np.ascontiguousarray(sliding_window_view(gains, self.overlap))
         return np.asarray(nearby @ overlaps.copy(), np.float32).ravel()[:length]
 

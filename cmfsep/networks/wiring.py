@@ -13,7 +13,9 @@ class Layer(NamedTuple):
     """frames, steps: the distance from the middle tap to the taps on either side, or zero if there are none.
 
     stride: every so many steps give an output.
-    A layer with more inputs than there are channels takes that many neighbouring steps as one.
+    skip: the number of an earlier layer whose output is added to this one's, as in a U-Net.
+    A layer with more inputs than there are channels takes neighbouring steps as one, and one with fewer
+    takes each step as several.
     """
 
     inputs: int
@@ -21,6 +23,7 @@ class Layer(NamedTuple):
     frames: int = 0
     steps: int = 0
     stride: int = 1
+    skip: int | None = None
 
     @property
     def taps(self) -> list[tuple[int, int]]:
@@ -77,54 +80,65 @@ WIRING = {
             Layer(512, VOICE_SIZE + SESSION_SIZE + 1),
         ),
     ),
-    # The three networks of the denoiser's mask, which enhancement/networks.py joins.
-    "mask": Wiring(
-        1,
+    # From a segment's mean spectrum to its colour.
+    "colour": Wiring(1, (Layer(64, 40),)),
+    # For each band, the log-odds that it is speech, and that its speech is direct and not the room's echo.
+    # It narrows from 48 steps to one, which hears the whole spectrum for 0.8 s either way, and widens again.
+    "denoiser": Wiring(
+        48,
         (
-            Layer(320, 144),
-            *(Layer(144, 144, frames=frames) for frames in (1, 2, 4, 9, 20)),
-            Layer(144, 240),
-        ),
-    ),
-    "pitch": Wiring(
-        20,
-        (
-            Layer(24, 32, steps=1),
-            Layer(32, 32, frames=1),
+            Layer(24, 32, frames=1),
             Layer(32, 32, steps=1),
-            Layer(32, 32, frames=3),
-            Layer(32, 32, frames=9),
-            Layer(32, 16),
-        ),
-    ),
-    "refiner": Wiring(
-        40,
-        (
-            Layer(28, 32, frames=1),
-            Layer(32, 32, steps=1),
-            Layer(32, 32, frames=2),
-            Layer(32, 32, steps=2),
-            Layer(32, 32, frames=5),
-            Layer(32, 32, steps=1),
+            Layer(64, 48),
+            Layer(48, 48, frames=1, steps=1),
+            Layer(96, 64),
+            Layer(64, 64, frames=2, steps=1),
+            Layer(768, 160),
+            *(Layer(160, 160, frames=frames) for frames in (1, 3, 9, 27)),
+            Layer(160, 768, skip=5),
+            Layer(64, 64, frames=5),
+            Layer(64, 96, skip=3),
+            Layer(48, 48, frames=3),
+            Layer(48, 64, skip=1),
+            Layer(32, 32, frames=1, steps=1),
             Layer(32, 8),
         ),
     ),
-    # How far samples correct that mask.
-    "fusion": Wiring(
-        40,
+    # For each band and each of two stems, the complex share of it that belongs in the other.
+    "corrector": Wiring(
+        72,
         (
-            Layer(28, 32, frames=1),
+            Layer(32, 32, frames=1, steps=1),
+            Layer(32, 32, frames=1, steps=1),
+            Layer(128, 64),
+            Layer(64, 64, frames=2, steps=1),
+            Layer(1152, 96),
+            *(Layer(96, 96, frames=frames) for frames in (1, 4, 12)),
+            Layer(96, 1152, skip=3),
+            Layer(64, 64, frames=4),
+            Layer(64, 128, skip=1),
+            Layer(32, 32, frames=2, steps=2),
+            Layer(32, 32, frames=1, steps=1),
+            Layer(32, 8),
+        ),
+    ),
+    # How far samples correct the denoiser's log-odds of speech.
+    "fusion": Wiring(
+        48,
+        (
+            Layer(32, 32, frames=1),
             Layer(32, 32, steps=1),
             Layer(32, 32, frames=3),
-            Layer(32, 32, steps=2),
-            Layer(32, 32, frames=8),
+            Layer(32, 32, steps=3),
+            Layer(32, 32, frames=9),
             Layer(32, 8),
         ),
     ),
     # The log-odds that two clusters are different people, and that a talker is a sample's owner.
-    "verification": Wiring(1, (Layer(14, 16), Layer(16, 1))),
+    "verification": Wiring(1, (Layer(17, 16), Layer(16, 1))),
     "matching": Wiring(1, (Layer(8, 6), Layer(6, 1))),
-    # The log-odds that a diarization is right, and that one of its turns is.
-    "confidence": Wiring(1, (Layer(11, 12), Layer(12, 1))),
-    "turn_confidence": Wiring(1, (Layer(11, 12), Layer(12, 1))),
+    # The log-odds that a diarization is right, that one of its turns is, and that nobody else speaks in it.
+    "confidence": Wiring(1, (Layer(12, 10), Layer(10, 1))),
+    "turn_confidence": Wiring(1, (Layer(13, 12), Layer(12, 1))),
+    "alone_confidence": Wiring(1, (Layer(13, 12), Layer(12, 1))),
 }

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cmfsep.diarization.confidence import result_confidence, turn_confidences
+from cmfsep.diarization.confidence import result_confidence, turn_confidence
 from cmfsep.separation.analysis import Analysis
 from cmfsep.separation.samples import Samples
 from cmfsep.turns import Turn
@@ -42,9 +42,11 @@ def assess(analysis: Analysis, stems: list[str], samples: Samples) -> Assessment
         for name, match in talk.matches.items()
         if samples.heard(name)[0]
     }
-    if not needs_turns and analysis.ample * analysis.lone <= 0.5:
+    if not needs_turns and analysis.long_enough * analysis.trust_in_turns <= 0.5:
         return Assessment(matches=matches)  # The samples make most of the stems, and the turns little.
-    confidence = of_talkers = result_confidence(talk.evidence) * (analysis.lone if needs_turns else 1)
+    confidence = of_talkers = result_confidence(talk.evidence) * (
+        analysis.trust_in_turns if needs_turns else 1
+    )
     for name, match in matches.items():
         confidence *= match.probability if match.stem == name else 1 - match.probability
     return Assessment(round(of_talkers, DIGITS), round(confidence, DIGITS), matches)
@@ -55,10 +57,9 @@ def rated_turns(analysis: Analysis, duration: float) -> list[tuple[Turn, float]]
     if not (talk := analysis.conversation):
         return []
     rated = []
-    for name, spans, confidences in zip(
-        analysis.talkers, talk.activity.turns, turn_confidences(talk.evidence), strict=True
-    ):
-        for (start, end), confidence in zip(spans, confidences, strict=True):
+    for talker, (name, spans) in enumerate(zip(analysis.talkers, talk.activity.turns, strict=True)):
+        for start, end in spans:
             if name not in analysis.roster.rest and start < duration:
+                confidence = turn_confidence(talk.evidence, talker, start, end)
                 rated.append((Turn(start, min(end, duration), name), round(confidence, DIGITS)))
     return sorted(rated)

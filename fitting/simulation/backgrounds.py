@@ -12,8 +12,8 @@ from fitting.simulation.voices import laugh
 
 # How often each kind is drawn: of those that go on behind a conversation, and those that interrupt one.
 LASTING = {"steady": 20, "places": 14, "babble": 20, "music": 18, "melody": 7, "clatter": 10, "machine": 9}
-PASSING = {"music": 16, "melody": 14, "tune": 10, "calls": 22, "cry": 7, "laugh": 5, "effects": 11}
-PASSING |= {"puff": 12, "chirp": 4, "machine": 4}
+PASSING = {"music": 16, "melody": 14, "tune": 10, "calls": 18, "calls/baby": 24, "cry": 6, "laugh": 5}
+PASSING |= {"effects": 11, "puff": 12, "chirp": 4, "machine": 4}
 ORDINARY = LASTING | {"calls": 5, "effects": 4, "chirp": 3, "tune": 2, "cry": 1, "laugh": 1}
 
 

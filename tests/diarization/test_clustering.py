@@ -20,9 +20,12 @@ def segments_of(labels):
         np.float32(random.standard_normal((16, size))[labels] + random.standard_normal((count, size)))
         for size in (64, 48)
     )
-    voice, session = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (voice, session))
+    ripple = np.float32(random.standard_normal((count, 192)))  # as in a dry recording
+    voice, session, ripple = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (voice, session, ripple))
     starts, ones = 30 * np.arange(count), np.ones(count, np.float32)
-    return Segments(np.c_[starts, starts + 20], 5 * ones, voice, session, voice[:, :0], -20 * ones)
+    return Segments(
+        np.c_[starts, starts + 20], 5 * ones, voice, session, ripple, voice[:, :0], voice[:, :0], -20 * ones
+    )
 
 
 def no_labels(segments):

@@ -19,8 +19,8 @@ def tiny(speech, tmp_path_factory):
         role = ("fit", "fit", "calibrate", "test")[number // 2]
         files[f"talker-{number}.flac"] = role, "talker", soxr.resample(voice, speed * RATE, RATE)
     sounds = {"music": buzz(220, [0, 1], RATE), "notes": buzz(330, [0], RATE), "places": noise(RATE)}
-    sounds |= {"effects": machine(RATE), "calls": buzz(500, [1], RATE)}
-    files |= {f"{kind}.flac": ("fit", kind, sound) for kind, sound in sounds.items()}
+    sounds |= {"effects": machine(RATE), "calls/baby": buzz(500, [1], RATE)}
+    files |= {f"{kind.replace('/', '-')}.flac": ("fit", kind, sound) for kind, sound in sounds.items()}
 
     (data / "LibriSpeech").mkdir()
     rows = ["path\tchecksum\trole\tkind\tsource"]

@@ -9,6 +9,7 @@ from cmfsep.networks.wiring import WIRING
 
 def plainly(name, x, causal):
     stored, layers = np.load(FOLDER / f"{name}.npz"), WIRING[name].layers
+    outputs = []
     for n, layer in enumerate(layers):
         x = x.reshape(len(x), -1, layer.inputs)
         frames, steps, _ = x.shape
@@ -17,10 +18,13 @@ def plainly(name, x, causal):
             layer.taps, stored[f"weights{n}"] * stored[f"scale{n}"], strict=True
         ):
             for frame, step in np.ndindex(y.shape[:2]):
-                source = frame + later, step * layer.stride + higher
-                if 0 <= source[0] < frames and 0 <= source[1] < steps and not (causal and later > 0):
+                source = frame + (min(later, 0) if causal else later), step * layer.stride + higher
+                if 0 <= source[0] < frames and 0 <= source[1] < steps:
                     y[frame, step] += x[source] @ weights
         x = y.clip(0) + x if y.shape == x.shape else y.clip(0)
+        if layer.skip is not None:
+            x = x + outputs[layer.skip].reshape(x.shape)
+        outputs.append(x)
     return y
 
 

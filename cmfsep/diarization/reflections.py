@@ -1,0 +1,33 @@
+"""The ripple that a room's reflections put on the spectrum of a voice.
+
+It depends on where the talker sits and not on how they speak, so it shows that a raised or an acted voice is
+still the same person. One who moves gets another ripple, so a different one proves little.
+"""
+
+import numpy as np
+
+from cmfsep.arrays import Real, power, shares
+from cmfsep.diarization.frames import STFT
+
+# From 1.2 to 3.2 kHz. Below that a voice's own harmonics hold still for too long to average away, and above
+# it the edge of a telephone's band would give everyone the same ripple.
+KEPT_BINS = range(76, 204)
+BINS = range(
+    64, 229
+)  # These are smoothed, so that the ends of the smoothing lie outside those that are kept.
+REACH_BINS = 12  # Formants and microphones are smooth over this distance on either side, and a room is not.
+DEEPEST = 0.03  # of the smooth power. A deeper notch is chance.
+QUIET_QUANTILE = 0.1  # of the frames hold only noise.
+CLEAR_RATIO = 6  # A cell that is so many times stronger than that noise counts half.
+
+_SMOOTHING = shares(np.asarray(np.abs(np.subtract.outer(BINS, BINS)) <= REACH_BINS, np.float32))
+
+
+def ripples(audio: Real) -> Real:
+    """(frames, KEPT_BINS), in nepers, and nearly zero where a cell holds more noise than voice."""
+    powers = power(STFT.analyse(audio, BINS.stop)[:, BINS.start :])
+    envelope = powers @ _SMOOTHING + np.float32(1e-20)
+    ripple = np.log(powers / envelope + np.float32(DEEPEST))
+    noise = np.sort(envelope[::4], axis=0)[int(QUIET_QUANTILE * len(envelope) / 4)]
+    ripple = (ripple - ripple @ _SMOOTHING) * envelope / (envelope + CLEAR_RATIO * noise)
+    return np.asarray(ripple[:, KEPT_BINS.start - BINS.start :][:, : len(KEPT_BINS)])

@@ -1,0 +1,44 @@
+"""The time-frequency cells that the denoiser and the corrector work on, whatever the recording's rate."""
+
+import numpy as np
+
+from cmfsep.arrays import Complex, Real
+from cmfsep.dsp.bands import Bands
+from cmfsep.dsp.running import Past, running, with_earlier
+
+WINDOW_SECONDS = 0.064
+OVERLAP = 4  # frames that cover each sample
+TOP_HZ = 8000
+BINS = 513  # up to there
+
+LEVEL_FRAMES = 512  # The recording's level is taken over these 8 s.
+LEVEL_EXPONENT = 0.15  # Powers are compressed this much before they are averaged, so a bang counts little.
+FAINTEST = np.float32(1e-7)  # Power that is this far under the level counts as silence.
+
+# A sinusoid at the centre of bin k turns by k quarters of a circle from one frame to the next.
+_UNTURN = ((-1j) ** (np.arange(BINS) % OVERLAP)).astype(np.complex64)
+
+
+def usual_power(powers: Real, past: Past | None) -> Real:
+    """(frames, bands) -> (frames, 1). A frame counts by its own loudness, so a silence does not."""
+    loudness = (powers.mean(axis=1, keepdims=True) + np.float32(1e-25)) ** LEVEL_EXPONENT
+    sums = running("level", np.add, np.hstack([loudness**2, loudness]), LEVEL_FRAMES, 0, past)
+    return np.asarray((sums[:, :1] / sums[:, 1:]) ** (1 / LEVEL_EXPONENT))
+
+
+def phase_turns(name: str, spectrum: Complex, bands: Bands, silence: Real, past: Past | None) -> list[Real]:
+    """(frames, BINS) -> four of (frames, bands): the cosine and the sine of two turns of each cell's phase.
+
+    The turn from the frame before tells the exact frequency, and that from the bin below tells when in the
+    frame the sound falls. Over a band they shrink as far as its bins disagree.
+    """
+    conjugates = spectrum.conj()
+    in_time = with_earlier(name, conjugates, 1, 0, past)[:-1] * _UNTURN
+    in_frequency = np.zeros_like(conjugates)
+    np.negative(conjugates[:, :-1], out=in_frequency[:, 1:])
+    maps = []
+    for turn in in_time, in_frequency:
+        turn *= spectrum
+        size = bands.pool(np.abs(turn)) + 10 * silence
+        maps += [bands.pool(turn.real) / size, bands.pool(turn.imag) / size]
+    return maps
