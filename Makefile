@@ -5,13 +5,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 VOICES := allison carlo
 DEMO := out/demo
-MODELS := speech speakers verification confidence mask fusion
+MODELS := speech speakers colour verification confidence corrector denoiser fusion
 FITS := $(MODELS:%=fit-%)
 BUILD_REQUIREMENTS := $(BIN)/python -c \
     'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")'
 
 .PHONY: demo test lint bench bench-speed bench-compare bench-conversations bench-microphones bench-noise \
-    bench-recordings bench-batch bench-factorize fit $(FITS) fit-tuning experiment augmented clean
+    bench-recordings bench-librimix bench-batch bench-factorize fit $(FITS) fit-tuning experiment augmented clean
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/installed
@@ -40,6 +40,7 @@ lint: $(VENV)/extra-lint
 	$(BIN)/mypy
 
 # make bench CORPUS=talkers PAIRS="anna+ben cora+dora" ROOMS=responses NOISES=noises RECORDINGS=talks MINUTES=60
+# make bench LIBRIMIX=Libri2Mix/wav16k/min/test MIXTURES=100
 corpus = $(if $(CORPUS),--corpus "$(CORPUS)") $(if $(PAIRS),--pairs $(PAIRS))
 rooms = $(if $(ROOMS),--rooms "$(ROOMS)")
 benchmark_speed = $(BIN)/python benchmarks/speed.py $(corpus) $(if $(MINUTES),--minutes $(MINUTES))
@@ -47,18 +48,20 @@ benchmark_compare = $(BIN)/python benchmarks/compare.py $(corpus)
 benchmark_conversations = $(BIN)/python benchmarks/conversations.py $(corpus) $(rooms)
 benchmark_microphones = $(BIN)/python benchmarks/microphones.py $(corpus) $(rooms)
 benchmark_recordings = $(BIN)/python benchmarks/recordings.py "$(RECORDINGS)"
+benchmark_librimix = $(BIN)/python benchmarks/librimix.py "$(LIBRIMIX)" $(if $(MIXTURES),--mixtures $(MIXTURES))
 benchmark_noise = $(BIN)/python benchmarks/noise.py $(corpus) $(if $(NOISES),--noises "$(NOISES)")
 
 # One at a time even under -j, or they would spoil each other's timings.
 bench: $(VENV)/extra-bench
 	$(benchmark_speed)
 	$(if $(RECORDINGS),$(benchmark_recordings))
+	$(if $(LIBRIMIX),$(benchmark_librimix))
 	$(benchmark_compare)
 	$(benchmark_conversations)
 	$(benchmark_microphones)
 	$(benchmark_noise)
 
-bench-speed bench-compare bench-conversations bench-microphones bench-noise bench-recordings: bench-%: $(VENV)/extra-bench
+bench-speed bench-compare bench-conversations bench-microphones bench-noise bench-recordings bench-librimix: bench-%: $(VENV)/extra-bench
 	$(benchmark_$*)
 
 bench-batch bench-factorize: bench-%: $(VENV)/installed

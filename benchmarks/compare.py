@@ -24,6 +24,7 @@ METHODS = {
     "cmfsep `--effort fast`": (CMFSEP, [], ["--effort", "fast"]),
     "cmfsep": (CMFSEP, [], []),
     "cmfsep `--effort best`": (CMFSEP, [], ["--effort", "best"]),
+    "cmfsep `--no-correction`": (CMFSEP, [], ["--no-correction"]),
     "cmfsep `--model nmf`": (CMFSEP, [], ["--model", "nmf"]),
     "cmfsep `--model kameoka`": (CMFSEP, [], ["--model", "kameoka"]),
 }

@@ -3,3 +3,4 @@
 OTHER = "other"  # takes whatever the named sources do not explain
 REMIX = "remix"  # the sum of the stems, with some turned down
 MAX_SOURCES = 100
+VOICE = "voice"  # the speech of a stream that has no sample

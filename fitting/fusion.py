@@ -4,8 +4,10 @@ The features are whatever cmfsep computes as it cleans simulated mixtures, so a 
 estimator, needs only another run of this.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -19,28 +21,43 @@ from cmfsep.dsp.bands import Grid
 from cmfsep.enhancement import fusion
 from cmfsep.enhancement.estimator import nearest_bands
 from cmfsep.networks.wiring import WIRING
-from fitting import mask
+from fitting import denoiser
 from fitting.corpus import RATE, Corpus, Voice
+from fitting.denoiser import STFT
 from fitting.descent import Schedule, descend
 from fitting.examples import gather
 from fitting.job import Job
+from fitting.losses import error_db, synthesised
 from fitting.network import Trainable
 from fitting.simulation import channels
 from fitting.simulation.backgrounds import background
 from fitting.simulation.signals import add_at, excerpt, gain, pick, pick_by_weight, through, unit
 from fitting.simulation.voices import utter
 
-SCHEDULE = Schedule(steps=7000, rate=3e-3, decay=0.05)
-SETUPS = 420  # Each is one voice and one noise, with a sample of either or both.
-MIXTURES = 5  # of each setup
-BATCH = 6  # mixtures
-FRAMES = 200  # of each mixture in a batch
-LENGTH = 8 * RATE
-GRID = Grid(mask.STFT.bins, RATE / mask.STFT.size)
+SCHEDULE = Schedule(steps=2500, rate=4e-3, decay=0.05, cooling=0.7)
+SETUPS = 360  # Each is one voice and one noise, with a sample of either or both.
+MIXTURES = 4  # of each setup
+LENGTH = 6 * RATE  # of each of those
+BATCH = 8  # mixtures
+FRAMES = 128  # of each mixture in a batch
+GRID = Grid(STFT.bins, RATE / STFT.size)
 HINTS = ("voice", "noise"), ("voice",), ("noise",)
 
-# The mask's log-odds, the two arrays of `fusion.evidence`, and the signed roots of `mask.Powers`.
-Example = list[Real]
+
+class Example(NamedTuple):
+    """In half precision. odds: the mask estimator's. maps, ratio: as from `fusion.evidence`."""
+
+    odds: Real
+    maps: Real
+    ratio: Real
+    speech: Real
+    mixture: Real
+
+    def part(self, first: int) -> "Example":
+        """FRAMES from this one on, with the samples that they cover in full."""
+        frames = slice(first, first + FRAMES)
+        samples = slice(first * STFT.hop, first * STFT.hop + STFT.length(FRAMES))
+        return Example(*(each[frames] for each in self[:3]), *(each[samples] for each in self[3:]))
 
 
 def examples(corpus: Corpus, random: Generator) -> Iterator[Example]:
@@ -48,34 +65,35 @@ def examples(corpus: Corpus, random: Generator) -> Iterator[Example]:
     half = len(voice.utterances) // 2
     sampled = Voice(voice.name, voice.known, voice.utterances[: max(half, 1)])
     spoken = Voice(voice.name, voice.known, voice.utterances[half:])
-    noise_sample, noise = np.split(_noise(corpus, 60 * RATE, random), 2)
+    noise_sample, noise = np.split(_noise(corpus, 40 * RATE, random), 2)
     samples = {
         "voice": utter(sampled, int(min(sampled.seconds, 60) * RATE), random, pause=0.3),
         "noise": _spoiled(noise_sample, corpus, random) if random.random() < 0.3 else noise_sample,
     }
     bases = {source: cmfsep.train(samples[source], RATE) for source in pick(HINTS, random)}
-    separator = cmfsep.Separator(bases, cmfsep.Settings(model="nmf"), threads=1)
+    separator = cmfsep.Separator(
+        bases, cmfsep.Settings(model="nmf", effort=pick(["fast", "normal"], random)), threads=1
+    )
     for _ in range(MIXTURES):
         speech, mixture = _mixture(spoken, noise, corpus, random)
         with patch.object(fusion, "fuse", side_effect=lambda odds, *_: odds) as spy:
             separator.separate(mixture, RATE)
         if spy.called:
-            s, x = mask.STFT.analyse(speech), mask.STFT.analyse(mixture)
-            powers = np.array([GRID.detail.pool((a * b.conj()).real) for a, b in ((x, x), (x, s), (s, s))])
-            roots = np.sign(powers) * np.sqrt(np.abs(powers))  # Roots fit in half precision.
-            arrays = [spy.call_args.args[0], *fusion.evidence(*spy.call_args.args), *roots]
-            yield [np.asarray(array, np.float16) for array in arrays]
+            arrays = spy.call_args.args[0], *fusion.evidence(*spy.call_args.args)
+            yield Example(
+                *(np.float16(each) for each in (*arrays, *np.stack([speech, mixture]) / mixture.std()))
+            )
 
 
 def _fluent_voice(corpus: Corpus, random: Generator) -> Voice:
     chances = np.array(
-        [mask.VOICES.get(voice.data_set, 1) * min(voice.seconds, 120) for voice in corpus.voices]
+        [denoiser.VOICES.get(voice.data_set, 1) * min(voice.seconds, 120) for voice in corpus.voices]
     )
     return corpus.voices[random.choice(len(chances), p=chances / chances.sum())]
 
 
 def _noise(corpus: Corpus, length: int, random: Generator) -> Real:
-    noise = background(pick_by_weight(mask.NOISES, random), corpus, length, random)
+    noise = background(pick_by_weight(denoiser.NOISES, random), corpus, length, random)
     return noise + gain(-60) * random.standard_normal(length, np.float32)
 
 
@@ -106,32 +124,40 @@ def _mixture(voice: Voice, noise: Real, corpus: Corpus, random: Generator) -> tu
     return speech, speech + noise * gain(-ratio)
 
 
-def _corrected(network: Trainable, batch: list[Example]) -> tuple[Tensor, Tensor, mask.Powers]:
-    """The log-odds before and after the network, and the powers that they are judged on."""
-    odds, maps, ratio, *roots = (torch.from_numpy(np.stack(x)).float() for x in zip(*batch, strict=True))
-    after = fusion.corrected(network, odds, maps, ratio, torch.from_numpy(nearest_bands(GRID)))
-    return odds, after, mask.Powers(*(root * root.abs() + 1e-12 for root in roots))
+def _estimates(network: Trainable, batch: Example, *, causal: bool = False) -> tuple[Tensor, Tensor]:
+    """Of the speech, before the network and after it. batch: of tensors, with the mixtures first."""
+    bands = torch.from_numpy(nearest_bands(GRID))
+    after = fusion.corrected(network(batch.maps, causal=causal), batch.odds, batch.ratio, bands)
+    spectra = torch.from_numpy(STFT.analyse(batch.mixture.numpy()))
+    widths = torch.from_numpy(np.diff(GRID.detail.edges, append=STFT.bins))
+    masks = (odds.sigmoid().repeat_interleave(widths, dim=2) for odds in (batch.odds, after))
+    return tuple(synthesised(mask * spectra, STFT) for mask in masks)
+
+
+def _batch(examples: Iterable[Example]) -> Example:
+    return Example(*(torch.from_numpy(np.stack(arrays)).float() for arrays in zip(*examples, strict=True)))
 
 
 def fit(job: Job) -> str:
-    network = Trainable(WIRING["fusion"], normalised=False)
-    stock = gather(partial(examples, job.corpora["fit"]), job.scaled(SETUPS), job.work / "fusion")
+    network, corpus = Trainable(WIRING["fusion"], normalised=False), job.corpora["fit"]
+    corpus = replace(corpus, voices=[*corpus.voices, *job.corpora["calibrate"].voices])
+    stock = gather(partial(examples, corpus), job.scaled(SETUPS), job.work / "fusion")
 
-    def draw(random: Generator, _: int) -> list[Example]:
-        starts = random.integers(len(stock[0][0]) - FRAMES, size=BATCH)
-        return [[array[start : start + FRAMES] for array in pick(stock, random)] for start in starts]
+    def draw(random: Generator, _: int) -> Example:
+        firsts = random.integers(STFT.count(LENGTH) - FRAMES - 1, size=BATCH)
+        return _batch(pick(stock, random).part(first) for first in firsts)
 
-    def loss(batch: list[Example], _: int) -> dict[str, Tensor]:
-        _, odds, powers = _corrected(network, batch)
-        return mask.losses(odds, powers)
+    def loss(batch: Example, step: int) -> dict[str, Tensor]:
+        _, speech = _estimates(network, batch, causal=step % denoiser.CAUSAL_EVERY == 1)
+        return denoiser.speech_losses(speech, batch.speech, batch.mixture)
 
     descend(network, network.hidden_weights, draw, loss, job.shortened(SCHEDULE), job.work / "fusion.pt")
     network.save(job.weights / "fusion.npz")
 
-    gains = []
-    for example in gather(partial(examples, job.corpora["test"]), job.scaled(20), job.work / "fusion-test"):
-        with torch.no_grad():
-            *both, powers = _corrected(network, [example])
-        gains.append([mask.improvements(odds.sigmoid(), powers)[0].item() for odds in both])
-    before, after = np.mean(gains, axis=0)
-    return f"mixtures of held-out talkers gain {after:.1f} dB with their samples, and {before:.1f} dB without"
+    held_out = _batch(
+        gather(partial(examples, job.corpora["test"]), job.scaled(12), job.work / "fusion-test")
+    )
+    with torch.no_grad():
+        estimates = held_out.mixture, *_estimates(network, held_out)
+    mixed, before, after = (error_db(each, held_out.speech, 1e-6).mean() for each in estimates)
+    return f"held-out talkers gain {mixed - after:.1f} dB with samples, and {mixed - before:.1f} dB without"

@@ -1,6 +1,7 @@
 """Plain scores and made-up sounds for the tests of separation."""
 
 import numpy as np
+from scipy.signal import oaconvolve
 
 RATE = 16000
 
@@ -61,3 +62,11 @@ def hum(length, hz=50, harmonics=30):
     phase = 2 * np.pi * np.cumsum(hz + 0.03 * np.sin(np.arange(length) / RATE / 3)) / RATE
     samples = sum(np.sin(n * phase + n * n) / n**0.7 for n in range(1, harmonics + 1))
     return (samples / samples.std()).astype(np.float32)
+
+
+def in_room(dry, seed=0, decay=0.6):
+    """As a microphone across a room hears it, and the same with only the first 50 ms of the response."""
+    time = np.arange(int(decay * RATE)) / RATE
+    response = 0.04 * np.random.default_rng(seed).standard_normal(len(time)) * np.exp(-6.9 * time / decay)
+    response[0] = 1
+    return tuple(oaconvolve(dry, each)[: len(dry)] for each in (response, response[: RATE // 20]))

@@ -10,6 +10,8 @@ from cmfsep.dsp.stft import Stft
 
 STAND_IN = np.float32(1e-5)  # of audio with a peak of one: too faint to sway anything
 
+Render = Callable[[Fit, Complex], Complex]  # `share_out` or `model_alone`
+
 
 def share_out(fit: Fit, spectrum: Complex) -> Complex:
     """(frames, bins) -> (sources, frames, bins): the fitted spectrum, all of it shared among the sources."""

@@ -1,16 +1,16 @@
 """The papers' separator: fit one spectrum with the sources' bases, under one of the three models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from cmfsep.arrays import Complex
+from cmfsep.arrays import Complex, Real
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import Budget
 from cmfsep.core.fit import Fit
 from cmfsep.core.magnitude.models import fit_weights, refit_weights, source_models
-from cmfsep.core.magnitude.weights import combine
+from cmfsep.core.magnitude.weights import Weights, combine
 from cmfsep.core.phase.free import fit_free_phase
 from cmfsep.core.phase.learned import LearnedPhase
 from cmfsep.system.threads import Threads
@@ -34,7 +34,7 @@ class Solver:
         grid, budget, threads = dictionary.grid, self.budget, self.threads
         spectrum = spectrum[:, : grid.bins]
         observed = grid.detail.pool(np.abs(spectrum))
-        weights = fit_weights(dictionary, observed, budget, threads)
+        weights = self.weigh(dictionary, observed)
         if self.model == "kameoka":
             return fit_free_phase(dictionary, weights, spectrum, budget, self.sparsity, threads)
         if budget.plain:
@@ -42,12 +42,39 @@ class Solver:
         models = source_models(dictionary, weights, observed, threads)
         if self.model == "nmf" or not any(links.size for links in dictionary.links):
             return Fit(grid, models**2)
-        phase = LearnedPhase(dictionary, spectrum, weights, models, budget, threads)
-        if phase.hopeless:
-            return Fit(grid, models**2)
-        for rounds in budget.rounds[:-1]:
-            phase.improve(rounds)
-            weights = refit_weights(dictionary, phase.magnitudes(models, observed), budget, threads)
-            models = source_models(dictionary, weights, observed, threads)
-            phase.adopt(weights, models)
-        return Fit(grid, models**2, phase.improve(budget.rounds[-1]))
+
+        def refit(magnitudes: Real) -> tuple[Weights, Real]:
+            refitted = self.reweigh(dictionary, magnitudes)
+            return refitted, source_models(dictionary, refitted, observed, threads)
+
+        return alternate(self.start_phase(dictionary, spectrum, weights, models), models, observed, refit)
+
+    # A stream's solver replaces these three steps with ones that go on from the frames before.
+
+    def weigh(self, dictionary: Dictionary, observed: Real) -> Weights:
+        return fit_weights(dictionary, observed, self.budget, self.threads)
+
+    def reweigh(self, dictionary: Dictionary, magnitudes: Real) -> Weights:
+        return refit_weights(dictionary, magnitudes, self.budget, self.threads)
+
+    def start_phase(
+        self, dictionary: Dictionary, spectrum: Complex, weights: Weights, models: Real
+    ) -> LearnedPhase:
+        return LearnedPhase(dictionary, spectrum, weights, models, self.budget, self.threads)
+
+
+def alternate(
+    phase: LearnedPhase, models: Real, observed: Real, refit: Callable[[Real], tuple[Weights, Real]]
+) -> Fit:
+    """Improve the phases and the magnitudes in turn, unless the sources' waveforms do not repeat.
+
+    refit: from each source's magnitudes, as the phases have uncovered them, to new weights and models.
+    """
+    grid, (*earlier, last) = phase.dictionary.grid, phase.budget.rounds
+    if phase.hopeless:
+        return Fit(grid, models**2)
+    for rounds in earlier:
+        phase.improve(rounds)
+        weights, models = refit(phase.magnitudes(models, observed))
+        phase.adopt(weights, models)
+    return Fit(grid, models**2, phase.improve(last))

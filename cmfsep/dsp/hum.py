@@ -6,9 +6,12 @@ a and φ are fitted by weighted least squares, in which a frame counts by the in
 holds. So the pauses say most, and the hum can be subtracted under a vowel, where no mask could reach it.
 """
 
+from collections import deque
+
 import numpy as np
 
-from cmfsep.arrays import TINY, Complex, Real, power
+from cmfsep.arrays import TINY, Complex, Real, norms, power
+from cmfsep.dsp.running import Past
 from cmfsep.dsp.smoothing import blur, smooth
 from cmfsep.dsp.stft import Stft
 
@@ -19,10 +22,23 @@ SHORTEST = 2.5  # seconds. In less, a level vowel could pass for it.
 COHERENT = 0.25  # of a harmonic's weighted power that is one sinusoid, from which it is taken for hum
 KNOT, STEADY = 1.0, 2.0  # seconds between the knots of φ, and on either side over which a is averaged
 CHANCE = 6  # times the variance of a harmonic's amplitude, that is taken off its power
+MUTED = 1e-4  # of the loudest frame's level
+OFFSET_BINS = 4
+STREAM_FRAMES = 256  # A stream's hum is fitted to its last 4 s.
+AHEAD_FRAMES = 16  # It is then carried on for this quarter of a second.
 
 
 def find_hum(spectrum: Complex, stft: Stft, rate: float) -> Complex | None:
     """The hum's part of (frames, bins), or None if there is none."""
+    hum = _fitted_hum(spectrum, stft, rate)
+    if hum is not None:
+        # Where a line is muted, so is its hum. The lowest bins may still hold an offset.
+        levels = norms(spectrum[:, OFFSET_BINS:].view(np.float32))
+        hum[levels < MUTED * levels.max()] = 0
+    return hum
+
+
+def _fitted_hum(spectrum: Complex, stft: Stft, rate: float) -> Complex | None:
     hop, spacing = stft.hop / rate, rate / stft.size
     if len(spectrum) * hop < SHORTEST or spacing > MAINS[0] / 3 or not (hz := _mains(spectrum, hop, spacing)):
         return None
@@ -60,6 +76,22 @@ def find_hum(spectrum: Complex, stft: Stft, rate: float) -> Complex | None:
     amplitudes *= np.maximum(1 - CHANCE / 4 * variance / (power(amplitudes) + TINY), 0)
     smoothed = blur(np.repeat(amplitudes, block, axis=0)[: len(times)].view(np.float32), block)
     return np.asarray((smoothed.view(np.complex64) * turning) @ shapes, np.complex64)
+
+
+def coming_hum(spectrum: Complex, stft: Stft, rate: float, past: Past) -> Complex | None:
+    """The same for the next frames of a stream, by carrying on the hum of the seconds before them."""
+    heard = past.setdefault("before the hum", deque(maxlen=STREAM_FRAMES))
+    coming = past.setdefault("coming hum", deque())
+    if len(coming) < len(spectrum):
+        coming.clear()
+        # Silent frames have no say in the fit, so it is free to go on through them.
+        hum = _fitted_hum(
+            np.array([*heard, *np.zeros((AHEAD_FRAMES, spectrum.shape[1]), np.complex64)]), stft, rate
+        )
+        coming.extend([None] * AHEAD_FRAMES if hum is None else hum[-AHEAD_FRAMES:])
+    heard.extend(spectrum)
+    rows = [coming.popleft() for _ in spectrum]
+    return None if rows[0] is None else np.array(rows) * spectrum.any(axis=1, keepdims=True)
 
 
 def _mains(spectrum: Complex, hop: float, spacing: float) -> float:

@@ -1,15 +1,19 @@
 """The noise floor: the stationary part of a sound, which is all that is left of it in every pause.
 
-It is tracked by minimum statistics. In place of a fixed correction for the minimum's bias, mean shift
-climbs from it to the lowest mode of the nearby levels.
+It is tracked by minimum statistics (Martin, 2001). The minimum lies under a noise's mean, which a network
+learns to allow for. A basis must have the noise's own shape, so there mean shift climbs to the lowest mode.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.arrays import Flags, Real, norms
+from cmfsep.arrays import Flags, Real
 from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.running import Past, running
 from cmfsep.dsp.smoothing import dilate, nearby
+
+FLOOR_FRAMES = 128  # The lowest power is sought within these 2 s.
+SMOOTHING_FRAMES = 8  # That power is first averaged over these frames.
 
 BLOCK_SECONDS = 0.1  # short enough to fit between two words
 REACH = 12  # blocks on each side; what lasts for twice as long is steady
@@ -17,6 +21,17 @@ SPREAD = 0.3  # of a steady noise's log magnitude from block to block
 CLIMBS = 2
 MOMENTS = 4
 SILENCE = np.float32(1e-9)
+
+
+def lowest_nearby(name: str, powers: Real, past: Past | None) -> Real:
+    """(frames, bands): the least of each band's smoothed power. name: under which a stream remembers it."""
+    counted = np.hstack([powers, np.ones_like(powers[:, :1])])
+    sums = running(f"{name}'s sums", np.add, counted, SMOOTHING_FRAMES, 0, past)
+    means = sums[:, :-1] / sums[:, -1:]
+    # The first frames reach back before the recording's start, and would pass for the floor of all near them.
+    whole = np.where(sums[:, -1:] < SMOOTHING_FRAMES, np.float32(np.inf), means)
+    floor = running(f"{name}'s floor", np.minimum, whole, FLOOR_FRAMES, np.inf, past)
+    return np.asarray(np.minimum(floor, means))
 
 
 def track_floor(observed: Real, grid: Grid) -> Real:
@@ -56,7 +71,6 @@ def pauses(powers: NDArray[np.floating]) -> Flags:
     return np.asarray(live & (powers <= 2 * np.quantile(powers[live], 0.01))) if live.any() else live
 
 
-def floor_bases(floor: Real, grid: Grid) -> Real:
-    """The floor at a few moments, as bases."""
-    spectra = floor[(2 * np.arange(MOMENTS) + 1) * len(floor) // (2 * MOMENTS)]
-    return spectra / norms(spectra / grid.detail.roots)[:, None]
+def floor_bases(floor: Real) -> Real:
+    """The floor at a few moments."""
+    return floor[(2 * np.arange(MOMENTS) + 1) * len(floor) // (2 * MOMENTS)]

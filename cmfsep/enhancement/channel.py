@@ -5,7 +5,7 @@ Each source gets a gain g[f] on its bases, which rounds of g ← g · mean(V / m
 
 import numpy as np
 
-from cmfsep.arrays import TINY, Real, shares
+from cmfsep.arrays import TINY, Real, norms, shares
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import BUDGETS
 from cmfsep.core.magnitude.models import fit_weights, hellinger
@@ -28,7 +28,8 @@ FLOOR_PENALTY = 0.5
 def learn_channels(dictionary: Dictionary, observed: Real, floor: Real, threads: Threads) -> Real:
     """Each source's gains for `Dictionary.through`, from any frames and their noise floor."""
     rough = through = dictionary.thinned(BASES)
-    gains, steady = np.ones((len(rough.spans), observed.shape[1]), np.float32), floor_bases(floor, rough.grid)
+    gains, steady = np.ones((len(rough.spans), observed.shape[1]), np.float32), floor_bases(floor)
+    steady = steady / norms(steady / rough.grid.detail.roots)[:, None]
     for done in range(ROUNDS):
         through = rough.through(gains) if done else rough
         through = through.extended([steady], np.full(len(steady), FLOOR_PENALTY, np.float32))

@@ -4,170 +4,226 @@ The models correct the mask estimator's split of speech from noise. Then the spe
 by their models' powers, and the noise among the noises.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from cmfsep.arrays import Complex, Real, norms, shares
+from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.fit import Fit
 from cmfsep.core.magnitude.models import fit_weights, refit_weights, source_models
+from cmfsep.core.magnitude.weights import Weights
 from cmfsep.core.phase.free import fit_free_phase
 from cmfsep.core.phase.learned import LearnedPhase
-from cmfsep.core.solver import PENALTY, Solver
+from cmfsep.core.solver import PENALTY, Solver, alternate
+from cmfsep.core.streaming import Loudness
 from cmfsep.dsp.levels import ramp
 from cmfsep.dsp.noise_floor import floor_bases, track_floor
+from cmfsep.dsp.running import Past, with_earlier
 from cmfsep.enhancement import fusion
 from cmfsep.enhancement.channel import learn_channels
-from cmfsep.enhancement.estimator import speech_share
-from cmfsep.enhancement.noise_bases import learn_noise_bases
+from cmfsep.enhancement.estimator import mask
+from cmfsep.enhancement.noise_bases import RANK, learn_noise_bases
 from cmfsep.enhancement.universal import universal_dictionary
 
-# Sparsity penalties, against a sample's. Of two bases that explain a sound alike, the cheaper takes it.
-SAMPLE, UNIVERSAL, RIVAL, FREE, FLOOR = 1.7, 0.0, -0.35, -0.3, -1.4
-HISS = 0.1  # more, for each unit of a universal basis's sum above a vowel's 8: noise hisses too
-SPOKEN = 0.05, 0.2  # of the frames: between these shares of speech, a recording becomes one of speech
-UNEXPLAINED = 0.18  # of a voice's power, by its waveforms, if they clearly repeat
-SOFT = 0.5  # the exponent on powers, when a voice with a sample is told from one with none
+# Of two bases that explain a sound alike, the one with the lower sparsity penalty takes it.
+SAMPLE_PENALTY = 1.7
+# Each of these is added to that penalty.
+RIVAL_PENALTY = -0.35  # for the universal dictionary, when it stands for a second talker
+FREE_PENALTY = -0.3  # for the bases that are learned from the recording's own noise
+FLOOR_PENALTY = -1.4  # for the noise floor
+HISS_PENALTY = 0.1  # for each unit of a universal basis's sum above a vowel's, as noise hisses too
+VOWEL_SUM = 8
+
+SPOKEN_SHARES = 0.05, 0.2  # Between these shares of frames with speech, a recording becomes one of speech.
+UNEXPLAINED_SHARE = 0.18  # of a voice's power is missed by its waveforms, even if they clearly repeat.
+RECENT_FRAMES = 96  # A stream's noise is modelled by these last 1.5 s.
+REFRESH_FRAMES = 32  # That model is made again after so many.
+
+
+class Unsampled(NamedTuple):
+    """The stem that gets speech with no sample, and how surely. The rest goes to the first sampled voice."""
+
+    stem: int
+    share: float
 
 
 @dataclass(frozen=True)
 class Decomposer:
     """The solver's sources are the samples, then any universal dictionary, and then the free bases.
 
-    voices: which of the samples are. untrained: the stem of the universal dictionary, and its share of that.
-    rest: the stem of the noise that has no sample, if there is one.
+    voices: which of the samples are. rest: the stem of the noise that has no sample, if there is one.
     spoken: from 0 to 1, whether the recording holds speech. If not, the mask estimator has no say.
+    trust: from 0 to 1, whether the mask estimator is right about the samples. Nor has it if not.
     """
 
     solver: Solver
     voices: tuple[bool, ...]
-    untrained: tuple[int, float] | None
+    unsampled: Unsampled | None
     rest: int | None
+    trust: float = 1.0
     spoken: float = 1.0
 
     @classmethod
     def of(
-        cls, solver: Solver, voices: Sequence[bool], untrained: tuple[int, float] | None, rest: int | None
+        cls,
+        solver: Solver,
+        voices: Sequence[bool],
+        unsampled: Unsampled | None,
+        rest: int | None,
+        trust: float,
     ) -> "Decomposer":
         """From a solver of the samples alone."""
-        more = 0 if solver.sparsity is not None and solver.model != "kameoka" else SAMPLE - PENALTY
-        dictionary = solver.dictionary.charged(solver.dictionary.penalty + np.float32(more))
-        if untrained:
-            voice = universal_dictionary(dictionary.grid)
-            more, hiss = (RIVAL, 0) if any(voices) else (UNIVERSAL, HISS)
-            penalty = dictionary.penalty[0] + more + hiss * np.maximum(voice.spectra.sum(axis=1) - 8, 0)
-            dictionary = dictionary.extended([voice.spectra], penalty, voice.loudness)
-        return cls(replace(solver, dictionary=dictionary), tuple(voices), untrained, rest)
+        dictionary = solver.dictionary
+        if solver.sparsity is None or solver.model == "kameoka":
+            dictionary = dictionary.charged(dictionary.penalty + np.float32(SAMPLE_PENALTY - PENALTY))
+        if unsampled:
+            universal = universal_dictionary(dictionary.grid)
+            if any(voices):
+                more = np.full(len(universal.spectra), RIVAL_PENALTY, np.float32)
+            else:
+                more = HISS_PENALTY * np.maximum(universal.spectra.sum(axis=1) - VOWEL_SUM, 0)
+            dictionary = dictionary.extended(
+                [universal.spectra], dictionary.penalty[0] + more, universal.loudness
+            )
+        return cls(replace(solver, dictionary=dictionary), tuple(voices), unsampled, rest, trust)
 
     @property
     def noises(self) -> list[int]:
         return [j for j, voice in enumerate(self.voices) if not voice]
 
     @property
-    def foreground(self) -> int:
-        return self.untrained[0] if self.untrained and not any(self.voices) else int(np.argmax(self.voices))
+    def foreground(self) -> list[int]:
+        """The stems that are meant for speech."""
+        sampled = [j for j, voice in enumerate(self.voices) if voice]
+        return [self.unsampled.stem] if self.unsampled and not sampled else sampled
 
     @property
     def background(self) -> int:
-        shared = self.untrained and self.untrained[0] == self.rest and self.noises
-        return self.noises[0] if shared or self.rest is None else self.rest
+        """The stem of the steady noise. It is a sampled noise's if the catch-all has the speech."""
+        rest_has_speech = self.unsampled and self.unsampled.stem == self.rest
+        return self.noises[0] if self.rest is None or (rest_has_speech and self.noises) else self.rest
 
     def adapted(self, observed: Real, odds: Real, *, channels: bool) -> "Decomposer":
         dictionary, threads, samples = self.solver.dictionary, self.solver.threads, len(self.voices)
         grid, floor = dictionary.grid, track_floor(observed, dictionary.grid)
         # Frames that share no samples are enough to learn from, and silent ones teach nothing.
         kept = np.flatnonzero(observed.any(axis=1))[:: grid.overlap]
-        observed, share, floor = (
-            x[kept] if len(kept) else x + 1 for x in (observed, speech_share(odds), floor)
-        )
+        observed, share, floor = (x[kept] if len(kept) else x + 1 for x in (observed, mask(odds), floor))
         if channels:
             gains = learn_channels(dictionary, observed, floor, threads)
-            gains[samples:] = 1  # with a channel of its own, the universal dictionary would become any sound
+            gains[samples:] = 1  # With a channel of its own, the universal dictionary would become any sound.
             dictionary = dictionary.through(gains)
-        spoken = float(ramp(np.mean(norms(share * observed) > norms(observed) / 2), *SPOKEN))
+        spoken = float(ramp(np.mean(norms(share * observed) > norms(observed) / 2), *SPOKEN_SHARES))
         known = dictionary.only(self.noises) if self.noises else None
         free = learn_noise_bases((1 - spoken * share) * observed, known, threads)
-        free /= norms(free / grid.detail.roots)[:, None]
-        dictionary = dictionary.extended([free], self._penalty(FREE * spoken, len(free)))
+        dictionary = self._with(dictionary, free, FREE_PENALTY * spoken)
         return replace(self, solver=replace(self.solver, dictionary=dictionary), spoken=spoken)
 
-    def fit(self, spectrum: Complex, odds: Real, left: Callable[[Real], Real]) -> Fit:
-        """left: from speech's share of each cell to that of the noise which stays with it."""
+    def fit(self, spectrum: Complex, odds: Real, past: Past | None = None) -> Fit:
+        """past: for a stream, which is not `adapted`, and whose sources keep the mixture's phase."""
         solver, grid = self.solver, self.solver.dictionary.grid
         observed, budget, threads = grid.detail.pool(np.abs(spectrum)), solver.budget, solver.threads
-        floor = floor_bases(track_floor(observed, grid), grid)
-        dictionary = solver.dictionary.extended([floor], self._penalty(FLOOR, len(floor)))
-        weights = fit_weights(dictionary, observed, budget, threads)
+        if past is None:
+            dictionary = self._with(
+                solver.dictionary, floor_bases(track_floor(observed, grid)), FLOOR_PENALTY
+            )
+            weights = fit_weights(dictionary, observed, budget, threads)
+        else:
+            dictionary, loudness = (
+                self._for_recent_noise(observed, odds, past),
+                past.setdefault("loudness", Loudness()),
+            )
+            weights = fit_weights(dictionary, observed, budget, threads, loudness.usual)
+            loudness.hear(weights)
         if solver.model == "kameoka":
             fit = fit_free_phase(dictionary, weights, spectrum, budget, solver.sparsity, threads)
-            return fit.merged(np.add(*self._ownership()))
+            return fit.merged(self._ownership.sum(axis=0))
         models = source_models(dictionary, weights, observed, threads)
-        powers = self._powers(models, observed, share := self._share(models, observed, odds, left))
+        share = self._speech_share(models, observed, odds, past)
+        powers = self._powers(models, observed, share)
         voices = [j for j, voice in enumerate(self.voices) if voice and dictionary.links[j].size]
-        if solver.model == "nmf" or not voices:
+        if solver.model == "nmf" or not voices or past is not None:
             return Fit(grid, powers)
+
+        def refit(magnitudes: Real) -> tuple[Weights, Real]:
+            weights.overwrite(
+                voices, refit_weights(dictionary.only(voices), magnitudes[voices], budget, threads)
+            )
+            return weights, np.sqrt(
+                self._powers(source_models(dictionary, weights, observed, threads), observed, share)
+            )
+
         phase = LearnedPhase(dictionary, spectrum, weights, np.sqrt(powers), budget, threads, voices)
-        if phase.hopeless:
-            return Fit(grid, powers)
-        for rounds in budget.rounds[:-1]:
-            phase.improve(rounds)
-            magnitudes = phase.magnitudes(np.sqrt(powers), observed)[voices]
-            refitted = refit_weights(dictionary.only(voices), magnitudes, budget, threads)
-            for j, columns in zip(voices, refitted.columns(), strict=True):
-                own = weights.columns()[j]
-                weights.chosen[:, own], weights.values[:, own] = (
-                    refitted.chosen[:, columns],
-                    refitted.values[:, columns],
-                )
-            models = source_models(dictionary, weights, observed, threads)
-            phase.adopt(weights, np.sqrt(powers := self._powers(models, observed, share)))
-        model = phase.improve(budget.rounds[-1])
+        fit = alternate(phase, np.sqrt(powers), observed, refit)
+        if not fit.phase:
+            return fit
         # The voices keep their claims on the residual against each other; the mask sets the background's.
         unsure = np.ones_like(phase.incoherence)
-        unsure[voices] = UNEXPLAINED + (1 - UNEXPLAINED) * phase.incoherence[voices]
-        claims = shares(unsure * shares(powers[:, :, : grid.low]))
-        claims[voices] = claims[voices].sum(axis=0) * shares(model.claims[voices])
-        return Fit(grid, powers, replace(model, claims=claims))
+        unsure[voices] = UNEXPLAINED_SHARE + (1 - UNEXPLAINED_SHARE) * phase.incoherence[voices]
+        claims = shares(unsure * shares(fit.power[:, :, : grid.low]))
+        claims[voices] = claims[voices].sum(axis=0) * shares(fit.phase.claims[voices])
+        return replace(fit, phase=replace(fit.phase, claims=claims))
 
-    def _penalty(self, change: float, count: int) -> Real:
-        return np.full(count, max(self.solver.dictionary.penalty[0] + change, 0), np.float32)
+    def _with(self, dictionary: Dictionary, spectra: Real, more_penalty: float) -> Dictionary:
+        """With one more source."""
+        penalty = np.full(len(spectra), max(self.solver.dictionary.penalty[0] + more_penalty, 0), np.float32)
+        return dictionary.extended(
+            [spectra / norms(spectra / dictionary.grid.detail.roots)[:, None]], penalty
+        )
 
-    def _ownership(self) -> tuple[Real, Real]:
-        """Each (stems, sources): how much of each source is each stem's, as speech and as noise."""
+    def _for_recent_noise(self, observed: Real, odds: Real, past: Past) -> Dictionary:
+        """A stream has no time to factorise its noise, so its free bases are copies of recent frames."""
+        noise = with_earlier(
+            "recent noise", (1 - mask(odds)) * observed + np.float32(1e-9), RECENT_FRAMES, 1e-9, past
+        )
+        past["frames"] = past.get("frames", 0) + len(observed)
+        if past["frames"] >= REFRESH_FRAMES or "dictionary" not in past:
+            copies, floor = noise[:: -RECENT_FRAMES // RANK], np.median(noise, axis=0, keepdims=True)
+            dictionary = self._with(self.solver.dictionary, copies, FREE_PENALTY)
+            past["dictionary"], past["frames"] = self._with(dictionary, floor, FLOOR_PENALTY), 0
+        recent: Dictionary = past["dictionary"]
+        return recent
+
+    @cached_property
+    def _ownership(self) -> Real:
+        """(2, stems, sources): how much of each source is each stem's, as speech and as noise."""
         samples, voices = len(self.voices), np.array(self.voices, np.float32)
-        stems = max(samples, 1 + (self.rest or 0), 1 + (self.untrained or (0,))[0])
-        speech, noise = np.zeros((2, stems, samples + bool(self.untrained) + 2), np.float32)
+        stems = max(samples, 1 + (self.rest or 0), 1 + self.unsampled.stem if self.unsampled else 0)
+        speech, noise = ownership = np.zeros((2, stems, samples + bool(self.unsampled) + 2), np.float32)
         speech[range(samples), range(samples)], noise[range(samples), range(samples)] = voices, 1 - voices
-        if self.untrained:
-            stem, share = self.untrained
-            speech[stem, samples] += share
-            speech[voices.argmax(), samples] += 1 - share
+        if self.unsampled:
+            speech[self.unsampled.stem, samples] += self.unsampled.share
+            speech[voices.argmax(), samples] += 1 - self.unsampled.share
         noise[self.background, -2:] = 1
         if self.rest is not None and self.rest != self.background:
-            # Beside a noise's sample, the catch-all is the speech; with no speech, it is all that is new.
-            noise[self.rest, -2], noise[self.background, -2] = 1 - self.spoken, self.spoken
-        return speech, noise
+            # Beside a noise's sample the catch-all is the speech, and with no speech it is all that is new.
+            # A sample that sounds like speech is no background, so it gets none of the rest either.
+            for source, share in (-2, min(self.spoken, self.trust)), (-1, self.trust):
+                noise[self.background, source], noise[self.rest, source] = share, 1 - share
+        return ownership
 
-    def _models(self, models: Real) -> Real:
+    def _by_stem(self, models: Real) -> Real:
         """(2, stems, frames, bands): each stem's magnitudes as speech and as noise, from the sources'."""
-        return np.asarray(np.tensordot(np.array(self._ownership()), models + np.float32(1e-7), 1))
+        return np.asarray(np.tensordot(self._ownership, models + np.float32(1e-7), 1))
 
-    def _share(self, models: Real, observed: Real, odds: Real, left: Callable[[Real], Real]) -> Real:
-        """Speech's, of each cell."""
-        totals = self._models(models).sum(axis=1)
-        sampled = [
-            models[: len(self.voices)][np.equal(self.voices, kind)].sum(axis=0) for kind in (True, False)
-        ]
-        odds = fusion.fuse(odds, observed, np.array([*totals, *sampled]), self.solver.dictionary.grid)
-        share = speech_share(odds, left(speech_share(odds)))
-        if self.noises and self.spoken < 1:
-            share += (1 - self.spoken) * (shares(np.square(totals))[0] - share)
+    def _speech_share(self, models: Real, observed: Real, odds: Real, past: Past | None) -> Real:
+        totals, samples = self._by_stem(models).sum(axis=1), models[: len(self.voices)]
+        sampled = [samples[np.equal(self.voices, is_voice)].sum(axis=0) for is_voice in (True, False)]
+        own_past = None if past is None else past.setdefault("fusion", {})
+        grid = self.solver.dictionary.grid
+        share = mask(fusion.fuse(odds, observed, np.array([*totals, *sampled]), grid, own_past))
+        if (say := min(self.trust, self.spoken if self.noises else 1)) < 1:
+            share += (1 - say) * (shares(np.square(totals))[0] - share)
         return share
 
     def _powers(self, models: Real, observed: Real, share: Real) -> Real:
         """Each stem's."""
-        speech, noise = self._models(models)
-        exponent = 2 * SOFT if self.untrained and any(self.voices) and sum(self.voices) == 1 else 2
+        speech, noise = self._by_stem(models)
+        # A talker with no sample is told from a sampled one less surely, so magnitudes decide and not powers.
+        exponent = 1 if self.unsampled and sum(self.voices) == 1 else 2
         voices, noises = (x / x.sum(axis=0) for x in (speech**exponent, noise**2))
         return np.asarray((share * voices + (1 - share) * noises) * observed**2)

@@ -11,55 +11,53 @@ import numpy as np
 
 from cmfsep.arrays import Real, shares
 from cmfsep.dsp.bands import Grid
-from cmfsep.enhancement.estimator import BANDS, WINDOW, features, nearest_bands
-from cmfsep.enhancement.networks import GROUP, Network, across
+from cmfsep.dsp.running import Past
+from cmfsep.enhancement.estimator import nearest_bands
+from cmfsep.enhancement.features import BANDS, levels
+from cmfsep.networks.cells import WINDOW_SECONDS
 from cmfsep.networks.inference import fitted
 
-SURE = 4.0  # nepers: no ratio of levels counts for more
+SUREST_NEPERS = 4.0  # No ratio of levels counts for more.
+SUREST_LOG_ODDS = 8.0
 
 
-def fuse(odds: Real, observed: Real, models: Real, grid: Grid) -> Real:
+def fuse(odds: Real, observed: Real, models: Real, grid: Grid, past: Past | None = None) -> Real:
     """All are (frames, detail bands). models: of the speech, the noise, and the part of each from samples."""
-    maps, ratio = evidence(odds, observed, models, grid)
-    return np.asarray(corrected(fitted("fusion"), odds, maps, ratio, nearest_bands(grid)))
+    maps, ratio = evidence(odds, observed, models, grid, past)
+    return np.asarray(corrected(fitted("fusion")(maps, past=past), odds, ratio, nearest_bands(grid)))
 
 
-def evidence(odds: Real, observed: Real, models: Real, grid: Grid) -> tuple[Real, Real]:
-    """(frames, maps, BANDS) for the network, and the models' ratio in each cell."""
+def evidence(odds: Real, observed: Real, models: Real, grid: Grid, past: Past | None) -> tuple[Real, Real]:
+    """(frames, BANDS, 8) for the network, and the log ratio of the two models in each cell."""
     members = _members(grid)
     heard, speech, noise, *sampled = (x / grid.detail.roots**2 @ members for x in (observed, *models))
-    level, snr, _ = features(np.square(heard * BANDS.roots)).swapaxes(0, 1)
-    known = (
-        shares(np.stack([part, whole - part]).clip(0))[0]
-        for part, whole in zip(sampled, (speech, noise), strict=True)
-    )
-    maps = [
-        level,
-        snr,
-        odds.clip(-8, 8) @ members / 3,
-        _ratio(speech, heard) / 2,
-        _ratio(noise, heard) / 2,
-        *known,
-    ]
-    return np.stack(maps, axis=1), _ratio(models[0], models[1])
+    level, height, _ = levels(np.square(heard), past)
+    maps = [level, height, odds.clip(-SUREST_LOG_ODDS, SUREST_LOG_ODDS) @ members / 3]
+    for whole, known in zip((speech, noise), sampled, strict=True):
+        maps += [_ratio(whole, heard) / 2, shares(np.stack([known, whole - known]).clip(0))[0]]
+    maps.append(_ratio(speech + noise, heard))  # How well the factorisation fits here at all.
+    return np.stack(maps, axis=2), _ratio(models[0], models[1])
 
 
-def corrected(network: Network, odds: Any, maps: Any, ratio: Any, bands: Any) -> Any:
-    """As arrays of any library. bands: `nearest_bands`."""
-    change = across(network, maps, GROUP)[..., bands]
-    return odds + 2 * change[..., 0, :] + change[..., 1, :] * ratio
+def corrected(outputs: Any, odds: Any, ratio: Any, bands: Any) -> Any:
+    """As arrays of NumPy or of PyTorch. outputs: the network's. bands: `nearest_bands`."""
+    terms = outputs.reshape(*odds.shape[:-1], -1, 2)[..., bands, :]
+    return odds + 2 * terms[..., 0] + terms[..., 1] * ratio
 
 
 @lru_cache(maxsize=4)
 def _members(grid: Grid) -> Real:
     """(detail bands, BANDS): each of these is the mean of those in it, or else the one that it is in."""
+    hz, network_hz = grid.detail.edges * grid.spacing, BANDS.edges / WINDOW_SECONDS
     members = np.eye(len(BANDS.edges), dtype=np.float32)[nearest_bands(grid)]
-    members[grid.detail.edges * grid.spacing > BANDS.edges[-1] / WINDOW * 1.05] = 0
-    around = np.searchsorted(grid.detail.edges * grid.spacing, (BANDS.edges + 0.5) / WINDOW) - 1
-    members[around, np.arange(len(around))] += 1e-3 * (BANDS.edges / WINDOW < grid.bins * grid.spacing)
+    members[hz > 1.05 * network_hz[-1]] = 0
+    around = np.searchsorted(hz, network_hz + 0.5 / WINDOW_SECONDS) - 1
+    members[around, np.arange(len(around))] += 1e-3 * (network_hz < grid.bins * grid.spacing)
     members /= members.sum(axis=0) + 1e-9
     return members
 
 
 def _ratio(a: Real, b: Real) -> Real:
-    return np.asarray(np.log((a + np.float32(1e-9)) / (b + np.float32(1e-9)))).clip(-SURE, SURE)
+    return np.asarray(np.log((a + np.float32(1e-9)) / (b + np.float32(1e-9)))).clip(
+        -SUREST_NEPERS, SUREST_NEPERS
+    )

@@ -1,1 +1,1 @@
-"""Separating as the audio comes: a second driver of the solver and the denoiser, a frame at a time."""
+"""Separating as the audio comes: a file's plan and engines, run a frame at a time."""

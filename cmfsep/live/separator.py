@@ -9,57 +9,69 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cmfsep.arrays import Real
+from cmfsep.arrays import Complex, Real
 from cmfsep.audio.recording import MAX_AMPLITUDE, as_samples, check_shape, check_spectrum_rate
 from cmfsep.bases.limits import WINDOW
 from cmfsep.bases.stored import Bases
-from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.rendering import share_out
-from cmfsep.core.solver import PENALTY
-from cmfsep.dsp.bands import Grid
-from cmfsep.dsp.stft import Stft
-from cmfsep.enhancement.decomposition import SAMPLE
+from cmfsep.core.streaming import BUDGET, CONTEXT_FRAMES, slide
+from cmfsep.dsp.running import Past, with_earlier
+from cmfsep.enhancement.dereverberation import direct_share
 from cmfsep.enhancement.estimator import estimator_grid
-from cmfsep.enhancement.universal import universal_dictionary
 from cmfsep.errors import CmfsepError
-from cmfsep.live.engines import BUDGET, CONTEXT, THREADS, Cleaner, Factoriser, slide
-from cmfsep.separation.enrolment import common_grid, prepare
+from cmfsep.live.engines import for_stream
+from cmfsep.separation.fitter import Fitter
+from cmfsep.separation.planning import plan_for_stream
 from cmfsep.separation.samples import Samples, checked_bases
-from cmfsep.settings import LATENCIES
-from cmfsep.stems import OTHER
-from cmfsep.system.threads import serial_blas
+from cmfsep.settings import LATENCIES, Settings
+from cmfsep.system.threads import Threads, serial_blas
 
-STEP = 2  # frames that the factoriser takes at once if the latency allows, which halves its work
-VOICE = "voice"
+STEP_FRAMES = (
+    2  # Several sources are fitted so many frames at a time if the latency allows, at half the work.
+)
 
 
 class Live:
     """Separates one stream as it comes. The stems line up with it to the sample, and sum to it.
 
     bases: with none it cleans. latency: in seconds, one of 0.032, 0.048 and 0.064. Less separates less well.
+    other, dereverb: as in `Settings`.
     names: of the stems. Several channels are separated as their mean.
     """
 
     def __init__(
-        self, rate: int, bases: Mapping[str, Bases] | None = None, *, latency: float = WINDOW
+        self,
+        rate: int,
+        bases: Mapping[str, Bases] | None = None,
+        *,
+        latency: float = WINDOW,
+        other: bool = False,
+        dereverb: bool = False,
     ) -> None:
         check_shape("the stream", rate, 1)
         check_spectrum_rate("the stream", rate)
         if latency not in [each / 1000 for each in LATENCIES]:
             raise CmfsepError(f"latency is {latency!r}; expected 0.032, 0.048 or 0.064")
-        samples = Samples(checked_bases(bases), None, THREADS)
+        samples = Samples(checked_bases(bases), None, Threads(1))
         if samples.window != WINDOW:
             raise CmfsepError("the bases have a window of their own; train them again without --window")
-        self.names = stem_names(list(samples.bases))
-        self._stft = stft = Stft.lasting(WINDOW, rate)
-        hops = round(latency / WINDOW * stft.overlap)
+        settings = Settings(other=other, dereverb=dereverb)
         with serial_blas():
-            self._engine = _engine(samples, stft, int(rate), min(hops - 1, STEP))
-        self._hop = self._engine.step * stft.hop
+            self._plan, analysis = plan_for_stream(samples, settings)
+            fitter = Fitter(self._plan, analysis, samples, settings, BUDGET, int(rate))
+            engine = fitter.engine(*self._plan.stages)
+        self.names, self._stft = list(self._plan.stems), fitter.stft
+        stft, hops = self._stft, round(latency / WINDOW * self._stft.overlap)
+        self._step_frames = min(hops - 1, STEP_FRAMES) if len(samples.bases) > 1 else 1
+        self._engine, self._grid = for_stream(engine, self._step_frames), estimator_grid(stft, int(rate))
+        self._echoing: dict[str, Past] = {
+            name: {} for name in self._plan.voices if dereverb and name != self._plan.echo
+        }
+        self._hop = self._step_frames * stft.hop
         self._delay = hops * stft.hop - self._hop
         self._fade = np.sin(np.pi / 2 * (np.arange(stft.hop, dtype=np.float32) + 0.5) / stft.hop) ** 2
         self._audio = np.zeros(stft.size - stft.hop, np.float32)  # from the start of the next frame
-        self._spectrum = np.zeros((CONTEXT, stft.bins), np.complex64)
+        self._spectrum = np.zeros((CONTEXT_FRAMES, stft.bins), np.complex64)
         self._tail = np.zeros((len(self.names) - 1, stft.hop), np.float32)
         self._given, self._answered, self._ended = 0, -self._delay, False
 
@@ -91,34 +103,23 @@ class Live:
 
     def _step(self, audio: Real) -> Real:
         """From the audio of the new frames."""
-        stft, step, at = self._stft, self._engine.step, -self._delay - self._hop
+        stft, step, at = self._stft, self._step_frames, -self._delay - self._hop
         new = stft.analyse(audio, frames=slice(stft.overlap - 1, stft.overlap - 1 + step))
         self._spectrum = spectrum = slide(self._spectrum, new)
-        stems = stft.overlap_add(share_out(self._engine.fit(spectrum), spectrum)[:-1])[:, at:]
+        stems = stft.overlap_add(self._split(spectrum)[:-1])[:, at:]
         ready, tail = stems[:, : self._hop], stems[:, self._hop : self._hop + stft.hop]
         ready[:, : stft.hop] = self._fade * ready[:, : stft.hop] + (1 - self._fade) * self._tail
         self._tail = tail
         return np.vstack([ready, audio[at:][: self._hop] - ready.sum(axis=0)])
 
-
-def stem_names(sources: list[str]) -> list[str]:
-    if sources == [OTHER]:
-        raise CmfsepError(f"a lone source cannot be named {OTHER}, as the rest is; name it otherwise")
-    return sources if len(sources) > 1 else [*(sources or [VOICE]), OTHER]
-
-
-def _engine(samples: Samples, stft: Stft, rate: int, step: int) -> Cleaner | Factoriser:
-    if not samples.bases:
-        return Cleaner(estimator_grid(stft, rate), None, [True, False], 0)
-    grid: Grid = common_grid(list(samples.bases.values()), stft, rate)
-    voices = [voice > 0.5 for voice in samples.voices.values()]
-    sources = [
-        prepare(x, grid, BUDGET, THREADS, voice=v)
-        for x, v in zip(samples.bases.values(), voices, strict=True)
-    ]
-    if len(voices) > 1 and len({*voices}) == 1:
-        return Factoriser(Dictionary(grid, sources, penalty=PENALTY), step)
-    dictionary = Dictionary(
-        grid, sources + [[universal_dictionary(grid)]] * (not any(voices)), penalty=SAMPLE
-    )
-    return Cleaner(grid, dictionary, voices + [not voices[0]] * (len(voices) == 1), len(voices))
+    def _split(self, spectrum: Complex) -> Complex:
+        """(stems, frames, bins). A filter for the echo would take seconds to learn, so it is only masked."""
+        stems, step = np.zeros((len(self.names), *spectrum.shape), np.complex64), self._step_frames
+        self._engine.split(stems, spectrum, 1, np.zeros(len(spectrum)), share_out)
+        for name, past in self._echoing.items():
+            voice = stems[self.names.index(name)]
+            direct = direct_share(voice[-step:], self._stft, self._grid, past)
+            echo = (1 - with_earlier("direct", direct, CONTEXT_FRAMES - step, 1, past)) * voice
+            voice -= echo
+            stems[self.names.index(str(self._plan.echo))] += echo
+        return stems

@@ -6,13 +6,12 @@ from functools import partial
 
 from cmfsep.audio.recording import Recording
 from cmfsep.bases.stored import Bases
-from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.counting import DISTINCT
 from cmfsep.diarization.frames import RATE
 from cmfsep.diarization.pipeline import Conversation, Hints, diarize, labelled_audio
 from cmfsep.dsp.levels import ramp
-from cmfsep.dsp.statistics import Statistics, measure
-from cmfsep.progress import Progress, part_of
+from cmfsep.dsp.statistics import Statistics
+from cmfsep.progress import Progress
 from cmfsep.roster import Roster, make_roster
 from cmfsep.separation.enrolment import from_audio, hear_sample
 from cmfsep.separation.samples import Samples
@@ -31,21 +30,20 @@ OVERLAID = 0.42, 0.25  # a second talker comes to be heard over the first
 class Analysis:
     """voices: how surely each named source is one.
 
-    lone, ample: from 0 to 1, whether talkers are alone often enough, and long enough, to find their turns.
+    long_enough: from 0 to 1, whether the recording has more to teach than its samples know already.
+    trust_in_turns: from 0 to 1, whether its talkers are alone often enough to find their turns.
     crowded: from 0 to 1, whether a second voice is often over the first.
-    speech: when anyone speaks. spoken: whether that is enough for a talker.
+    spoken: whether there is speech enough for a talker.
     talkers: the stem of each of the conversation's.
     learned: for each of those, or for a lone label, bases copied from the recording.
     """
 
-    statistics: Statistics
     roster: Roster
     labels: Sequence[Turn]
     voices: Mapping[str, float]
-    ample: float = 1.0
-    lone: float = 1.0
+    long_enough: float = 1.0
+    trust_in_turns: float = 1.0
     crowded: float = 0.0
-    speech: Activity | None = None
     spoken: bool = True
     conversation: Conversation | None = None
     talkers: Sequence[str] = ()
@@ -53,7 +51,9 @@ class Analysis:
 
     def people(self, stems: Sequence[str]) -> list[str]:
         """Those of the stems that are each meant for one voice."""
-        return [name for name in stems if name not in self.roster.rest and self.voices.get(name, 1) > 0.5]
+        return [
+            name for name in stems if not self.roster.is_catch_all(name) and self.voices.get(name, 1) > 0.5
+        ]
 
     def needs_turns(self, stems: Sequence[str]) -> bool:
         """Whether there are several people, some of whom have no sample to be separated by."""
@@ -61,11 +61,15 @@ class Analysis:
 
 
 def analyse(
-    mixture: Recording, labels: Sequence[Turn], samples: Samples, settings: Settings, progress: Progress
+    mixture: Recording,
+    statistics: Statistics,
+    labels: Sequence[Turn],
+    samples: Samples,
+    settings: Settings,
+    progress: Progress,
 ) -> Analysis:
     roster = make_roster(list(samples.bases), settings, [turn.name for turn in labels])
-    statistics = measure(mixture, part_of(progress, 0, 0.1))
-    analysis = Analysis(statistics, roster, labels, dict.fromkeys(roster.named, 1.0) | samples.voices)
+    analysis = Analysis(roster, labels, dict.fromkeys(roster.named, 1.0) | samples.voices)
     if labels and len(roster.named) == 1 and not roster.most:
         sample = from_audio(labelled_audio(mixture, statistics, labels), RATE, samples.window)
         analysis = replace(analysis, learned=[sample])
@@ -73,14 +77,14 @@ def analyse(
             analysis = replace(analysis, voices={roster.named[0]: hear_sample(sample, samples.threads)[1]})
     named = [name for name, voice in analysis.voices.items() if voice > 0.5]
     if not (labels or roster.most):
-        analysis = replace(analysis, ample=float(ramp(mixture.length / mixture.rate, BRIEF, AMPLE)))
+        analysis = replace(analysis, long_enough=float(ramp(mixture.length / mixture.rate, BRIEF, AMPLE)))
     # However brief it is, a lone sample's recording is scanned for a second voice.
-    wanted = settings.adapt and (analysis.ample or len(roster.named) == 1)
+    wanted = settings.adapt and (analysis.long_enough or len(roster.named) == 1)
     if not (wanted and 0 < len(named) + roster.most <= MAX_TALKERS):
         return analysis
 
     # Beside named talkers, strangers can go to the catch-all.
-    room = roster.most or (MAX_TALKERS - len(named)) * bool(named and roster.rest and analysis.ample)
+    room = roster.most or (MAX_TALKERS - len(named)) * bool(named and roster.rest and analysis.long_enough)
     sampled = [name for name in named if name in samples.bases]
     enrolled = len(sampled) > 1 and not (roster.most or labels)
     hints = Hints(
@@ -93,12 +97,12 @@ def analyse(
         least_solo_fraction=SAMPLED[0] if enrolled else LONE[0] if roster.most < 2 else 0,
         fit=partial(samples.coarse_fit, sampled),
     )
-    solo_fraction, speech, spoken, talk = diarize(
-        mixture, statistics, hints, settings.effort, samples.threads, part_of(progress, 0.1, 1)
+    solo_fraction, spoken, talk = diarize(
+        mixture, statistics, hints, settings.effort, samples.threads, progress
     )
     trust = 1.0 if labels else _trust_in_turns(solo_fraction, talk, enrolled=enrolled)
     analysis = replace(
-        analysis, lone=trust, speech=speech, spoken=spoken, crowded=float(ramp(solo_fraction, *OVERLAID))
+        analysis, trust_in_turns=trust, spoken=spoken, crowded=float(ramp(solo_fraction, *OVERLAID))
     )
     if not (talk and trust):
         return analysis

@@ -19,7 +19,7 @@ def doubts(analysis: Analysis, stems: list[str], assessment: Assessment) -> Iter
     if not talk and not analysis.spoken:
         if needs_turns or analysis.roster.counting:
             yield "is not separated into talkers, as too little speech was found in it"
-    elif needs_turns and analysis.lone < 1:
+    elif needs_turns and analysis.trust_in_turns < 1:
         yield "is probably not separated, as its talkers are seldom alone; give a sample of each with -b"
     elif analysis.roster.counting and is_alone and analysis.crowded == 1:
         yield (

@@ -14,13 +14,18 @@ from cmfsep.core.effort import BUDGETS
 from cmfsep.core.solver import PENALTY, Solver
 from cmfsep.diarization.enrolled import Sample
 from cmfsep.diarization.frames import RATE, STFT
+from cmfsep.dsp.levels import ramp
 from cmfsep.dsp.stft import OVERLAP, Stft
+from cmfsep.enhancement.estimator import taken_for_speech
 from cmfsep.enhancement.universal import universal_dictionary
 from cmfsep.errors import CmfsepError
 from cmfsep.separation.enrolment import common_grid, hear_sample, prepare
 from cmfsep.system.threads import Threads
 
 KEPT = 3  # dictionaries, the latest
+TRIAL_SECONDS = 8  # of each sample, on which the mask is tried
+# Between these shares of a sample on its right side, the mask comes to be trusted.
+AGREEMENTS = 0.3, 0.6
 
 
 class Samples:
@@ -39,6 +44,16 @@ class Samples:
     @cached_property
     def voices(self) -> dict[str, float]:
         return {name: self.heard(name)[1] for name in self.bases}
+
+    @cached_property
+    def trust_in_mask(self) -> float:
+        """From 0 to 1. The mask may take a singer or an instrument for the wrong side, as their sample shows."""
+        agreements = [1.0]
+        for name, bases in self.bases.items():
+            if bases.method == "copy":
+                kept = taken_for_speech(bases.audio[: TRIAL_SECONDS * bases.rate], bases.rate)
+                agreements.append(kept if self.voices[name] > 0.5 else 1 - kept)
+        return float(ramp(min(agreements), *AGREEMENTS))
 
     def keep(self, key: Hashable, make: Callable[[], Dictionary]) -> Dictionary:
         """An lru_cache would refer back to this object, which could then linger with all of its arrays."""

@@ -14,8 +14,10 @@ from cmfsep.arrays import Real
 from cmfsep.audio.recording import ArrayRecording, Block, Excerpt, Recording, check_spectrum_rate
 from cmfsep.bases.stored import Bases
 from cmfsep.core.rendering import model_alone, share_out
+from cmfsep.enhancement.dereverberation import late_echo
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress, part_of
+from cmfsep.separation.plan import Plan
 from cmfsep.separation.samples import Samples, checked_bases
 from cmfsep.separation.segments import AT_ONCE, stream_segments
 from cmfsep.separation.survey import Survey, make_survey
@@ -121,7 +123,7 @@ class Separator:
         def work(audio: Block, first: int) -> Real:
             seconds = (part.first + first + stft.centres(len(audio))) / mixture.rate
             split = partial(survey.split, seconds=seconds, render=share_out if whole else model_alone)
-            return separate_segment(
+            stems = separate_segment(
                 split,
                 len(survey.names),
                 stft,
@@ -132,6 +134,9 @@ class Separator:
                 within=survey.within,
                 bins=max(engine.bins for engine in survey.engines),
             )
+            if survey.plan.echo:
+                _move_echo(stems, survey.plan, mixture.rate)
+            return stems
 
         shared = SHARED_WINDOWS * stft.size
         yield from stream_segments(part, work, len(survey.names), shared, self._segment_threads, progress)
@@ -151,6 +156,14 @@ def separate(
     if unknown := settings.keys() - known:
         raise CmfsepError(f"there is no setting {min(unknown)!r}; expected one of {', '.join(known)}")
     return Separator(bases, Settings(**settings)).separate(mixture, rate, progress, labels=labels)
+
+
+def _move_echo(stems: Real, plan: Plan, rate: int) -> None:
+    """stems: (stems, samples, channels). Each voice has a seat of its own, and so its own echo."""
+    for name in (name for name in plan.voices if name != plan.echo):
+        echo = late_echo(stems[plan.stems.index(name)], rate)
+        stems[plan.stems.index(name)] -= echo
+        stems[plan.stems.index(plan.echo)] += echo
 
 
 def _tell(survey: Survey) -> None:

@@ -21,7 +21,7 @@ RANKS ?= 50 100 200
 # No claim rests on factorising with NMF, so this may be empty too.
 NMF_RANKS ?= $(RANKS)
 # The methods that are also tried on each clip alone.
-CLEAN ?= kameoka-copy default
+CLEAN ?= kameoka-copy uncorrected default
 # The paper's choices. cmfsep's own are kl and mixture.
 COST ?= euclidean
 RESYNTHESIS ?= model
@@ -53,7 +53,7 @@ $(foreach pair,$(PAIRS),\
   $(if $(call clips,$(pair)),,$(error the talkers of $(pair) have no test-N.flac or .wav with the same N)))
 
 # A method is <model>-<bases>. The slowest come first, so that -j does not end on one of them.
-methods := kameoka-copy $(RANKS:%=kameoka-%) nmf-copy $(NMF_RANKS:%=nmf-%) default
+methods := kameoka-copy $(RANKS:%=kameoka-%) nmf-copy $(NMF_RANKS:%=nmf-%) default uncorrected
 model_nmf := --model nmf --cost $(COST)
 model_kameoka := --model kameoka
 tuning_nmf := $(NMF_OPTIONS)
@@ -127,8 +127,10 @@ endef
 # Separate all of a pair's mixtures in one call. $1 is a pair, $2 the stems' folder, $3 a method, $4 the mixtures.
 # The paper's methods learn nothing from the mixture, and copy the training frames just as they are.
 as_in_paper = $(model_$1) $(tuning_$1) --resynthesis $(RESYNTHESIS) --no-adapt $(if $(filter copy,$2),--literal)
-options = $(if $(filter default,$1),,$(call as_in_paper,$(firstword $(subst -, ,$1)),$(lastword $(subst -, ,$1))))
-bases = $(foreach t,$(call both,$1),$(OUT)/bases/$(if $(filter default %-copy,$2),copy,$2)/$t.npz)
+# cmfsep's own run with its correcting network and without, so that the network's gain is told from the solver's.
+options = $(if $(filter default uncorrected,$1),$(if $(filter uncorrected,$1),--no-correction),$(call of_paper,$1))
+of_paper = $(call as_in_paper,$(firstword $(subst -, ,$1)),$(lastword $(subst -, ,$1)))
+bases = $(foreach t,$(call both,$1),$(OUT)/bases/$(if $(filter default uncorrected %-copy,$2),copy,$2)/$t.npz)
 define separate
 $(OUT)/$1/stems/$2.done: $4 $(call bases,$1,$3)
 	$$(cmfsep) separate -q $$(filter-out %.npz,$$^) $(addprefix -b ,$(call bases,$1,$3)) $(call options,$3) -o $(OUT)/$1/stems/$2

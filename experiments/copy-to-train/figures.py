@@ -30,6 +30,7 @@ def against_the_mixture(panel: Any, results: Results) -> None:
     for label, method, clean in (
         ("Unprocessed", "mixture", "clean"),
         ("Kameoka's CMF, copy-to-train", "kameoka-copy", "clean-kameoka-copy"),
+        ("cmfsep without its network", "uncorrected", "clean-uncorrected"),
         ("cmfsep's default", "default", "clean-default"),
     ):
         series[label] = [results.where(tmr=tmr).level(method) for tmr in results.tmrs]

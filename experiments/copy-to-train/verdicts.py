@@ -63,7 +63,8 @@ def section(results: Results) -> Iterator[str]:
     ):
         yield from claim(title, "CMF", name, by_tmr(CMF, old), Comparison("All TMRs", results, CMF, old))
     yield "### cmfsep's default"
-    others = [Comparison(old, results, "default", old) for old in ("mixture", "nmf-copy", CMF)]
+    yield "`uncorrected` is the default without its correcting network, which is in neither paper."
+    others = [Comparison(old, results, "default", old) for old in ("mixture", "nmf-copy", CMF, "uncorrected")]
     yield differences("Default", "Other", others)
 
 

@@ -1,6 +1,6 @@
 """Choosing talkers who are hard to tell apart, as people in one conversation often are."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -15,15 +15,17 @@ WEIGHTS = {"LibriSpeech": 2.0, "speech_commands": 0.4}
 
 
 class Casting:
-    """speeds: at each of which a voice counts as another talker."""
+    """speeds: at each of which a voice counts as another talker. weights: of each data set in a draw."""
 
-    def __init__(self, voices: Sequence[Voice], speeds: Sequence[float] = (1,)) -> None:
+    def __init__(
+        self, voices: Sequence[Voice], speeds: Sequence[float] = (1,), weights: Mapping[str, float] = WEIGHTS
+    ) -> None:
         self.voices, self.speeds = voices, speeds
         self._pitches = np.outer([median_pitch(voice) for voice in voices], speeds)
         seconds = np.array([min(voice.seconds, PLENTY_SECONDS) for voice in voices])
         self._chances = np.sqrt(seconds)[:, None] * np.where(self._pitches > CHILD_HZ, 0.4, 1)
         self._data_sets = np.array([voice.data_set for voice in voices])
-        self._chances *= np.array([WEIGHTS.get(voice.data_set, 1) for voice in voices])[:, None]
+        self._chances *= np.array([weights.get(voice.data_set, 1) for voice in voices])[:, None]
 
     def draw(self, count: int, random: Generator) -> list[tuple[int, int]]:
         """Different voices, each with its speed, as indices. They often have a like pitch, and one origin."""

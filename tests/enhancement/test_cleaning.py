@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import soxr
-from signals import RATE, gain, hum, in_noise, noise, si_sdr
+from signals import RATE, gain, hum, in_noise, noise, si_sdr, through
 
 import cmfsep
 
@@ -52,6 +52,21 @@ def test_the_top_of_a_sharp_s_is_kept(clean, voice, given):
     sharp = np.fft.irfft(np.roll(np.fft.rfft(hiss), np.sum(hz < 2400)))  # moved up, to 6.9 to 7.9 kHz
     sharp *= 0.3 * voice.std() / sharp.std()
     assert clean(in_noise(voice + sharp, 10), given) @ sharp > 0.85 * sharp @ sharp
+
+
+@pytest.mark.parametrize("given", ["voice", "none"])
+def test_above_8_khz_a_whine_and_a_hiss_go_and_the_voice_keeps_its_top(voices, voice, given):
+    wide, time = soxr.resample(voice, RATE, 48000), np.arange(3 * len(voice)) / 48000
+    fricatives = soxr.resample(through(voice, 4000, 7000), RATE, 48000)
+    top = through(
+        fricatives * np.cos(2 * np.pi * 16000 * time), 8500 / 3, 13000 / 3
+    )  # mirrored to 9 to 12 kHz
+    whine = 0.05 * voice.std() * np.sin(2 * np.pi * 15700 * time)
+    hiss = 0.02 * voice.std() * noise(len(time), 8500 / 3, 8000)
+    hint = {"bases": {"talker-1": voices["carlo"]}} if given == "voice" else {"talkers": 1}
+    stem = cmfsep.separate(wide + top + whine + hiss, 48000, effort="fast", **hint)["talker-1"]
+    kept = [stem @ part / (part @ part) for part in (top, whine, hiss)]
+    assert kept[0] > 0.8 and kept[1] < 0.05 and kept[2] < 0.2
 
 
 def test_it_follows_a_noise_that_changes(clean, voice):

@@ -9,12 +9,11 @@ from cmfsep.core.dictionary import Dictionary, copy_frames
 from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.levels import usual_level
 from cmfsep.dsp.noise_floor import track_floor
+from cmfsep.dsp.running import running
 from cmfsep.dsp.smoothing import blur
 from cmfsep.dsp.stft import Stft
-from cmfsep.enhancement import estimator
 from cmfsep.enhancement.channel import learn_channels
-from cmfsep.enhancement.estimator import CausalEstimator, speech_odds, speech_share
-from cmfsep.enhancement.faint_noise import Noise
+from cmfsep.enhancement.estimator import estimate, mask
 from cmfsep.separation.enrolment import hear_sample
 from cmfsep.system.threads import Threads
 
@@ -62,19 +61,18 @@ def test_a_samples_kind_is_found(speech, method):
 def test_the_causal_mask_is_nearly_as_good(speech):
     voice = speech("carlo", "test-3")[: 5 * RATE]
     spectrum = STFT.analyse(in_noise(voice, 5))
-    stream, whole = CausalEstimator(GRID), speech_odds(spectrum, STFT, GRID)
-    causal = np.vstack([stream.odds(row[None]) for row in spectrum])
-    stems = (
-        STFT.synthesise(GRID.detail.repeat(speech_share(x)) * spectrum, len(voice)) for x in (causal, whole)
-    )
+    past, whole = {}, estimate(spectrum, STFT, GRID).speech
+    causal = np.vstack([estimate(row[None], STFT, GRID, past).speech for row in spectrum])
+    np.testing.assert_allclose(causal, estimate(spectrum, STFT, GRID, {}).speech, atol=1e-2)
+    stems = (STFT.synthesise(GRID.detail.repeat(mask(x)) * spectrum, len(voice)) for x in (causal, whole))
     assert si_sdr(next(stems), voice) > si_sdr(next(stems), voice) - 1.5 > 8
 
 
 def test_the_running_extremes_are_those_of_their_windows():
     values = np.random.default_rng(0).random((50, 3), np.float32)
-    for causal, ahead in (True, 0), (False, 8):
+    for past, ahead in ({}, 0), (None, 8):
         plain = [values[max(t + ahead - 15, 0) : t + ahead + 1].min(axis=0) for t in range(50)]
-        np.testing.assert_array_equal(estimator._running(np.minimum, values, 16, causal), plain)
+        np.testing.assert_array_equal(running("low", np.minimum, values, 16, np.inf, past), plain)
 
 
 def test_a_level_ignores_bangs_and_silence():
@@ -89,16 +87,3 @@ def test_blur_is_a_convolution_with_mirrored_ends():
     assert blur(values, 3) == pytest.approx(
         np.convolve(np.pad(values, 3, "symmetric"), window / window.sum(), "valid")
     )
-
-
-def test_in_faint_noise_a_loud_hiss_stays_within_a_word_and_goes_in_a_pause():
-    treble = GRID.detail.edges * GRID.spacing > 5000
-    magnitudes, share = (
-        np.full((200, len(treble)), 0.002, np.float32),
-        np.zeros((200, len(treble)), np.float32),
-    )
-    magnitudes[50:150, :40], share[50:150, :40] = 0.2, 1
-    magnitudes[100:105] = 0.002 + treble
-    assert Noise.of(share, magnitudes, 1, GRID).left(share, magnitudes)[100:105, treble].min() > 0.8
-    magnitudes[10:15] = 0.002 + treble
-    assert Noise.of(share, magnitudes, 1, GRID).left(share, magnitudes)[:, treble].max() < 0.1

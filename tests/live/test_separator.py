@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import soxr
-from signals import RATE, gain, in_noise, noise, si_sdr
+from signals import RATE, gain, hum, in_noise, in_room, noise, si_sdr
 
 import cmfsep
 from cmfsep import CmfsepError, Live
@@ -94,3 +94,23 @@ def test_a_talker_who_was_silent_for_long_is_heard_at_once(voices, speech):
     first, second = np.r_[speech("allison", "test-1"), speech("allison", "test-2")], speech("carlo", "test-3")
     stem = streamed(Live(RATE, voices), np.r_[first, second[: 2 * RATE]])["carlo"]
     assert si_sdr(stem[len(first) :], second[: 2 * RATE]) > 10
+
+
+def test_other_takes_the_noise_from_beside_two_samples(brief_voices, speech):
+    voice = speech("carlo", "test-3")[: 4 * RATE]
+    stems = streamed(Live(RATE, brief_voices, other=True), in_noise(voice, 0))
+    assert list(stems) == ["allison", "carlo", "other"] and si_sdr(stems["carlo"], voice) > 5
+
+
+def test_hum_is_subtracted_from_under_the_voice(speech):
+    voice = speech("carlo", "test-3")[: 7 * RATE]
+    stem = streamed(Live(RATE), voice + hum(len(voice)) * voice.std() / 3)["voice"]
+    assert si_sdr(stem[4 * RATE :], voice[4 * RATE :]) > 20
+
+
+@pytest.mark.parametrize(("hint", "stem"), [("none", "voice"), ("noise", "other")])
+def test_the_late_echo_leaves_the_voice(hints, hint, stem, speech):
+    heard, early = in_room(speech("carlo", "test-3")[: 4 * RATE])
+    stems = streamed(Live(RATE, hints[hint], dereverb=True), heard)
+    assert si_sdr(stems[stem], early) > si_sdr(heard, early) + 0.7
+    np.testing.assert_allclose(sum(stems.values()), heard, atol=1e-5)

@@ -1,5 +1,6 @@
 """Sparse weights on fixed bases: shortlist each frame's bases, then fit only those."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +30,12 @@ class Weights:
 
     def columns(self) -> list[slice]:
         return slices(self.places)
+
+    def overwrite(self, sources: Sequence[int], new: "Weights") -> None:
+        """Give these sources the weights of `new`, which has only them."""
+        for source, theirs in zip(sources, new.columns(), strict=True):
+            own = self.columns()[source]
+            self.chosen[:, own], self.values[:, own] = new.chosen[:, theirs], new.values[:, theirs]
 
     @classmethod
     def join(cls, parts: "list[Weights]") -> "Weights":

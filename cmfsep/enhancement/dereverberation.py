@@ -1,0 +1,87 @@
+"""Dereverberation of one voice: weighted prediction error, and then the network's mask for what that leaves.
+
+Weighted prediction error (Nakatani and others, 2010) predicts each bin's late echo from its earlier frames,
+
+    echo[t] = Σ_k g_k x[t − DELAY − k],   with the g that minimises Σ_t |x[t] − echo[t]|² / λ[t],
+
+where λ is the power of the direct sound. The network gives λ (Kinoshita and others, 2017), so one round is
+enough. The filter is fitted again for each segment of each talker's stem, as people move and take turns.
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from cmfsep.arrays import TINY, Complex, Real, power
+from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.downmix import principal_axes
+from cmfsep.dsp.levels import ramp
+from cmfsep.dsp.running import Past
+from cmfsep.dsp.stft import Stft
+from cmfsep.enhancement.estimator import estimate, estimator_grid, mask
+from cmfsep.networks.cells import WINDOW_SECONDS
+
+DELAY_FRAMES = 3  # Sound that arrives within these 48 ms is heard as part of the voice.
+TAPS = 20  # frames of one channel from which the echo is predicted
+MOST_MIXES = 2  # The strongest so many mixes of the channels share about that many taps.
+PREDICTED_HZ = 4000  # Above this a room's echo is short and weak, and the mask alone takes it off.
+FAINTEST_DIRECT = 1e-3  # of a bin's mean power. The quietest frames would otherwise decide the whole fit.
+RIDGE = 1e-3  # of the mean of the normal equations' diagonal
+# Speech predicts itself a little, so the filter is used only as far as the network hears a room: not at all
+# up to the first of these shares of the voice's power, and wholly from the second.
+ECHO_SHARES = 0.012, 0.04
+BINS_AT_ONCE = 16  # so that their taps stay in the cache
+
+
+def late_echo(audio: Real, rate: int) -> Real:
+    """(samples, channels) of one voice -> what of it is the room's late echo."""
+    peak = np.abs(audio).max()
+    if peak < TINY:
+        return np.zeros_like(audio)
+    stft = Stft.lasting(WINDOW_SECONDS, rate)
+    grid, channels = estimator_grid(stft, rate), np.ascontiguousarray(audio.T / peak)
+    spectra = stft.analyse(channels)
+    axes, strengths = principal_axes(channels @ channels.T)
+    axes = axes[strengths > 1e-6][:MOST_MIXES]
+    mixes = np.asarray(np.tensordot(axes, spectra[:, :, : grid.bins], 1), np.complex64)
+
+    direct = direct_share(mixes[0], stft, grid) * mixes[0]
+    room = ramp(power(mixes[0] - direct).sum() / (power(mixes[0]).sum() + TINY), *ECHO_SHARES)
+    low = min(round(PREDICTED_HZ / grid.spacing), grid.bins)
+    dry = spectra.copy()
+    if room:
+        dry[:, :, :low] -= room * predicted_echo(
+            spectra[:, :, :low], mixes[:, :, :low], power(direct[:, :low])
+        )
+        dry *= direct_share(np.tensordot(axes[0], dry, 1), stft, grid)
+        return np.asarray(peak * stft.synthesise(spectra - dry, len(audio)).T)
+    return np.zeros_like(audio)
+
+
+def direct_share(spectrum: Complex, stft: Stft, grid: Grid, past: Past | None = None) -> Real:
+    """(frames, bins): the network's mask. Bins above its band get the mean of its top octave."""
+    share = grid.detail.repeat(mask(estimate(spectrum, stft, grid, past).direct))
+    above = spectrum.shape[1] - grid.bins
+    treble = share[:, grid.bins // 2 :].mean(axis=1, keepdims=True)
+    return np.hstack([share, np.repeat(treble, above, axis=1)])
+
+
+def predicted_echo(spectra: Complex, sources: Complex, direct: Real) -> Complex:
+    """(channels, frames, bins), from the earlier frames of `sources`. direct: λ, which is (frames, bins)."""
+    frames, taps = spectra.shape[1], round(TAPS / len(sources) ** 0.5)
+    weights = 1 / np.sqrt(direct + FAINTEST_DIRECT * direct.mean(axis=0) + TINY).T
+    delayed = np.pad(sources.transpose(2, 0, 1), ((0, 0), (0, 0), (DELAY_FRAMES + taps - 1, 0)))
+    echo = np.empty_like(spectra)
+    for first in range(0, spectra.shape[2], BINS_AT_ONCE):
+        bins = slice(first, first + BINS_AT_ONCE)
+        # Both are (bins, rows, frames), with a row for each tap of each source or for each channel.
+        earlier = sliding_window_view(delayed[bins], frames, axis=2)[:, :, :taps] * weights[bins, None, None]
+        earlier = earlier.reshape(len(earlier), -1, frames)
+        heard = spectra[:, :, bins].transpose(2, 0, 1) * weights[bins, None]
+        adjoint = earlier.conj().swapaxes(1, 2)
+        normal = (earlier @ adjoint).astype(np.complex128)
+        normal += (RIDGE * np.einsum("fii->f", normal).real / len(normal[0]) + TINY)[:, None, None] * np.eye(
+            len(normal[0])
+        )
+        filters = np.linalg.solve(normal.swapaxes(1, 2), (heard @ adjoint).swapaxes(1, 2)).swapaxes(1, 2)
+        echo[:, :, bins] = (filters.astype(np.complex64) @ earlier / weights[bins, None]).transpose(1, 2, 0)
+    return echo

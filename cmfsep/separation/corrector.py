@@ -1,0 +1,74 @@
+"""The corrector: a network that has learned what the factorisation gets wrong when two voices overlap.
+
+It knows nothing of the talkers. From the two stems it gives each cell two complex gains, and moves
+c₂ S₂ − c₁ S₁ from the second stem to the first, so they still sum to the mixture. Its weights are mirrored:
+exchanging the stems exchanges the result. fitting/corrector.py fits it.
+"""
+
+import numpy as np
+
+from cmfsep.arrays import Complex, Real, power, shares
+from cmfsep.dsp.bands import Bands, Grid
+from cmfsep.dsp.running import Past
+from cmfsep.dsp.stft import Stft
+from cmfsep.networks.cells import BINS, FAINTEST, OVERLAP, WINDOW_SECONDS, phase_turns, usual_power
+from cmfsep.networks.inference import fitted
+
+# Harmonics are resolved up to 2 kHz. Above that the errors are in the envelope, and a few bands will do.
+BANDS = Bands(np.arange(BINS), BINS, width=1, even=128, growing=16)
+
+
+def corrections(parts: Complex, grid: Grid) -> Complex:
+    """(voices, frames, the grid's bins) -> what to add to each. They sum to zero."""
+    stft = Stft.holding(grid.bins, grid.overlap)
+    own = Stft.lasting(WINDOW_SECONDS, stft.size * grid.spacing, OVERLAP)
+    length = stft.length(parts.shape[1])
+    # By way of their samples, the stems reach the network's window, and their frames come to agree.
+    changes = changes_of(own.analyse(stft.synthesise(parts, length), BINS))
+    return stft.analyse(own.synthesise(changes, length), grid.bins)
+
+
+def changes_of(stems: Complex, pasts: list[Past] | None = None) -> Complex:
+    """The same in the network's own cells. pasts: for a stream, one for each voice.
+
+    Of three or more voices, each is corrected against the sum of the others.
+    """
+    bins = min(stems.shape[2], BINS)
+    stems = np.pad(stems[:, :, :bins], ((0, 0), (0, 0), (0, BINS - bins)))
+    if len(stems) == 2:
+        change = _transfer(stems, pasts[0] if pasts else None)
+        return np.stack([change, -change])[:, :, :bins]
+    mixture = stems.sum(axis=0)
+    pairs = (np.stack([stem, mixture - stem]) for stem in stems)
+    changes = np.stack([_transfer(pair, pasts[n] if pasts else None) for n, pair in enumerate(pairs)])
+    changes -= shares(power(stems)) * changes.sum(axis=0)
+    return changes[:, :, :bins]
+
+
+def _transfer(pair: Complex, past: Past | None) -> Complex:
+    """(2, frames, BINS) -> (frames, BINS), what moves from the second stem to the first."""
+    outputs = fitted("corrector")(features(pair, past), past=past).reshape(pair.shape[1], -1, 2, 2)
+    first, second = (BANDS.repeat(outputs[:, :, 0, n] + 1j * outputs[:, :, 1, n]) for n in range(2))
+    return np.asarray(second * pair[1] - first * pair[0])
+
+
+def features(pair: Complex, past: Past | None = None) -> Real:
+    """(2, frames, BINS) -> (frames, BANDS, 8, 2), with the stems along the last axis.
+
+    For each stem they are its level, its level against the mixture's, the real and imaginary parts of the
+    mask that it amounts to, and `phase_turns`.
+    """
+    mixture, widths = pair[0] + pair[1], np.square(BANDS.roots)
+    heard = BANDS.pool(power(mixture))
+    usual = usual_power(np.divide(heard, widths), past)
+    silence = FAINTEST * usual
+    heard += silence * widths
+    maps = np.empty((8, 2, *heard.shape), np.float32)
+    for n, stem in enumerate(pair):
+        own, masked = BANDS.pool(power(stem)) + silence * widths, stem * mixture.conj()
+        maps[0, n] = np.log(own / (usual * widths)) / 4 + 1
+        maps[1, n] = np.log(own / heard).clip(-9, 4) / 3 + 0.5
+        maps[2, n] = (2 * BANDS.pool(masked.real) / heard - 1).clip(-3, 3)
+        maps[3, n] = (2 * BANDS.pool(masked.imag) / heard).clip(-3, 3)
+        maps[4:, n] = phase_turns(f"stem {n}", stem, BANDS, silence, past)
+    return np.ascontiguousarray(maps.transpose(2, 3, 0, 1))
