@@ -4,16 +4,21 @@ import hashlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cmfsep.arrays import Real
 from cmfsep.audio.recording import Recording
 from cmfsep.errors import CmfsepError, import_extra
+from cmfsep.lines import Word
+from cmfsep.recogniser.coverage import covered
 from cmfsep.recogniser.windows import one_channel, pack, speech_spans
-from cmfsep.recogniser.words import Word
 from cmfsep.scoring.languages import split_code
 from cmfsep.scoring.words import split_words
+
+if TYPE_CHECKING:
+    from cmfsep.recogniser.whisper import Whisper
 
 
 class Recogniser:
@@ -78,7 +83,7 @@ class Recogniser:
         """
         try:
             if self._whisper:
-                return self._whisper.hear(windows, self._code or language)
+                return self._whisper_words(self._whisper, windows, self._code or language)
             return [self._ctc_words(audio) for audio in windows], self._code
         except RuntimeError as error:  # as torch runs out of memory
             raise CmfsepError(f"{self.name}: failed ({_first_line(error)}); try a smaller one") from error
@@ -98,6 +103,16 @@ class Recogniser:
             raise CmfsepError(
                 f"the transcript is in letters that {self.name} cannot write; choose a model of its language"
             )
+
+    def _whisper_words(
+        self, whisper: "Whisper", windows: Sequence[Real], language: str | None
+    ) -> tuple[list[list[Word]], str]:
+        heard, found = whisper.hear(windows, language)
+
+        def hear_part(audio: Real) -> list[Word]:
+            return whisper.hear([audio], found)[0][0]
+
+        return [covered(*pair, self.rate, hear_part) for pair in zip(heard, windows, strict=True)], found
 
     def _ctc_alphabet(self, code: str | None) -> set[str]:
         """A CTC model does not say which language it hears, but its letters rule out most."""

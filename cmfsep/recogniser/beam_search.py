@@ -1,7 +1,7 @@
 """Whisper's decoder, a step at a time, and a beam search on it. Needs PyTorch.
 
 The library's own search copies the encoder's keys and values for each beam at each step, and so takes
-several times as long. Here a window's beams share them, as so many queries.
+twice as long (docs/performance.md). Here a window's beams share them, as so many queries.
 """
 
 from collections.abc import Sequence
@@ -55,13 +55,8 @@ class Decoder:
         return attention.out_proj(found.transpose(1, 2).flatten(2))
 
 
-def search(
-    model: Any, states: Any, prompt: list[int], limits: Sequence[int], repeats: bool = True
-) -> list[list[int]]:
-    """Each window's text with the best mean log-probability, of at most so many tokens.
-
-    repeats: whether four tokens in a row may come again.
-    """
+def search(model: Any, states: Any, prompt: list[int], limits: Sequence[int]) -> list[list[int]]:
+    """Each window's text with the best mean log-probability, of at most so many tokens."""
     settings, decoder, end = model.generation_config, Decoder(model, states), model.config.eos_token_id
     beams: dict[int, list[tuple[float, list[int]]]] = {n: [(0.0, [])] for n in range(len(states))}
     ended: list[list[tuple[float, list[int]]]] = [[] for _ in beams]
@@ -69,9 +64,8 @@ def search(
     while beams:
         logits = decoder.step(torch.tensor(tokens))
         logits[:, end + 1 :] = logits[:, settings.suppress_tokens or []] = -torch.inf
-        for row, (_, text) in zip(logits, (beam for own in beams.values() for beam in own), strict=True):
-            again = [] if repeats else [x for n, x in enumerate(text[3:]) if text[n : n + 3] == text[-3:]]
-            row[again if text else settings.begin_suppress_tokens or []] = -torch.inf
+        if len(tokens[0]) > 1:
+            logits[:, settings.begin_suppress_tokens or []] = -torch.inf
         chances, choices = (x.tolist() for x in logits.log_softmax(dim=1).topk(BEAMS + 1))
         windows, rows, tokens = [], [], []
         for place, (window, own) in enumerate([*beams.items()]):

@@ -4,9 +4,8 @@ Asked for times as it decodes, Whisper makes more errors, and holds every layer'
 """
 
 import re
-import zlib
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,13 @@ import torch
 
 from cmfsep.arrays import Real
 from cmfsep.dsp.smoothing import smooth
+from cmfsep.lines import Word
+from cmfsep.recogniser.alignment import monotonic_path
 from cmfsep.recogniser.beam_search import Decoder, search
-from cmfsep.recogniser.words import Word, monotonic_path
 
 FRAME = 0.02  # seconds, of the encoder
-TOKENS = 14  # a second, at most: the 448 that it has room for, in its 30 s
-LOOP = 2.4  # text that compresses by more is the same words over and over: Whisper's own test
+TOKENS_A_SECOND = 30  # at most. Bengali takes about 20, and English 4.
+MULTILINGUAL_TOKENS = 51865  # A model with fewer knows only English, and takes no language in its prompt.
 UNSPACED = ("zh", "ja", "th", "lo", "my", "km", "bo", "yue")
 
 
@@ -27,8 +27,10 @@ class Whisper:
     def __init__(self, model: Any, processor: Any) -> None:
         self._model, self._processor = model, processor
         self.rate: int = processor.feature_extractor.sampling_rate
-        known = getattr(model.generation_config, "lang_to_id", None) or {}  # English-only models have none
-        self.languages: dict[str, int] = {token[2:-2]: number for token, number in known.items()}
+        # A tuned checkpoint may have lost its generation settings, but its tokenizer still knows the tokens.
+        self._special: dict[str, int] = processor.tokenizer.get_added_vocab()
+        codes = (found[1] for token in self._special if (found := re.fullmatch(r"<\|([a-z]{2,3})\|>", token)))
+        self.languages = list(codes) if model.config.vocab_size >= MULTILINGUAL_TOKENS else []
 
     def hear(self, windows: Sequence[Real], language: str | None) -> tuple[list[list[Word]], str]:
         """Each one's words; and the language, which if it is not given is found in the longest."""
@@ -37,16 +39,12 @@ class Whisper:
             features = self._processor.feature_extractor(sounds, sampling_rate=self.rate, return_tensors="pt")
             states = self._model.get_encoder()(features.input_features).last_hidden_state
             language = language or self._language(states[np.argmax([*map(len, windows)])])
-            settings, heard = self._model.generation_config, []
-            prompt = [settings.decoder_start_token_id, settings.no_timestamps_token_id]
-            if self.languages:
-                prompt[1:1] = self.languages[language], settings.task_to_id["transcribe"]
-            limits = [20 + round(TOKENS * len(audio) / self.rate) for audio in windows]
+            task = (language, "transcribe") if self.languages else ()
+            prompt, heard = self._tokens("startoftranscript", *task, "notimestamps"), []
+            room = self._model.config.max_target_positions - len(prompt) - 1
+            limits = [min(20 + round(TOKENS_A_SECOND * len(audio) / self.rate), room) for audio in windows]
             for n, tokens in enumerate(search(self._model, states, prompt, limits)):
-                text, state = self._processor.tokenizer.decode(tokens).encode(), states[n : n + 1]
-                if len(text) > LOOP * len(zlib.compress(text)):
-                    (tokens,) = search(self._model, state, prompt, limits[n:], repeats=False)
-                attention = self._attention(state, prompt, tokens)
+                attention = self._attention(states[n : n + 1], prompt, tokens)
                 times = FRAME * monotonic_path(attention[:, : int(len(windows[n]) / self.rate / FRAME) + 1])
                 heard.append([Word(times[a], times[b], text) for a, b, text in self._words(tokens, language)])
         return heard, language
@@ -54,18 +52,31 @@ class Whisper:
     def _language(self, state: Any) -> str:
         if not self.languages:
             return "en"
-        start = torch.tensor([[self._model.generation_config.decoder_start_token_id]])
-        logits = Decoder(self._model, state[None]).step(start)[0]
-        return max(self.languages, key=lambda code: logits[self.languages[code]])
+        logits = Decoder(self._model, state[None]).step(torch.tensor([self._tokens("startoftranscript")]))[0]
+        return self.languages[int(logits[self._tokens(*self.languages)].argmax())]
+
+    def _tokens(self, *names: str) -> list[int]:
+        return [self._special[f"<|{name}|>"] for name in names]
+
+    def _alignment_heads(self) -> list[tuple[int, int]]:
+        """Those that its authors found to follow the audio, or else all in the later half of the layers."""
+        config = self._model.config
+        every = list(product(range(config.decoder_layers), range(config.decoder_attention_heads)))
+        named = [
+            tuple(head) for head in getattr(self._model.generation_config, "alignment_heads", None) or ()
+        ]
+        # A distilled model may have kept its teacher's, which had more layers.
+        if named and set(named) <= set(every):
+            return named
+        return [(layer, head) for layer, head in every if layer >= config.decoder_layers // 2]
 
     def _attention(self, state: Any, prompt: list[int], tokens: list[int]) -> Real:
         """(tokens + 2, frames): where it listens before the first token, for each, and after the last."""
         decoder = Decoder(self._model, state)
         decoder.step(torch.tensor([prompt + tokens]))
-        layers, (_, count, _, width) = len(decoder.heard), decoder.queries[0].shape
-        later = [(layer, head) for layer in range(layers // 2, layers) for head in range(count)]
+        width = decoder.queries[0].shape[3]
         total = np.zeros((len(tokens) + 2, state.shape[1]), np.float32)
-        for layer, head in getattr(self._model.generation_config, "alignment_heads", None) or later:
+        for layer, head in self._alignment_heads():
             queries, keys = (
                 decoder.queries[layer][0, head, len(prompt) - 2 :],
                 decoder.heard[layer][0, 0, head],

@@ -1,28 +1,59 @@
 """From stems and turns to the lines of a transcript."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby, islice, pairwise
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cmfsep.arguments import check_callback, check_type
+from cmfsep.arguments import check_callback, check_flag, check_type
 from cmfsep.audio.recording import ArrayRecording, Block, BlockReader, Recording, check_spectrum_rate
 from cmfsep.errors import CmfsepError
+from cmfsep.lines import Cue, Line, Word, make_cues
 from cmfsep.progress import Progress, no_progress
 from cmfsep.recogniser import Recogniser
+from cmfsep.recogniser.coverage import missed_speech
 from cmfsep.recogniser.windows import Span, Window, one_channel, pack, speech_spans
-from cmfsep.recogniser.words import Word
 from cmfsep.settings import RECOGNISER
 from cmfsep.stems import OTHER
-from cmfsep.transcription.formats import SENTENCE_ENDS, Line, room_for
 from cmfsep.turns import Turn, checked_labels
 
 BATCH = 4  # windows that are heard together, which shares the reading of the model's weights
 ENOUGH = 8  # seconds of speech that show its language. Who says less is taken to speak as the others do.
 LEAK = np.float32(0.05)  # of the other stems, that the recogniser hears with each
-LONGEST, SHORTEST = 7.0, 1.0  # seconds that a subtitle is shown
+LISTED = 5  # stretches with no words, in one message
+
+
+class Heard(NamedTuple):
+    """words: each talker's, on the recording's clock. missed: the speech that got none."""
+
+    words: dict[str, list[Word]]
+    missed: list[Turn]
+
+    def shifted(self, seconds: float) -> "Heard":
+        words = {
+            name: [Word(a + seconds, b + seconds, text) for a, b, text in own]
+            for name, own in self.words.items()
+        }
+        return Heard(words, [Turn(start + seconds, end + seconds, name) for start, end, name in self.missed])
+
+    @property
+    def note(self) -> str | None:
+        if not self.missed:
+            return None
+        places = ", ".join(f"{name} at {start:.0f}-{end:.0f} s" for start, end, name in self.missed[:LISTED])
+        more = f" and {len(self.missed) - LISTED} more" if len(self.missed) > LISTED else ""
+        return f"the recogniser found no words for the speech of {places}{more}; listen there"
+
+
+def cues_of(words: Mapping[str, Sequence[Word]]) -> list[Cue]:
+    """Everyone's, in order of time."""
+    return sorted(
+        (cue for name, own in words.items() for cue in make_cues(name, own)), key=lambda cue: cue.line.start
+    )
 
 
 def transcribe(
@@ -32,6 +63,7 @@ def transcribe(
     turns: Sequence[Turn] | None = None,
     recogniser: Recogniser | str | Path = RECOGNISER,
     language: str | None = None,
+    words: bool = False,
     progress: Progress = no_progress,
 ) -> list[Line]:
     """Return who said what, in order of time, from the stems that `separate` gave. Needs the asr extra.
@@ -39,9 +71,11 @@ def transcribe(
     turns: where to listen to each. By default, wherever a stem but "other" holds speech.
     recogniser: one that is loaded already, or a Hugging Face name or a folder.
     language: a code such as "it". By default each talker's is found.
+    words: return a line for each word, and not for each subtitle.
     """
     check_type("stems", stems, Mapping, "a dict of audio by name")
     check_callback("progress", progress)
+    check_flag("words", words)
     recordings = {name: ArrayRecording(audio, rate, name) for name, audio in stems.items()}
     for recording in recordings.values():
         check_spectrum_rate(recording.name, recording.rate)
@@ -60,7 +94,15 @@ def transcribe(
     elif language is not None:
         raise CmfsepError("language has no effect on a recogniser that is loaded already; give it to that")
     check_type("recogniser", recogniser, Recogniser, "a Recogniser, or the name of a model")
-    return hear_stems(recordings, talkers, turns or (), recogniser, progress)
+    heard = hear_stems(recordings, talkers, turns or (), recogniser, progress)
+    if heard.note:
+        logging.getLogger("cmfsep").warning("%s", heard.note)
+    cues = cues_of(heard.words)
+    if words:
+        return sorted(
+            Line(start, end, cue.line.talker, text.strip()) for cue in cues for start, end, text in cue.words
+        )
+    return [cue.line for cue in cues]
 
 
 def hear_stems(
@@ -69,26 +111,31 @@ def hear_stems(
     turns: Sequence[Turn],
     recogniser: Recogniser,
     progress: Progress,
-) -> list[Line]:
+) -> Heard:
     """The speech detector finds the turns of a talker who has none."""
     spans = {
         name: [turn[:2] for turn in turns if turn.name == name] or speech_spans(stems[name])
         for name in talkers
     }
     seconds = {name: sum(end - start for start, end in own) for name, own in spans.items() if own}
-    lines, usual, done = list[Line](), None, 0.0
+    result, usual, done = Heard({name: [] for name in seconds}, []), None, 0.0
     for name in sorted(seconds, key=lambda name: -seconds[name]):
         language, heard = None if seconds[name] > ENOUGH else usual, 0.0
         windows = pack(one_channel(_Softened(stems, name, spans[name]), recogniser.rate), spans[name])
         while batch := list(islice(windows, BATCH)):
             found, language = recogniser.hear([window.audio for window in batch], language)
             for window, words in zip(batch, found, strict=True):
-                lines += _lines(name, words, window)
+                result.words[name] += _on_the_recordings_clock(words, window)
+                gaps = [Word(*gap, "") for gap in missed_speech(words, window.audio, recogniser.rate)]
+                result.missed.extend(
+                    Turn(gap.start, gap.end, name) for gap in _on_the_recordings_clock(gaps, window)
+                )
                 heard += len(window.audio) / recogniser.rate
             progress((done + min(heard, seconds[name])) / (sum(seconds.values()) or 1))
         usual, done = usual or language, done + seconds[name]
     progress(1)
-    return sorted(lines)
+    result.missed.sort()
+    return result
 
 
 class _Softened:
@@ -111,37 +158,12 @@ class _Softened:
             done += len(block)
 
 
-def _lines(talker: str, words: Iterable[Word], window: Window) -> Iterator[Line]:
-    """On the recording's clock. No line runs from one piece into the next."""
+def _on_the_recordings_clock(words: Iterable[Word], window: Window) -> Iterator[Word]:
+    """A word may take in the pause before or after it, so it goes to the piece that holds most of it."""
     starts, ends, _ = np.transpose(window.pieces)
-    # A word may take in the pause before or after it, so it goes to the piece that holds most of it.
-    for index, own in groupby(
-        words, lambda x: np.argmax(np.minimum(ends, x.end) - np.maximum(starts, x.start))
-    ):
-        first, last, origin = window.pieces[index]
-        phrases = list(_phrases(list(own), room_for(talker)))
-        onsets = [min(max(phrase[0].start, first), max(last - SHORTEST / 4, first)) for phrase in phrases]
-        for phrase, start, following in zip(phrases, onsets, [*onsets[1:], last], strict=False):
-            end = min(
-                max(phrase[-1].end, start + SHORTEST), start + LONGEST, max(following, start + 0.1), last
-            )
-            times = (round(float(origin + time - first), 3) for time in (start, end))
-            yield Line(next(times), next(times), talker, "".join(word.text for word in phrase).strip())
-
-
-def _phrases(words: list[Word], room: int) -> Iterator[list[Word]]:
-    """Split until each fits a subtitle: at a sentence's end, or a comma, or a pause, near the middle."""
-    places = np.cumsum([len(word.text) for word in words])
-    if len(words) == 1 or (places[-1] <= room and words[-1].end - words[0].start <= LONGEST):
-        if any(word.text.strip() for word in words):
-            yield words
-        return
-    merits = [
-        2 * word.text.endswith(SENTENCE_ENDS)
-        + word.text.endswith(tuple(",;:，、"))
-        + min(after.start - word.end, 1)
-        for word, after in pairwise(words)
-    ]
-    cut = 1 + int(np.argmax(merits - 4 * np.abs(places[:-1] / places[-1] - 0.5)))
-    yield from _phrases(words[:cut], room)
-    yield from _phrases(words[cut:], room)
+    for word in words:
+        first, last, origin = window.pieces[
+            np.argmax(np.minimum(ends, word.end) - np.maximum(starts, word.start))
+        ]
+        start, end = (float(origin + min(max(time, first), last) - first) for time in word[:2])
+        yield Word(start, end, word.text)

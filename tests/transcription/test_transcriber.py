@@ -11,10 +11,9 @@ from signals import RATE
 import cmfsep
 from cmfsep import CmfsepError, recogniser
 from cmfsep.cli import separate
-from cmfsep.recogniser.words import Word, monotonic_path
+from cmfsep.lines import LONGEST_SECONDS, Word, room_for
+from cmfsep.recogniser.alignment import monotonic_path
 from cmfsep.scoring.words import count_words, read_transcript, split_words
-from cmfsep.transcription.formats import room_for
-from cmfsep.transcription.transcriber import LONGEST
 
 
 class Beeps(recogniser.Recogniser):
@@ -50,7 +49,7 @@ def test_a_monologue_loses_no_word_and_is_cut_into_subtitles():
     stems, ear = {"a": beeps(200, np.arange(0, 200, 0.5))}, Beeps()
     lines = cmfsep.transcribe(stems, RATE, turns=[(0, 200, "a")], recogniser=ear)
     assert sum(len(line.text.split()) for line in lines) == 400 and max(ear.seconds) <= 30
-    assert all(len(x.text) <= room_for("a") and 0 < x.end - x.start <= LONGEST for x in lines)
+    assert all(len(x.text) <= room_for("a") and 0 < x.end - x.start <= LONGEST_SECONDS for x in lines)
     assert all(a.end <= b.start for a, b in pairwise(lines))
 
 
@@ -87,6 +86,35 @@ def test_a_failed_transcript_keeps_the_stems_and_no_earlier_one(run, tmp_path, m
     monkeypatch.setattr(Beeps, "hear", fail)
     assert (result := run()).exit_code == 1 and "has its stems, but no transcript" in result.stderr
     assert sorted(path.name for path in tmp_path.glob("talk/t*")) == ["talker-1.wav", "talker-2.wav"]
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".srt", ".json"])
+def test_a_transcript_corrected_in_place_keeps_its_words_and_gives_its_names(
+    run, suffix, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(separate, "ASR", ())
+    monkeypatch.setattr(recogniser, "Recogniser", Beeps)
+
+    def rows():
+        return json.loads((tmp_path / "talk/transcript.json").read_text())
+
+    assert run().exit_code == 0 and "edited" not in run().stderr
+    path, count = tmp_path / f"talk/transcript{suffix}", sum(len(row["words"]) for row in rows())
+    edited = (
+        path.read_text().replace("talker-1", "Anna").replace("talker-2", "Ben").replace("beep", "Oslo", 1)
+    )
+    path.write_text(edited)
+    assert run("--labels", path, "--clips").exit_code == 0
+    words = [word["text"] for row in rows() for word in row["words"]]
+    assert {row["talker"] for row in rows()} == {"Anna", "Ben"} and words == ["Oslo"] + ["beep"] * (count - 1)
+    assert (tmp_path / f"talk/transcript.edited-1{suffix}").read_text() == edited
+    assert "Oslo" in json.loads((tmp_path / "talk/clips.jsonl").read_text().splitlines()[0])["text"]
+
+
+def test_speech_that_gets_no_words_is_reported(speech, caplog, monkeypatch):
+    monkeypatch.setattr(Beeps, "hear", lambda _, windows, language: ([[] for _ in windows], "en"))
+    assert cmfsep.transcribe({"a": speech("carlo", "test-1")}, RATE, recogniser=Beeps()) == []
+    assert "no words for the speech of a at 0-" in caplog.text
 
 
 def test_a_missing_extra_is_named_before_any_work(run, tmp_path, monkeypatch):

@@ -1,19 +1,9 @@
-"""Words with their times, and the forced alignment that gives those."""
-
-from typing import NamedTuple
+"""The forced alignment that gives words their times."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cmfsep.arrays import Real
-
-
-class Word(NamedTuple):
-    """text: with the space before it, in a script that has them."""
-
-    start: float
-    end: float
-    text: str
 
 
 def monotonic_path(scores: Real) -> NDArray[np.intp]:

@@ -1,0 +1,45 @@
+"""Writing a mixture's transcripts, without losing what a user has typed into the earlier ones."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from cmfsep.lines import Cue, Line, Word
+from cmfsep.system.outputs import atomic_outputs
+from cmfsep.transcription.formats import FORMATS
+
+
+def write_transcripts(paths: Mapping[str, Path], cues: Sequence[Cue]) -> None:
+    """paths: by suffix."""
+    with atomic_outputs(paths.values(), tidy=False) as files:
+        for suffix, file in zip(paths, files, strict=True):
+            file.write_bytes(_content(suffix, cues))
+
+
+def keep_edited(paths: Mapping[str, Path]) -> Iterator[str]:
+    """Copy each transcript that no longer agrees with the JSON beside it, and yield a note of that."""
+    found = {suffix: path.read_bytes() for suffix, path in paths.items() if path.is_file()}
+    edited = set(found)
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        cues = [_cue(row) for row in json.loads(found[".json"])]
+        edited = {suffix for suffix in found if found[suffix] != _content(suffix, cues)}
+        # If none of the others agrees with it, it is the JSON that may have been edited.
+        edited |= {".json"} if edited >= found.keys() - {".json"} else set()
+    for suffix in sorted(edited):
+        names = (paths[suffix].with_suffix(f".edited-{number}{suffix}") for number in count(1))
+        copy = next(name for name in names if not name.exists() or name.read_bytes() == found[suffix])
+        shutil.copyfile(paths[suffix], copy)
+        yield f"{paths[suffix]}: had been edited, so a copy is kept as {copy.name}"
+
+
+def _content(suffix: str, cues: Sequence[Cue]) -> bytes:
+    return FORMATS[suffix](cues).encode(errors="replace")
+
+
+def _cue(row: dict[str, Any]) -> Cue:
+    words = [Word(**word) for word in row.pop("words")]
+    return Cue(Line(**row), words)

@@ -1,0 +1,110 @@
+"""From one talker's timed words to the lines of a transcript, which each fit a subtitle. Free of NumPy."""
+
+import unicodedata
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from cmfsep.turns import Turn
+
+ROW_WIDTH = 42  # columns of a subtitle's row, of which two can be read in time
+RAGGED_WIDTH = 12  # So many columns of the first row may go unused, as it breaks between words.
+LONGEST_SECONDS = 7.0  # that a subtitle is shown
+SHORTEST_SECONDS = 1.0  # likewise, if the next one leaves the time
+PAUSE_SECONDS = 1.5  # No line runs across a longer pause.
+STRAY_WIDTH = 16  # A line narrower than this, two or three words, flashes by.
+STRAY_COST = 6  # of such a line, which is more than any two breaks
+SENTENCE_ENDS = tuple(".?!。？！…؟।")
+CLAUSE_ENDS = tuple(",;:，、،")
+
+
+class Word(NamedTuple):
+    """text: with the space before it, in a script that has them."""
+
+    start: float
+    end: float
+    text: str
+
+
+class Line(NamedTuple):
+    """A few words of one talker. Times are in seconds from the start of the recording."""
+
+    start: float
+    end: float
+    talker: str
+    text: str
+
+
+class Cue(NamedTuple):
+    """A line, with the time of each of its words."""
+
+    line: Line
+    words: Sequence[Word] = ()
+
+
+def width(text: str) -> int:
+    """In columns. A Chinese character takes two, and an accent or a direction mark none."""
+    shown = (each for each in text if unicodedata.category(each) not in ("Mn", "Me", "Cf"))
+    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in shown)
+
+
+def room_for(talker: str) -> int:
+    """The columns that a line can have. After a long name it has the second row to itself."""
+    return max(2 * ROW_WIDTH - RAGGED_WIDTH - width(talker), ROW_WIDTH)
+
+
+def make_cues(talker: str, words: Sequence[Word]) -> list[Cue]:
+    """words: in order of time."""
+    words = [word for word in words if word.text.strip()]
+    breaks = [n for n in range(1, len(words)) if words[n].start - words[n - 1].end > PAUSE_SECONDS]
+    stretches = (words[first:last] for first, last in pairwise([0, *breaks, len(words)]) if first < last)
+    phrases = [phrase for stretch in stretches for phrase in _phrases(stretch, room_for(talker))]
+    cues = []
+    for phrase, following in zip(phrases, [*phrases[1:], None], strict=False):
+        start = phrase[0].start
+        end = min(max(phrase[-1].end, start + SHORTEST_SECONDS), start + LONGEST_SECONDS)
+        if following:
+            end = min(end, max(following[0].start, start + 0.1))
+        text = "".join(word.text for word in phrase).strip()
+        timed = [Word(round(word.start, 3), round(word.end, 3), word.text) for word in phrase]
+        cues.append(Cue(Line(round(start, 3), round(end, 3), talker, text), timed))
+    return cues
+
+
+def _phrases(words: Sequence[Word], room: int) -> list[Sequence[Word]]:
+    """The division into subtitles that costs least, by dynamic programming, as in breaking a paragraph."""
+    places = list(accumulate((width(word.text) for word in words), initial=0))
+    # For each number of words: the least cost of so many, and where their last phrase then starts.
+    best = [(0.0, 0)]
+    for last in range(1, len(words) + 1):
+        offers: list[tuple[float, int]] = []
+        for first in reversed(range(last)):
+            columns = places[last] - places[first]
+            if offers and (columns > room or words[last - 1].end - words[first].start > LONGEST_SECONDS):
+                break
+            is_stray = columns < STRAY_WIDTH or last - first < 3
+            offers.append(
+                (best[first][0] + (1 - columns / room) ** 2 + (STRAY_COST if is_stray else 0), first)
+            )
+        cost, first = min(offers)
+        best.append((cost + (_cost_of_break(*words[last - 1 : last + 1]) if last < len(words) else 0), first))
+    edges = [len(words)]
+    while edges[-1]:
+        edges.append(best[edges[-1]][1])
+    return [words[first:last] for first, last in pairwise(reversed(edges))]
+
+
+def _cost_of_break(before: Word, after: Word) -> float:
+    """A sentence's end is the best place, then a comma or a pause."""
+    if before.text.endswith(SENTENCE_ENDS):
+        return 0.3
+    return (1.5 if before.text.endswith(CLAUSE_ENDS) else 2.5) - min(after.start - before.end, 1)
+
+
+def text_within(cues: Sequence[Cue], turn: Turn) -> str:
+    """That talker's words whose middle lies in the turn."""
+    near = (cue for cue in cues if cue.line.talker == turn.name and cue.line.start < turn.end)
+    words = (
+        word for cue in near for word in cue.words if turn.start <= (word.start + word.end) / 2 < turn.end
+    )
+    return "".join(word.text for word in words).strip()
