@@ -11,13 +11,14 @@ import av
 import numpy as np
 import soxr
 
-from cmfsep.audio.formats import OPUS_RATES, AudioFormat
+from cmfsep.audio.formats import LOSSY, OPUS_RATES, AudioFormat
 from cmfsep.audio.metadata import Marker, Metadata, speaker_mask
 from cmfsep.audio.picture import MUXERS, Picture, PictureCopier
 from cmfsep.audio.source import shielded
 
 # Container, encoder, its sample format, and its most bits a second for each channel.
 _CODECS = {
+    "float": ("wav", "pcm_f32le", "flt", 0),  # only under a picture
     "flac16": ("flac", "flac", "s16", 0),
     "flac": ("flac", "flac", "s32", 0),
     "mp3": ("mp3", "libmp3lame", "fltp", 96_000),
@@ -190,7 +191,7 @@ def _utf8(text: str) -> str:
 
 def _layout(format: AudioFormat, channels: int, speakers: tuple[str, ...]) -> tuple[str, dict[str, str]]:
     """FFmpeg's name for the channels, and the encoder's options for them."""
-    if format.startswith("flac"):
+    if format not in LOSSY:
         return hex(speaker_mask(speakers)) if speakers else f"{channels}c", {}
     if layout := _SURROUND.get(" ".join(speakers)):
         return layout, {}

@@ -57,7 +57,8 @@ _OPENINGS = (
     *(rb"\.snd\0\0", rb"NIST_1A\n", rb"fLaC[\0\x80]\0\0\x22", rb"TTA1\x01\0", rb"#!AMR(-WB)?\n"),
     *(rb"\0\0\0.ftyp", rb"FLV\x01.\0\0\0\x09", rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11"),  # MP4, FLV, WMA
 )
-_TRAILERS = (b"LIST", b"id3 ", b"ID3 ", b"cue ", b"bext", b"iXML")
+TRAILERS = (b"LIST", b"id3 ", b"ID3 ", b"cue ", b"bext", b"iXML")
+AU_ORDERS = {b".snd": ">", b"dns.": "<"}  # PipeWire writes Sun AU in the machine's own byte order.
 
 
 def find_layout(source: Source, start: int = 0, size: int | None = None) -> Layout:
@@ -73,8 +74,8 @@ def find_layout(source: Source, start: int = 0, size: int | None = None) -> Layo
             return _unfinished(peek, _chunked(peek, start, stop, size, form), stop)
     if head.startswith(b"fLaC"):  # its decoder checks every frame, and the header counts the samples
         return Layout("FLAC", start, start, stop)
-    if head.startswith(b".snd"):
-        offset, count = struct.unpack(">II", head[4:].ljust(8, b"\xff"))
+    if order := AU_ORDERS.get(head[:4]):
+        offset, count = struct.unpack(f"{order}II", head[4:].ljust(8, b"\xff"))
         audio, piped = start + offset, _is_placeholder(count)
         end = audio if piped else audio + count
         layout = Layout("AU", start, audio, end, end if piped else _stray(peek, end, stop))
@@ -145,7 +146,7 @@ def _chunked(peek: Peek, start: int, stop: int, size: int, form: _Chunked) -> La
         tag, body, following = chunk(at)
         holds_audio = tag in (form.audio_tag, peek(start, 4))
         # Samples can spell a tag, but hardly with a size that fits. The usual ones are metadata even if cut.
-        if not tag or holds_audio or (following > size and tag not in _TRAILERS):
+        if not tag or holds_audio or (following > size and tag not in TRAILERS):
             break
         chunks.append((tag, body, following))
         at = following
@@ -154,12 +155,12 @@ def _chunked(peek: Peek, start: int, stop: int, size: int, form: _Chunked) -> La
 
 def _unfinished(peek: Peek, layout: Layout, stop: int) -> Layout:
     """Take stray bytes that directly follow the samples for more of them: a pipe or a crash leaves such."""
-    if layout.stray is None or any(tag in peek(layout.end, 5) for tag in (b"data", *_TRAILERS)):
+    if layout.stray is None or any(tag in peek(layout.end, 5) for tag in (b"data", *TRAILERS)):
         return layout
     chunks = [chunk for chunk in layout.chunks if chunk[1] < layout.audio]
     first = max(layout.end, stop - (1 << 20))
     tail = peek(first, stop - first) if layout.kind == "WAV" else b""
-    for match in reversed(list(re.finditer(b"|".join(_TRAILERS), tail))):  # metadata that ends the file
+    for match in reversed(list(re.finditer(b"|".join(TRAILERS), tail))):  # metadata that ends the file
         body = first + match.end() + 4
         end = body + int.from_bytes(peek(body - 4, 4), "little")
         if 0 <= stop - end <= 1:

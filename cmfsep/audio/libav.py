@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import av
@@ -66,12 +66,6 @@ def choose_stream(container: InputContainer, number: int | None) -> av.AudioStre
 def picture_streams(container: InputContainer) -> list[av.VideoStream]:
     """Cover art is none."""
     return [x for x in container.streams.video if not x.disposition & x.disposition.attached_pic]
-
-
-def has_picture(view: View) -> bool:
-    with suppress(av.FFmpegError), logged(), open_container(view) as container:
-        return bool(picture_streams(container))
-    return False
 
 
 def list_streams(container: InputContainer) -> str:

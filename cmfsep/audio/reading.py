@@ -99,13 +99,17 @@ class AudioFile:
 
     def picture(self, suffix: str) -> "Picture":
         """For an AudioWriter to copy, into a video of this suffix."""
-        from cmfsep.audio.libav import has_picture
         from cmfsep.audio.picture import Picture
 
         self._check_open()
-        if not shielded(partial(has_picture, View(self._source, 0, self._source.size))):
+        view = View(self._source, 0, self._source.size)
+        try:
+            picture = shielded(partial(Picture.of, view, self._timeline.start, suffix, self._stream))
+        except CmfsepError as error:
+            raise CmfsepError(f"{self.name}: {error}") from error
+        if not picture:
             raise CmfsepError(f"{self.name}: has no picture to put a stem under; leave out --video")
-        return Picture(View(self._source, 0, self._source.size), self._timeline.start, suffix)
+        return picture
 
     def _as_decoded(self) -> Iterator[Block]:
         self._check_open()

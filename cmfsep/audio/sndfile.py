@@ -8,12 +8,12 @@ import soundfile
 
 from cmfsep.audio.decoding import Fault, check_promise, damaged, stray_bytes
 from cmfsep.audio.headers import Layout
+from cmfsep.audio.pcm import WIDTHS, Pcm, with_24_in_32_bits
 from cmfsep.audio.recording import Block, block_length
 from cmfsep.audio.source import Source, View
 from cmfsep.audio.timeline import Timeline
 
 _BUFFER = 1 << 16
-_PLAIN = ("PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")
 # Of these it adds a block, or gives nothing. It also guesses the length of MP3 and reorders ALAC's channels.
 _MISREAD = (("WAV", "GSM610"), ("FLAC", "PCM_32"))
 _WIDTHS = {"PCM_16": 2, "PCM_24": 3, "FLOAT": 4}
@@ -55,12 +55,38 @@ def flac_length(source: Source, layout: Layout) -> int:
     return int.from_bytes(source.peek(layout.start + 21, 5)) % (1 << 36)
 
 
+def _as_arecord_wrote(source: Source, layout: Layout) -> Pcm | None:
+    """Other programs have the same header for 24 bits that lie high in four bytes, so the samples decide."""
+    formats = (
+        source.peek(start, 16) for tag, start, _ in layout.chunks if tag == b"fmt " and layout.kind == "WAV"
+    )
+    if not (pcm := with_24_in_32_bits(next(formats, b""))):
+        return None
+    starts = np.linspace(layout.audio, layout.end, 16, endpoint=False).astype(int)
+    probes = (
+        source.peek(at - (at - layout.audio) % 4, min(_BUFFER, layout.end - at) // 4 * 4)
+        for at in starts.tolist()
+    )
+    lowest, _, _, highest = np.frombuffer(b"".join(probes), np.uint8).reshape(-1, 4).T
+    return pcm if lowest.any() and np.isin(highest, (0, 255)).all() else None
+
+
 class SndfileDecoder:
     def __init__(self, source: Source, layout: Layout) -> None:
         self.notes: list[str] = []
         self.timeline = Timeline()
         self._source, self._layout, self._done = source, layout, 0
         self._width = 0  # in bytes, of samples that are so plain that NumPy reads them
+        self._low_24 = _as_arecord_wrote(source, layout)
+        if self._low_24:
+            self._open(View(source, layout.audio, layout.end), layout.audio, **self._low_24.as_raw)
+            self.rate, self.channels, self._promised = (
+                self._low_24.rate,
+                self._low_24.channels,
+                self._sound.frames,
+            )
+            self._file.seek(0)
+            return
         try:
             self._open(whole_view(source, layout), layout.start)
         except soundfile.LibsndfileError as error:
@@ -71,7 +97,7 @@ class SndfileDecoder:
             self.close()
             raise Unsupported(sound.subtype)
         self._promised = flac_length(source, layout) if layout.kind == "FLAC" else sound.frames
-        if layout.declared is not None and sound.subtype in _PLAIN:
+        if layout.declared is not None and sound.subtype in WIDTHS:
             self._read_past_header(layout.declared)
         elif layout.kind == "WAV" and sound.endian == "FILE" and sound.subtype in _WIDTHS:
             self._width = _WIDTHS[sound.subtype]
@@ -87,9 +113,7 @@ class SndfileDecoder:
     def _read_past_header(self, declared: int) -> None:
         """As bare samples, of which there may be more than the header has room to count."""
         layout, sound = self._layout, self._sound
-        usual = "BIG" if layout.kind in ("AIFF", "CAF", "AU") else "LITTLE"
-        raw = {"format": "RAW", "samplerate": self.rate, "channels": self.channels, "subtype": sound.subtype}
-        raw["endian"] = usual if sound.endian == "FILE" else sound.endian
+        raw = Pcm.of(sound).as_raw
         sound.close()
         with soundfile.SoundFile(View(self._source, layout.audio, declared), **raw) as counted:
             edge = counted.frames
@@ -126,6 +150,8 @@ class SndfileDecoder:
 
     def _take(self, length: int) -> Block:
         """libsndfile would call back into Python for every 8 kB, which takes several times as long."""
+        if pcm := self._low_24:
+            return pcm.decode(self._file.read(min(length, self._promised - self._done) * pcm.frame))
         if not self._width:
             return np.asarray(self._sound.read(length, "float32", always_2d=True))
         count = min(length, self._promised - self._done) * self.channels

@@ -1,33 +1,26 @@
-"""WAV and raw samples in a pipe, where no length is known and nothing can be read twice."""
+"""WAV, Sun AU and raw samples in a pipe, where no length is known and nothing can be read twice."""
 
 import io
 import re
 import struct
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import soundfile
 
+from cmfsep.audio.headers import AU_ORDERS, TRAILERS
+from cmfsep.audio.pcm import WIDTHS, Pcm, with_24_in_32_bits
 from cmfsep.audio.recording import Block, check_shape
-from cmfsep.audio.riff import EXTENSIBLE, MAX_CHUNK_BYTES, chunk
+from cmfsep.audio.riff import MAX_CHUNK_BYTES, chunk
 from cmfsep.errors import CmfsepError
 
 NAME = "standard input"
-UNKNOWN = 0xFFFF_FFFF
-# By WAV's format code and bytes a sample
-_SUBTYPES = {(1, 1): "PCM_U8", (1, 2): "PCM_16", (1, 3): "PCM_24", (1, 4): "PCM_32"}
-_SUBTYPES |= {(3, 4): "FLOAT", (3, 8): "DOUBLE", (6, 1): "ALAW", (7, 1): "ULAW"}
-_TRAILER = re.compile(rb"\0?(LIST|id3 |ID3 |cue |bext|iXML|JUNK|PEAK|smpl|_PMX)")
+UNKNOWN = 0xFFFF_FFFF  # A header's size, where its writer cannot go back to put the true one.
 
-
-class Samples(NamedTuple):
-    """code, width: as in _SUBTYPES. size: the bytes that a header promised, which may be untrue."""
-
-    rate: int
-    channels: int
-    code: int
-    width: int
-    size: int = UNKNOWN
+_WAV = re.compile(rb"(RIFF|RF64)....WAVE", re.DOTALL)
+# A recorder that starts again, or files that are joined, put another header amid the samples.
+_HEADER = re.compile(_WAV.pattern + rb"|\.snd\0\0\0.........|dns\..\0\0\0....", re.DOTALL)
+_HEADER_BEGUN = re.compile(rb"(R|RI|RIF|RIFF.{0,7})\Z", re.DOTALL)
+_TRAILER = re.compile(rb"\0?(%s|JUNK|PEAK|smpl|_PMX)(....)" % b"|".join(TRAILERS), re.DOTALL)
 
 
 class Pipe:
@@ -35,35 +28,60 @@ class Pipe:
 
     def __init__(self, read: Callable[[], bytes]) -> None:
         self._read, self._held = read, b""
+        self._promised: int | None = None  # The bytes of samples that the last header says are left.
 
-    def header(self) -> Samples:
-        start, found = self._take(12), None
-        if start[:4] not in (b"RIFF", b"RF64") or start[8:] != b"WAVE":
-            raise CmfsepError(f"{NAME}: is not WAV; for raw samples, give --rate and --encoding")
-        while (head := struct.unpack("<4sI", self._take(8)))[0] != b"data" and head[1] <= MAX_CHUNK_BYTES:
-            body = self._take(head[1] + head[1] % 2)
-            if head[0] == b"fmt " and len(body) >= 16:
-                code, channels, rate, _, frame = struct.unpack_from("<HHIIH", body)
-                code = int.from_bytes(body[24:26], "little") if code == EXTENSIBLE else code
-                found = Samples(rate, channels, code, frame // max(channels, 1))
-        if head[0] != b"data" or not found or found[2:4] not in _SUBTYPES:
+    def header(self) -> Pcm:
+        header, arecords = self._take(12), None
+        if order := AU_ORDERS.get(header[:4]):
+            offset, size = struct.unpack(f"{order}II", header[4:])
+            header += self._take(min(max(offset, 24), MAX_CHUNK_BYTES) - 12)
+        elif _WAV.match(header):
+            while True:
+                header += self._take(8)
+                tag, size = struct.unpack("<4sI", header[-8:])
+                if tag == b"data" or size > MAX_CHUNK_BYTES:
+                    break
+                header += (body := self._take(size + size % 2))
+                arecords = with_24_in_32_bits(body) if tag == b"fmt " else arecords
+        else:
             raise CmfsepError(
-                f"{NAME}: is a WAV stream that is damaged or compressed; expected PCM or floats"
+                f"{NAME}: is neither WAV nor Sun AU; for raw samples, give --rate and --encoding"
             )
-        return found._replace(size=head[1])
+        self._promised = size or None
+        return arecords or _described_by(header)
 
-    def blocks(self, samples: Samples) -> Iterator[Block]:
-        """As they come. The promised size ends them only if metadata follows it, as in a finished file."""
-        check_shape(NAME, samples.rate, samples.channels)
-        frame, left = samples.channels * samples.width, samples.size or UNKNOWN
-        raw = {"format": "RAW", "subtype": _SUBTYPES[samples[2:4]], "endian": "LITTLE"}
-        raw |= {"samplerate": samples.rate, "channels": samples.channels}  # type: ignore[dict-item]
-        while self._fill(frame):
-            if left == 0 and self._fill(5) and _TRAILER.match(self._held):
-                return
-            data = self._take(min(len(self._held), left if left >= frame else UNKNOWN) // frame * frame)
-            left -= len(data)
-            yield soundfile.read(io.BytesIO(data), dtype="float32", always_2d=True, **raw)[0]
+    def blocks(self, pcm: Pcm) -> Iterator[Block]:
+        """As they come. A header's size is often untrue, so it only says where metadata may follow."""
+        check_shape(NAME, pcm.rate, pcm.channels)
+        while self._fill(pcm.frame):
+            if self._promised == 0:
+                self._promised = None
+                self._skip_metadata()
+            ready = self._before_any_header()
+            if self._promised is not None and self._promised >= pcm.frame:
+                ready = min(ready, self._promised)
+            if data := self._take(ready // pcm.frame * pcm.frame):
+                self._promised = None if self._promised is None else self._promised - len(data)
+                yield pcm.decode(data)
+            elif found := _HEADER.search(self._held):
+                self._take(found.start())
+                if self.header() != pcm:
+                    raise CmfsepError(
+                        f"{NAME}: changes its rate, channels or encoding; expected one throughout"
+                    )
+            elif not self._fill(len(self._held) + 1):
+                # What looked like the start of a header was the last of the samples.
+                yield pcm.decode(self._take(len(self._held) // pcm.frame * pcm.frame))
+
+    def _before_any_header(self) -> int:
+        found = _HEADER.search(self._held) or _HEADER_BEGUN.search(self._held, max(len(self._held) - 11, 0))
+        return found.start() if found else len(self._held)
+
+    def _skip_metadata(self) -> None:
+        while self._fill(9) and (found := _TRAILER.match(self._held)):
+            size = min(found.end() + int.from_bytes(found[2], "little"), MAX_CHUNK_BYTES)
+            self._fill(size)
+            self._held = self._held[size:]
 
     def _fill(self, count: int) -> bool:
         while len(self._held) < count and (more := self._read()):
@@ -72,9 +90,21 @@ class Pipe:
 
     def _take(self, count: int) -> bytes:
         if not self._fill(count):
-            raise CmfsepError(f"{NAME}: ended before any audio; expected a WAV stream")
+            raise CmfsepError(f"{NAME}: ended before any audio; expected a WAV or Sun AU stream")
         taken, self._held = self._held[:count], self._held[count:]
         return taken
+
+
+def _described_by(header: bytes) -> Pcm:
+    fault = f"{NAME}: is a stream that is damaged or compressed; expected PCM or floats"
+    try:
+        with soundfile.SoundFile(io.BytesIO(header + bytes(4096))) as sound:
+            pcm = Pcm.of(sound)
+    except soundfile.LibsndfileError as error:
+        raise CmfsepError(fault) from error
+    if pcm.subtype not in WIDTHS:
+        raise CmfsepError(fault)
+    return pcm
 
 
 def float_header(rate: int, channels: int, samples: int | None = None) -> bytes:

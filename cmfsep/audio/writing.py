@@ -85,7 +85,7 @@ class AudioWriter:
         with ExitStack() as stack:
             if isinstance(file, str | os.PathLike):
                 file = stack.enter_context(Path(file).open("wb"))
-            if suffix(format) == ".wav":
+            if suffix(format) == ".wav" and not picture:
                 self._sink = WavSink(file, rate, channels, INTEGER_BITS.get(format, 32), metadata)
             else:
                 from cmfsep.audio.encoding import EncodedSink

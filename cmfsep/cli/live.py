@@ -13,19 +13,14 @@ import click
 
 from cmfsep.batch.plan import name_sources
 from cmfsep.cli.common import print_error, refuse_given, require
-from cmfsep.cli.separate_options import SOURCE
-from cmfsep.settings import LATENCIES
+from cmfsep.cli.separate_options import SOURCE, parse_turn_down
+from cmfsep.roster import make_roster
+from cmfsep.settings import LATENCIES, Settings
+from cmfsep.stems import OTHER, VOICE
 
-# Little-endian, as sox and ffmpeg name them -> WAV's format code, and the bytes of a sample
-ENCODINGS = {
-    "u8": (1, 1),
-    "s16": (1, 2),
-    "s24": (1, 3),
-    "s32": (1, 4),
-    "f32": (3, 4),
-    "alaw": (6, 1),
-    "mulaw": (7, 1),
-}
+# Little-endian, as sox and ffmpeg name them -> as audio/pcm.py does. s24_32 is ALSA's S24_LE.
+ENCODINGS = {"u8": "PCM_U8", "s16": "PCM_16", "s24": "PCM_24", "s24_32": "PCM_24_LOW", "s32": "PCM_32"}
+ENCODINGS |= {"f32": "FLOAT", "alaw": "ALAW", "mulaw": "ULAW"}
 BEHIND = 0.5  # seconds of work beyond the audio's own time, from which the user is told
 
 
@@ -37,6 +32,16 @@ BEHIND = 0.5  # seconds of work beyond the audio's own time, from which the user
     type=SOURCE,
     multiple=True,
     help="One source: clean audio of it, or bases from `cmfsep train`. Repeatable.",
+)
+@click.option("--other", is_flag=True, help="Add a stem for the noise beside several sources.")
+@click.option(
+    "--dereverb", is_flag=True, help='Take the room\'s late echo off the voices. It goes to "other".'
+)
+@click.option(
+    "--turn-down",
+    metavar="NAME=DB",
+    multiple=True,
+    help="Write only the mixture, with this stem quieter by DB decibels. Repeatable.",
 )
 @click.option("--keep", metavar="STEM", help="Write only this stem.")
 @click.option(
@@ -54,19 +59,24 @@ BEHIND = 0.5  # seconds of work beyond the audio's own time, from which the user
 )
 def live(
     bases: tuple[tuple[str, Path], ...],
+    other: bool,
+    dereverb: bool,
+    turn_down: tuple[str, ...],
     keep: str | None,
     latency: int,
     rate: int | None,
     channels: int,
     encoding: str,
 ) -> None:
-    """Read a WAV stream on standard input, and write a float WAV stream with a channel for each stem.
+    """Read WAV or Sun AU on standard input, and write a float WAV stream with a channel for each stem.
 
     The stems are in the order of -b, with "other" after a lone one. With no -b they are "voice" and "other".
-    They line up with the input and sum to it. Several channels are separated as their mean.
+    They line up with the input and sum to it. Several channels are separated as their mean. Several voices
+    share the noise among them, unless --other gives it a stem.
 
     \b
-      arecord -f S16_LE -r 48000 | cmfsep live -b anna.npz -b ben.npz --keep anna | aplay
+      arecord -t raw -f S16_LE -r 48000 | cmfsep live --rate 48000 -b anna.npz -b ben.npz --keep anna | aplay
+      arecord -t raw -f S16_LE -r 48000 | cmfsep live --rate 48000 --turn-down other=12 | aplay
     """
     require(
         not sys.stdout.isatty(), "Standard output is a terminal; pipe it to a player, or send it to a file."
@@ -77,33 +87,29 @@ def live(
 
     import numpy as np
 
-    from cmfsep.audio.streaming import Pipe, Samples, float_header
+    from cmfsep.audio.pcm import Pcm
+    from cmfsep.audio.streaming import Pipe, float_header
     from cmfsep.batch.sources import load_sources
-    from cmfsep.live.separator import Live, stem_names
+    from cmfsep.live.separator import Live
     from cmfsep.progress import no_progress
 
     sources = name_sources(bases)
-    names = stem_names(list(sources))
-    require(keep in (None, *names), f"--keep {keep} is no stem; expected one of {', '.join(names)}.")
-    loaded, output, names = (
-        load_sources(sources, {}, print_error, no_progress),
-        sys.stdout.buffer,
-        [keep] if keep else names,
-    )
+    other = other or any(word.startswith(f"{OTHER}=") for word in turn_down)
+    names = make_roster(list(sources) or [VOICE], Settings(other=other, dereverb=dereverb)).stems(0)
+    gains = np.array(_output_gains(names, keep, turn_down), np.float32)
+    loaded, output = load_sources(sources, {}, print_error, no_progress), sys.stdout.buffer
+    is_new_file = stat.S_ISREG(os.fstat(output.fileno()).st_mode) and output.seek(0, os.SEEK_END) == 0
+
+    def write(stems: dict[str, np.ndarray]) -> None:
+        output.write((np.stack(list(stems.values()), axis=1) @ gains.T).astype("<f4").tobytes())
+        output.flush()
+
     with _until_interrupted() as read:
         pipe = Pipe(read)
-        samples = Samples(rate, channels, *ENCODINGS[encoding]) if rate else pipe.header()
-        separator, start = (
-            Live(samples.rate, loaded, latency=latency / 1000),
-            output.seek(0, os.SEEK_END) if stat.S_ISREG(os.fstat(output.fileno()).st_mode) else None,
-        )
+        samples = Pcm(rate, channels, ENCODINGS[encoding]) if rate else pipe.header()
+        separator = Live(samples.rate, loaded, latency=latency / 1000, other=other, dereverb=dereverb)
         count, behind, told = 0, 0.0, False
-
-        def write(stems: dict[str, np.ndarray]) -> None:
-            output.write(np.stack([stems[name] for name in names], axis=1).astype("<f4").tobytes())
-            output.flush()
-
-        output.write(float_header(samples.rate, len(names)))
+        output.write(float_header(samples.rate, len(gains)))
         try:
             for block in pipe.blocks(samples):
                 began, stems = time.perf_counter(), separator.push(block)
@@ -115,10 +121,21 @@ def live(
                 write(stems)
         finally:
             write(separator.finish())
-            if start == 0:  # a file, which can be given its length
+            if is_new_file:
+                # Unlike a pipe, it can be given its length afterwards.
                 output.seek(0)
-                output.write(float_header(samples.rate, len(names), count))
+                output.write(float_header(samples.rate, len(gains), count))
                 output.flush()
+
+
+def _output_gains(names: list[str], keep: str | None, turn_down: tuple[str, ...]) -> list[list[float]]:
+    """For each channel that is written, the gain of each stem in it."""
+    if turn_down:
+        refuse_given(["keep"], "cannot go with --turn-down, which writes one mix of all the stems.")
+        decibels = parse_turn_down(turn_down, names)
+        return [[10 ** (-decibels.get(name, 0) / 20) for name in names]]
+    require(keep in (None, *names), f"--keep {keep} is no stem; expected one of {', '.join(names)}.")
+    return [[float(name == kept) for name in names] for kept in ([keep] if keep else names)]
 
 
 @contextmanager

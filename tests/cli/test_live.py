@@ -3,6 +3,7 @@
 import io
 import os
 import signal
+import struct
 import subprocess
 
 import numpy as np
@@ -10,7 +11,9 @@ import pytest
 import soundfile
 from audio_files import ffmpeg, needs_ffmpeg
 from separating import CMFSEP, started
+from signals import in_noise
 
+from cmfsep import CmfsepError
 from cmfsep.audio import read_audio
 from cmfsep.audio.streaming import Pipe, float_header
 
@@ -42,6 +45,55 @@ def test_only_metadata_makes_the_promised_length_true():
     for promised in 0, 10:
         assert len(decoded(float_header(RATE, 1, promised) + samples.tobytes())) == 50
     assert len(decoded(float_header(RATE, 1, 50) + samples.tobytes() + b"LIST\4\0\0\0INFO", 999)) == 50
+
+
+@pytest.mark.parametrize("endian", ["LITTLE", "BIG"])
+def test_sun_au_is_read_as_pipewire_writes_it(endian, write_audio, two_voices):
+    path = write_audio("a.au", two_voices[:300], subtype="PCM_16", endian=endian)
+    wanted, data = read_audio(path)[0], path.read_bytes()
+    path.write_bytes(data[:8] + b"\xff" * 4 + data[12:])
+    np.testing.assert_array_equal(decoded(path.read_bytes()), wanted)
+    np.testing.assert_array_equal(read_audio(path)[0], wanted)
+
+
+def test_24_bits_in_four_bytes_have_their_level(two_voices, tmp_path):
+    header = struct.pack(
+        "<4sI4s4sIHHIIHH4sI",
+        b"RIFF",
+        2**31 + 36,
+        b"WAVE",
+        b"fmt ",
+        16,
+        1,
+        1,
+        RATE,
+        4 * RATE,
+        4,
+        24,
+        b"data",
+        2**31,
+    )
+    low = np.round(two_voices * 2**23).astype("<i4")
+    np.testing.assert_allclose(decoded(header + low.tobytes(), 999)[:, 0], two_voices, atol=1e-6)
+    for samples in low, low & 0xFFFFFF, low << 8:
+        (tmp_path / "a.wav").write_bytes(header + samples.tobytes())
+        np.testing.assert_allclose(read_audio(tmp_path / "a.wav")[0][:, 0], two_voices, atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1, 7, 9999])
+@pytest.mark.parametrize(("promised", "trailer"), [(None, b""), (50, b""), (50, b"LIST\4\0\0\0INFO")])
+def test_a_second_header_is_not_played(promised, trailer, size):
+    samples = np.r_[np.linspace(0, 1, 49, dtype="<f4"), np.frombuffer(b"RIFF", "<f4")]
+    one = float_header(RATE, 1, promised) + samples.tobytes() + trailer
+    np.testing.assert_array_equal(decoded(one * 2, size)[:, 0], np.tile(samples, 2))
+    with pytest.raises(CmfsepError, match="changes its rate"):
+        decoded(one + float_header(8000, 1), size)
+
+
+def test_the_noise_is_turned_down_by_as_much_as_was_asked(two_voices):
+    data = float_header(RATE, 1) + in_noise(two_voices, 0).astype("<f4").tobytes()
+    stems, mix = (decoded(live(data, *words).stdout, 9999) for words in ([], ["--turn-down", "other=6"]))
+    np.testing.assert_allclose(mix[:, 0], stems @ [1, 10**-0.3], atol=1e-6)
 
 
 def test_a_channel_for_each_stem_or_the_one_that_is_kept(quick_bases, two_voices, tmp_path):
@@ -95,6 +147,7 @@ def test_audio_is_not_written_to_a_terminal():
         (b"", "", 1, "ended before any audio"),
         (bytes(99), "", 1, "give --rate"),
         (b"", "--keep anna", 2, "voice, other"),
+        (b"", "--keep voice --turn-down other=6", 2, "cannot go with"),
         (b"", "--channels 2", 2, "give --rate"),
     ],
 )

@@ -1,5 +1,7 @@
 """`--video`: the same picture, in step with a stem."""
 
+from fractions import Fraction
+
 import av
 import numpy as np
 import pytest
@@ -63,6 +65,45 @@ def test_a_cameras_timecode_and_rotation_are_kept(run, tmp_path):
     for name in "remix.mov", "talker-1.wav":
         with open_audio(tmp_path / "a" / name) as written:
             assert written.metadata.time_reference == round(3600.2 * 16000)
+
+
+@pytest.mark.parametrize(
+    ("name", "codecs", "copy"),
+    [
+        ("a.webm", "-c:v libx264 -c:a libopus -f matroska", "mkv"),
+        ("a.wmv", "-c:v wmv2 -c:a wmav2", "wmv"),
+        ("a.flv", "-c:v flv -c:a aac", "avi"),
+        ("a.avi", "-c:v libx264 -bf 2 -c:a pcm_s16le", "mkv"),
+    ],
+)
+def test_a_browsers_video_and_older_ones_come_back_in_order(run, name, codecs, copy, tmp_path):
+    ffmpeg(f"{PICTURE} -i a.wav -pix_fmt yuv420p {codecs} {name}", tmp_path)
+    assert run(name, "--video", "talker-1").exit_code == 0
+    after = frames(tmp_path / f"a/talker-1.{copy}")
+    assert [x[2] for x in after] == [x[2] for x in frames(tmp_path / name)]
+    assert (np.diff([x[0] for x in after]) > 0).all()
+
+
+def test_a_master_keeps_its_shape_timecode_subtitles_and_uncompressed_sound(run, tmp_path):
+    (tmp_path / "a.srt").write_text("1\n00:00:00,200 --> 00:00:00,900\nHello\n")
+    codecs = "-c:v prores_ks -c:a pcm_s24le -c:s mov_text -timecode 10:00:00:00"
+    ffmpeg(f"{PICTURE} -i a.wav -i a.srt {codecs} b.mov", tmp_path)
+    ffmpeg("-i b.mov -map 0:v -map 0:a -map 0:s -c copy -aspect 16:9 a.mov", tmp_path)
+    assert run("a.mov", "--level", "--video", "remix").exit_code == 0
+    with av.open(tmp_path / "a/remix.mov") as copy:
+        picture = copy.streams.video[0]
+        assert (picture.sample_aspect_ratio, picture.metadata["timecode"]) == (
+            Fraction(16, 9),
+            "10:00:00:00",
+        )
+        assert copy.streams.audio[0].codec_context.name.startswith("pcm_")
+    assert b"Hello" in ffmpeg("-i a/remix.mov -f srt -", tmp_path)
+
+
+def test_subtitles_that_cannot_be_kept_are_mentioned(run, tmp_path):
+    (tmp_path / "a.srt").write_text("1\n00:00:00,200 --> 00:00:00,900\nHello\n")
+    ffmpeg(f"{PICTURE} -i a.wav -i a.srt -pix_fmt yuv420p -c:s mov_text -f mp4 a.3gp", tmp_path)
+    assert "subtitle track 1 is left out" in run("a.3gp", "--video", "talker-1").stderr
 
 
 def test_no_picture_or_no_such_stem_is_refused(run):
