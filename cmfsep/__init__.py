@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cmfsep.debleeding.debleeder import debleed
     from cmfsep.errors import CmfsepError
     from cmfsep.factorization.factorizing import factorize
+    from cmfsep.finishing.levelling import level
     from cmfsep.live.separator import Live
     from cmfsep.mixing.arrays import mix, mix_conversation
     from cmfsep.scoring.arrays import evaluate, ideal_stems
@@ -34,6 +35,7 @@ __all__ = [
     "evaluate",
     "factorize",
     "ideal_stems",
+    "level",
     "mix",
     "mix_conversation",
     "separate",
@@ -53,6 +55,7 @@ _MODULES = {
     "evaluate": "scoring.arrays",
     "factorize": "factorization.factorizing",
     "ideal_stems": "scoring.arrays",
+    "level": "finishing.levelling",
     "mix": "mixing.arrays",
     "mix_conversation": "mixing.arrays",
     "separate": "separation.separator",

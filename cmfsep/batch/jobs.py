@@ -31,6 +31,7 @@ class Recipe:
     settings: Settings = field(default_factory=Settings)
     format: AudioFormat = "float"
     turn_down: Mapping[str, float] = field(default_factory=dict)  # stem -> dB, for the remix
+    level: float | None = None  # in LUFS, if the remix is to be levelled
     stream: int | None = None  # of a file's audio streams
     start: float | None = None
     end: float | None = None

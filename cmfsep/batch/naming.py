@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from cmfsep.audio.formats import AUDIO_SUFFIXES, VIDEO_FORMATS
+from cmfsep.audio.formats import AUDIO_SUFFIXES
 from cmfsep.audio.labels import AUDACITY, RTTM, TURNS
 from cmfsep.batch.finding import Mixture
 from cmfsep.errors import CmfsepError
@@ -15,7 +15,8 @@ from cmfsep.system.paths import name_fault
 from cmfsep.transcription.formats import FORMATS
 
 TEMPLATE = "{folder}/{mixture}/{stem}"
-PLOT, TRANSCRIPT = "spectrograms", "transcript"
+PLOT, TRANSCRIPT, CLIPS = "spectrograms", "transcript", "clips"
+MANIFEST = ".jsonl"
 
 _ANY = "\0"  # stands for any stem's name, and is in no real one
 _FIELD = re.compile(r"\{(folder|mixture|stem)\}")
@@ -30,6 +31,7 @@ class Outputs:
     plot: Path | None = None
     rttm: Path | None = None
     audacity: Path | None = None
+    clips: Path | None = None  # their manifest
     videos: dict[str, Path] = field(default_factory=dict)  # by stem
     transcripts: dict[str, Path] = field(default_factory=dict)  # by suffix
     # Where a stem of any other name would be, if that can be told: as folder/NAME.wav, or folder/NAME/tail.
@@ -38,7 +40,7 @@ class Outputs:
 
     @property
     def extras(self) -> list[Path]:
-        single = filter(None, (self.remix, self.plot, self.rttm, self.audacity))
+        single = filter(None, (self.remix, self.plot, self.rttm, self.audacity, self.clips))
         return [*single, *self.videos.values(), *self.transcripts.values()]
 
     @property
@@ -70,6 +72,7 @@ class Naming:
     plot: bool = False
     turns: bool = False
     transcript: bool = False
+    clips: bool = False
     videos: Sequence[str] = ()  # the stems that go back under the picture
 
     def __post_init__(self) -> None:
@@ -85,14 +88,18 @@ class Naming:
         if "{mixture}" in self.template and [step for step in steps if _ANY in step] == [_ANY]:
             folder = self.root.joinpath(*steps[: steps.index(_ANY)])
             tail = "/".join(steps[steps.index(_ANY) + 1 :])
-        kind = mixture.path.suffix.lower()
-        kind = kind if kind in VIDEO_FORMATS else ".mkv"
+        kind = ""
+        if self.videos:
+            from cmfsep.audio.picture import video_suffix
+
+            kind = video_suffix(mixture.path)
         return Outputs(
             {stem: path(stem, self.suffix) for stem in stems},
             remix=path(REMIX, self.suffix) if self.remix else None,
             plot=path(PLOT, ".png") if self.plot else None,
             rttm=path(TURNS, RTTM) if self.turns else None,
             audacity=path(TURNS, AUDACITY) if self.turns else None,
+            clips=path(CLIPS, MANIFEST) if self.clips else None,
             videos={stem: path(stem, kind) for stem in self.videos if stem in (*stems, REMIX)},
             transcripts={end: path(TRANSCRIPT, end) for end in FORMATS if self.transcript},
             folder=folder,

@@ -16,7 +16,7 @@ from cmfsep.errors import CmfsepError
 from cmfsep.roster import make_roster
 from cmfsep.stems import REMIX
 from cmfsep.system.outputs import check_outputs
-from cmfsep.system.paths import name_key
+from cmfsep.system.paths import identity, name_key
 
 
 def name_sources(named: Iterable[tuple[str, Path]]) -> dict[str, Source]:
@@ -78,7 +78,7 @@ def _plan(
     trained = list(name_sources([*common, *mixture.bases.items()]))
     if labels:
         count = settings.talkers or len({*trained, *labels.names})
-        caught = settings.other or count == 1 or not isinstance(count, int)
+        caught = settings.other or settings.dereverb or count == 1 or not isinstance(count, int)
         reserved = {settings.other_name: "the catch-all"} if caught else {}
         labels.check_names(trained, reserved | ({REMIX: "the remix"} if naming.remix else {}))
     try:
@@ -121,5 +121,9 @@ def _inputs(recipe: Recipe, jobs: Sequence[Job]) -> set[Path]:
         return audio_files(source.path, recursive=True) if is_folder(source.path) else [source.path]
 
     sources = [*recipe.sources.values(), *(source for job in jobs for source in job.sources.values())]
-    labels = (Path(job.labels.file) for job in jobs if job.labels)
+    # A transcript that was corrected in place is replaced, once a copy of it has been kept.
+    transcripts = {identity(path) for job in jobs for path in job.outputs.transcripts.values()} - {None}
+    labels = (
+        Path(job.labels.file) for job in jobs if job.labels and identity(job.labels.file) not in transcripts
+    )
     return {*(job.mixture for job in jobs), *labels, *(path for source in sources for path in files(source))}

@@ -1,34 +1,36 @@
 """The job for one mixture: read it, separate it, write its outputs."""
 
+import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cmfsep.arrays import Real
-from cmfsep.audio import AudioWriter, open_audio
-from cmfsep.audio.formats import VIDEO_FORMATS
+from cmfsep.audio import open_audio
 from cmfsep.audio.labels import format_audacity, format_rttm
 from cmfsep.audio.leftovers import note_leftovers
 from cmfsep.audio.reading import AudioFile
 from cmfsep.audio.recording import Excerpt
+from cmfsep.batch.clips import write_clips
 from cmfsep.batch.jobs import Job, Outcome, Recipe, Source
 from cmfsep.batch.naming import Outputs
 from cmfsep.batch.sources import load_sources
+from cmfsep.batch.tracks import Writers, with_level_mix, with_remix
+from cmfsep.batch.transcripts import keep_edited, write_transcripts
 from cmfsep.errors import CmfsepError, describe
+from cmfsep.finishing.spool import Spool
+from cmfsep.lines import Cue
 from cmfsep.plots import SeparationPlot
 from cmfsep.progress import Progress, no_progress, part_of
 from cmfsep.separation.separator import SURVEY_SHARE, Separator
 from cmfsep.separation.survey import Survey
 from cmfsep.stems import REMIX
 from cmfsep.system.outputs import atomic_outputs
-from cmfsep.transcription.formats import FORMATS
 
 # Where each pass ends on the progress bar.
 OPENED, TRAINED, SEPARATED = 0.05, 0.08, 0.95
@@ -70,83 +72,79 @@ class Worker:
         return replace(outcome, seconds=time.perf_counter() - start, notes=notes)
 
     def _do(self, job: Job, progress: Progress) -> Survey:
-        paths, renamed = job.outputs.paths, partial(self._note_leftovers, job)
+        """The stems come first, so that they stay if the transcript or the clips fail."""
         middle = UNHEARD if job.outputs.transcripts else 1
-        separating = part_of(progress, 0, middle)
-        with (
-            atomic_outputs(paths, [job.mixture], tidy=False, then=renamed) as temporaries,
-            open_audio(
-                job.mixture, stream=self.recipe.stream, progress=part_of(separating, 0, OPENED)
-            ) as file,
-        ):
-            self.notes += file.notes
-            temporary = dict(zip(paths, temporaries, strict=True))
-            survey = self._separate(
-                job, file, job.outputs.moved(lambda path: temporary.get(path, path)), separating
-            )
-            written = job.outputs.only(survey.names)
-            unfound = [path for path in paths if path not in written.paths]
-            # An earlier transcript goes too, or after a failure it would pass for that of these stems.
-            for path in *unfound, *written.transcripts.values():
-                temporaries.remove(temporary[path])
-            old = [path for path in unfound if path.exists()]
-        self.notes += [f"{path}: is removed, as it was of an earlier run with more talkers" for path in old]
-        if written.transcripts:
+        with ExitStack() as stack:
+            survey, spool = self._write_stems(job, stack, part_of(progress, 0, middle))
+            cues, failed = None, "transcript"
             try:
-                self._transcribe(written, survey, part_of(progress, middle, 1))
+                if job.outputs.transcripts:
+                    cues = self._transcribe(job, survey, part_of(progress, middle, 1))
+                    write_transcripts(job.outputs.transcripts, cues)
+                if spool and job.outputs.clips:
+                    failed = "clips"
+                    write_clips(job, spool, survey, self.recipe.format, self.recipe.start or 0, cues)
             except (CmfsepError, OSError, MemoryError) as error:
                 raise CmfsepError(
-                    f"{job.mixture}: has its stems, but no transcript: {describe(error)}"
+                    f"{job.mixture}: has its stems, but no {failed}: {describe(error)}"
                 ) from error
         return survey
 
-    def _separate(self, job: Job, mixture: AudioFile, files: Outputs, progress: Progress) -> Survey:
+    def _write_stems(self, job: Job, stack: ExitStack, progress: Progress) -> tuple[Survey, Spool | None]:
+        """With their remix, turns, picture and videos. The spool lasts as long as the stack."""
+        paths, renamed = job.outputs.paths, partial(self._note_leftovers, job)
+        with (
+            atomic_outputs(paths, [job.mixture], tidy=False, then=renamed) as temporaries,
+            open_audio(job.mixture, stream=self.recipe.stream, progress=part_of(progress, 0, OPENED)) as file,
+        ):
+            self.notes += file.notes
+            temporary = dict(zip(paths, temporaries, strict=True))
+            files = job.outputs.moved(lambda path: temporary.get(path, path))
+            survey, spool = self._separate(job, file, files, stack, progress)
+            written = job.outputs.only(survey.names)
+            unfound = [path for path in paths if path not in written.paths]
+            # Earlier ones of what is still to come go too, or after a failure they would pass for this run's.
+            self.notes += keep_edited(written.transcripts)
+            for path in filter(None, (*unfound, *written.transcripts.values(), written.clips)):
+                temporaries.remove(temporary[path])
+            old = [path for path in unfound if path.exists()]
+        self.notes += [f"{path}: is removed, as it was of an earlier run with more talkers" for path in old]
+        return survey, spool
+
+    def _separate(
+        self, job: Job, mixture: AudioFile, files: Outputs, lasting: ExitStack, progress: Progress
+    ) -> tuple[Survey, Spool | None]:
         """`files` are the temporary ones."""
         recipe, part = self.recipe, Excerpt(mixture, self.recipe.start, self.recipe.end)
-        labels = job.labels.turns(mixture.length / mixture.rate) if job.labels else []
         finish = SEPARATED if files.plot else 1
         surveyed = TRAINED + (finish - TRAINED) * _survey_share(part.length / mixture.length)
-        metadata = mixture.metadata.excerpt(part.first, part.length)
         with ExitStack() as stack:
-
-            @cache
-            def writers(name: str) -> list[AudioWriter]:
-                file, path = (
-                    outputs.stems.get(name) or str(outputs.remix) for outputs in (files, job.outputs)
-                )
-                start = partial(AudioWriter, rate=part.rate, channels=part.channels, metadata=metadata)
-                found = [stack.enter_context(start(file, format=recipe.format, name=path))]
-                if video := job.outputs.videos.get(name):
-                    picture, format = mixture.picture(video.suffix), VIDEO_FORMATS[video.suffix]
-                    found.append(
-                        stack.enter_context(
-                            start(files.videos[name], format=format, name=video, picture=picture)
-                        )
-                    )
-                return found
-
-            for name in next(iter(files.stems)), *files.videos:
-                writers(name)  # a format that cannot hold this audio is refused before the work
+            writers = Writers(mixture, part, recipe, files, job.outputs, stack)
             separator = self._separator_for(job.sources, part_of(progress, OPENED, TRAINED))
-            surveying = part_of(progress, TRAINED, surveyed)
-            survey = separator.survey(mixture, surveying, labels=labels, turns=bool(files.plot or files.rttm))
-            self.notes += survey.notes
-            for wanted, purpose in (recipe.turn_down, "turn down"), (files.videos, "put under its picture"):
-                for name in sorted(wanted.keys() & (files.stems.keys() - survey.names)):
-                    self.notes.append(f"{mixture.name}: has no {name} to {purpose}")
+            survey = self._survey(job, mixture, separator, part_of(progress, TRAINED, surveyed))
+            blocks = separator.stream(
+                mixture,
+                part_of(progress, surveyed, finish),
+                survey=survey,
+                start=recipe.start,
+                end=recipe.end,
+            )
+            spool = None
+            if recipe.level is not None or files.clips:
+                folder = files.stems[survey.names[0]].parent
+                spool = lasting.enter_context(
+                    closing(Spool(folder, len(survey.names), part.rate, part.channels))
+                )
             names = [*survey.names, REMIX] if files.remix else survey.names
             plot = SeparationPlot(part, names, survey.turns) if files.plot else None
-            separating, written = part_of(progress, surveyed, finish), 0
-            for stems in separator.stream(
-                mixture, separating, survey=survey, start=recipe.start, end=recipe.end
-            ):
-                tracks = [*stems, self._remix(stems, survey.names)] if files.remix else list(stems)
+            written = 0
+            for tracks in self._tracks(blocks, spool, survey, files):
                 for name, track in zip(names, tracks, strict=True):
-                    for writer in writers(name):
-                        writer.write(track)
+                    writers.write(name, track)
                 if plot:
                     plot.add(tracks)
-                written += stems.shape[1]
+                written += len(tracks[0])
+            self.notes += writers.notes
         if written != part.length:
             raise CmfsepError(f"{mixture.name}: has {part.length} samples but gave {written}; this is a bug")
         if plot and files.plot:
@@ -154,23 +152,53 @@ class Worker:
         if files.rttm and files.audacity:
             files.rttm.write_bytes(format_rttm(survey.turns, job.name).encode(errors="replace"))
             files.audacity.write_bytes(format_audacity(survey.turns).encode(errors="replace"))
+        return survey, spool
+
+    def _survey(self, job: Job, mixture: AudioFile, separator: Separator, progress: Progress) -> Survey:
+        outputs, labels = job.outputs, job.labels.turns(mixture.length / mixture.rate) if job.labels else []
+        needs_turns = bool(outputs.plot or outputs.rttm or outputs.clips)
+        survey = separator.survey(mixture, progress, labels=labels, turns=needs_turns)
+        self.notes += survey.notes
+        for wanted, purpose in (
+            (self.recipe.turn_down, "turn down"),
+            (outputs.videos, "put under its picture"),
+        ):
+            for name in sorted(wanted.keys() & (outputs.stems.keys() - survey.names)):
+                self.notes.append(f"{mixture.name}: has no {name} to {purpose}")
         return survey
 
-    def _transcribe(self, outputs: Outputs, survey: Survey, progress: Progress) -> None:
+    def _tracks(
+        self, blocks: Iterable[Real], spool: Spool | None, survey: Survey, files: Outputs
+    ) -> Iterator[list[Real]]:
+        """Blocks of each stem, and then of the remix if there is one."""
+        if spool:
+            for block in blocks:
+                spool.add(block)
+            blocks = spool.blocks()
+        if spool and self.recipe.level is not None:
+            return with_level_mix(spool, survey.plan, self.recipe, under_picture=REMIX in files.videos)
+        return with_remix(blocks, survey.names, self.recipe) if files.remix else map(list, blocks)
+
+    def _transcribe(self, job: Job, survey: Survey, progress: Progress) -> list[Cue]:
         """From the stems as they were written. As with turns, a preview's times are the whole's."""
         from cmfsep.recogniser import Recogniser
-        from cmfsep.transcription.transcriber import hear_stems
+        from cmfsep.transcription.corrections import with_corrections
+        from cmfsep.transcription.transcriber import cues_of, hear_stems
 
         recipe, start = self.recipe, self.recipe.start or 0
         self._recogniser = self._recogniser or Recogniser(str(recipe.recogniser), language=recipe.language)
         turns = [turn._replace(start=turn.start - start, end=turn.end - start) for turn in survey.turns]
         with ExitStack() as stack:
-            stems = {name: stack.enter_context(open_audio(outputs.stems[name])) for name in survey.names}
-            lines = hear_stems(stems, survey.plan.voices, turns, self._recogniser, progress)
-        lines = [x._replace(start=round(x.start + start, 3), end=round(x.end + start, 3)) for x in lines]
-        with atomic_outputs(outputs.transcripts.values(), tidy=False) as files:
-            for suffix, file in zip(outputs.transcripts, files, strict=True):
-                file.write_bytes(FORMATS[suffix](lines).encode(errors="replace"))
+            stems = {name: stack.enter_context(open_audio(job.outputs.stems[name])) for name in survey.names}
+            heard = hear_stems(stems, survey.plan.voices, turns, self._recogniser, progress).shifted(start)
+        said = job.labels.said if job.labels else []
+        if said := [
+            (turn, text) for turn, text in said if turn.end > start and turn.start < (recipe.end or math.inf)
+        ]:
+            return cues_of(with_corrections(heard.words, said))
+        if heard.note:
+            self.notes.append(f"{job.mixture}: {heard.note}")
+        return cues_of(heard.words)
 
     def _separator_for(self, sources: Mapping[str, Source], progress: Progress) -> Separator:
         """Only the latest is kept, so that memory does not grow with a set's talkers."""
@@ -181,10 +209,6 @@ class Worker:
         bases = load_sources(sources, self._common, self.notes.append, progress)
         self._separator, self._sources = Separator(bases, settings, threads=self._threads), sources
         return self._separator
-
-    def _remix(self, stems: Real, names: Sequence[str]) -> Real:
-        gains = [10 ** (-self.recipe.turn_down.get(name, 0) / 20) for name in names]
-        return np.asarray(np.einsum("s,snc->nc", np.array(gains, np.float32), stems))
 
     def _note_leftovers(self, job: Job) -> None:
         if folder := job.outputs.folder:

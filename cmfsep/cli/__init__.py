@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from cmfsep.cli.common import open_closed_streams, print_error, refuse_repeats
+from cmfsep.cli.common import open_closed_streams, print_error, refuse_repeats, with_levels_joined
 from cmfsep.errors import CmfsepError
 from cmfsep.system.memory import share_one_heap
 from cmfsep.system.signals import stoppable
@@ -30,6 +30,8 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, command, words = super().resolve_command(ctx, args)
+        if command and any("--level" in option.opts for option in command.params):
+            words = with_levels_joined(words)
         if command and not ctx.resilient_parsing:  # which is the shell completing a word
             refuse_repeats(click.Context(command, ctx, name, resilient_parsing=True), words)
         return name, command, words

@@ -1,6 +1,7 @@
 """What the commands share: options, the progress bar and printing."""
 
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +14,7 @@ from click.core import ParameterSource
 
 from cmfsep.audio.formats import AudioFormat
 from cmfsep.errors import describe
+from cmfsep.settings import LOUDEST_LUFS, LUFS, QUIETEST_LUFS
 from cmfsep.system.paths import STDIN, StrPath
 from cmfsep.system.text import parse_time
 
@@ -47,6 +49,31 @@ FORMATS = click.Choice(get_args(AudioFormat))
 FORMAT_HELP = (
     "32-bit float WAV; PCM WAV or FLAC of 16 or 24 bits, which refuse to clip; or lossy MP3, M4A or Opus."
 )
+
+
+def level_option(help: str) -> dict[str, Any]:
+    """The details of --level, which both `separate` and `debleed` have."""
+    return {
+        "type": click.FloatRange(QUIETEST_LUFS, LOUDEST_LUFS),
+        "metavar": "[LUFS]",
+        "help": f"Also write remix.wav, {help}, at {LUFS} LUFS unless a number follows.",
+    }
+
+
+def with_levels_joined(words: list[str]) -> list[str]:
+    """Give each --level its number. With click's optional values, -19 would be taken for an option."""
+    joined, rest = [], list(words)
+    while rest:
+        joined.append(word := rest.pop(0))
+        if word == "--":
+            return joined + rest
+        if word == "--level":
+            found = (
+                re.fullmatch(r"([-−+]?\d+(?:[.,]\d*)?)(?: ?lufs)?", rest[0], re.IGNORECASE) if rest else None
+            )
+            joined[-1] += f"={found[1].replace('−', '-').replace(',', '.') if found else LUFS}"
+            del rest[: bool(found)]
+    return joined
 
 
 def require(holds: object, message: str) -> None:

@@ -1,18 +1,19 @@
 """cmfsep debleed"""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import click
 
-from cmfsep.audio.formats import AudioFormat, suffix
+from cmfsep.audio.formats import LOSSY, AudioFormat, suffix
 from cmfsep.audio.metadata import Metadata
 from cmfsep.cli.common import (
     FORMAT_HELP,
     FORMATS,
     PATH,
     check_stdin_once,
+    level_option,
     print_error,
     print_paths,
     progress_bar,
@@ -21,6 +22,7 @@ from cmfsep.cli.common import (
     stream_option,
 )
 from cmfsep.progress import part_of
+from cmfsep.stems import REMIX
 from cmfsep.system.outputs import atomic_outputs
 from cmfsep.system.paths import STDIN, short_name
 
@@ -31,6 +33,8 @@ from cmfsep.system.paths import STDIN, short_name
 @click.option("--format", type=FORMATS, default="float", help=FORMAT_HELP)
 @click.option("--align", is_flag=True, help="Write all on one clock, with one start and length.")
 @click.option("--clean", is_flag=True, help="Take each track's noise and hum off too.")
+@click.option("--dereverb", is_flag=True, help="Take the room's late echo off each track.")
+@click.option("--level", **level_option("one channel with every talker equally loud"))
 @stream_option
 @quiet_option
 def debleed(
@@ -39,6 +43,8 @@ def debleed(
     format: AudioFormat,
     align: bool,
     clean: bool,
+    dereverb: bool,
+    level: float | None,
     stream: int | None,
     quiet: bool,
 ) -> None:
@@ -49,11 +55,13 @@ def debleed(
     output has its own track's rate and channels, and without --align its length and timing.
 
     \b
-      cmfsep debleed anna.wav ben.wav -o clean --align --clean
+      cmfsep debleed anna.wav ben.wav -o clean --align --clean --level
       cmfsep debleed four-microphones.wav -o clean --format flac
     """
     from cmfsep.audio import AudioWriter, open_audio
     from cmfsep.debleeding import debleeder
+    from cmfsep.finishing.levelling import level_mix
+    from cmfsep.finishing.spool import Spool
 
     require(os.fspath(output) != STDIN, "Tracks cannot go to standard output; give -o a folder.")
     check_stdin_once(tracks)
@@ -70,28 +78,40 @@ def debleed(
             ]
             for number, each in enumerate(files, start=1):
                 each.name += f", stream {number}"
-        temporaries = stack.enter_context(atomic_outputs(outputs, tracks))
+        remixes = [] if level is None else [output / f"{REMIX}{suffix(format)}"]
+        temporaries = stack.enter_context(atomic_outputs([*outputs, *remixes], tracks))
 
         def open_writers(metadata: list[Metadata]) -> list[AudioWriter]:
             return [
                 stack.enter_context(
                     AudioWriter(temporary, file.rate, file.channels, format, name=path, metadata=own)
                 )
-                for file, temporary, path, own in zip(files, temporaries, outputs, metadata, strict=True)
+                for file, temporary, path, own in zip(files, temporaries, outputs, metadata, strict=False)
             ]
 
         # First if possible, so that a format that cannot hold this audio is refused before the work.
         originals = [file.metadata for file in files]
         writers = [] if align else open_writers(originals)
         session = debleeder.survey(
-            files, part_of(progress, 0, debleeder.SURVEY_SHARE), align=align, clean=clean
+            files, part_of(progress, 0, debleeder.SURVEY_SHARE), align=align, clean=clean, dereverb=dereverb
         )
         writers = writers or open_writers(session.metadata(originals))
         for note in [*(note for file in files for note in file.notes), *session.notes]:
             print_error(note)
-        for index, block in debleeder.stream(session, part_of(progress, debleeder.SURVEY_SHARE, 1)):
+        spool, timeline = None, session.timeline
+        if remixes:
+            spool = stack.enter_context(
+                closing(Spool(temporaries[0].parent, timeline.channels + 1, timeline.rate, 1))
+            )
+        streaming = part_of(progress, debleeder.SURVEY_SHARE, 1)
+        for index, block in debleeder.stream(session, streaming, for_mix=spool.add if spool else None):
             writers[index].write(block)
-    print_paths(outputs, quiet)
+        if spool and level is not None:
+            mix = level_mix(spool, range(timeline.channels), level, [1] * spool.count, lossy=format in LOSSY)
+            with AudioWriter(temporaries[-1], timeline.rate, 1, format, name=remixes[0]) as writer:
+                for block in mix.blocks():
+                    writer.write(block)
+    print_paths([*outputs, *remixes], quiet)
 
 
 def _output_name(track: Path, format: AudioFormat) -> str:

@@ -2,22 +2,23 @@
 
 import json
 
-from cmfsep.batch.jobs import Outcome
+from cmfsep.batch.jobs import Job, Outcome
 from cmfsep.cli.common import print_error, print_line, print_paths
 
 
 class Printer:
-    """Counts the failures as it goes. A note that several workers make is printed once."""
+    """Lists the jobs that fail as it goes. A note that several workers make is printed once."""
 
     def __init__(self, *, as_json: bool, quiet: bool, verbose: bool) -> None:
-        self.failures = 0
+        self.failed: list[Job] = []
         self._as_json, self._quiet, self._verbose = as_json, quiet, verbose
         self._told: set[str] = set()
 
     def show(self, outcome: Outcome) -> None:
         for row in outcome.plan if self._verbose else ():
             weight = "" if row["weight"] == 1 else f", at a weight of {row['weight']:.0%}"
-            engine = row["engine"] + f" with {' and '.join(row['bases'])} bases" * bool(row["bases"]) + weight
+            bases = f" with {' and '.join(row['bases'])} bases" if row["bases"] else ""
+            engine = row["engine"] + bases + (", corrected" if row["corrected"] else "") + weight
             print_error(f"{outcome.job.mixture}: {row['stem']}: {engine}: {row['why']}")
         for note in outcome.notes:
             if note not in self._told:
@@ -28,7 +29,7 @@ class Printer:
                 f"{outcome.job.mixture}: found {outcome.talkers} talker{'s' * (outcome.talkers != 1)}"
             )
         if outcome.error:
-            self.failures += 1
+            self.failed.append(outcome.job)
             print_error(outcome.error)
         if self._as_json:
             print_line(json.dumps(_record(outcome)))

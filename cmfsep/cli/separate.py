@@ -1,6 +1,5 @@
 """cmfsep separate"""
 
-import math
 import os
 from collections.abc import Sequence
 from contextlib import closing
@@ -11,9 +10,10 @@ from typing import Any
 import click
 
 from cmfsep.audio.formats import AudioFormat, suffix
+from cmfsep.batch.clip_manifests import join_manifests
 from cmfsep.batch.finding import find_mixtures
 from cmfsep.batch.jobs import Job, Outcome, Recipe
-from cmfsep.batch.naming import Naming, name_part
+from cmfsep.batch.naming import CLIPS, MANIFEST, Naming, name_part
 from cmfsep.batch.plan import finished_stems, name_sources, plan_jobs
 from cmfsep.batch.running import run
 from cmfsep.cli.common import (
@@ -21,13 +21,14 @@ from cmfsep.cli.common import (
     check_stdin_once,
     given,
     print_error,
+    print_paths,
     progress_bar,
     quiet_option,
     refuse_given,
     require,
 )
 from cmfsep.cli.outcomes import Printer
-from cmfsep.cli.separate_options import COMPONENTS, OPTIONS, Sectioned
+from cmfsep.cli.separate_options import COMPONENTS, OPTIONS, Sectioned, parse_turn_down
 from cmfsep.errors import CmfsepError, import_extra, require_extra
 from cmfsep.scoring.languages import split_code
 from cmfsep.settings import ASR, Settings
@@ -57,6 +58,8 @@ def separate(
     language: str | None,
     videos: tuple[str, ...],
     plot: bool,
+    clips: bool,
+    level: float | None,
     turn_down: tuple[str, ...],
     processes: int,
     scheduler: str | None,
@@ -88,9 +91,19 @@ def separate(
     if scheduler is not None:
         require(scheduler, "--scheduler is empty; give the address that `dask scheduler` prints.")
         refuse_given(["processes"], "is for this machine; a cluster uses all its workers.")
+    # A background can be turned down, or kept from rising with a quiet talker, only if it has a stem.
+    turns_rest_down = any(word.rpartition("=")[0] == choices["other_name"] for word in turn_down)
+    if (turns_rest_down or level is not None) and not choices["no_train"]:
+        choices["other"] = True
     settings = _settings(**choices)
     recipe = Recipe(
-        sources=name_sources(bases), settings=settings, format=format, stream=stream, start=start, end=end
+        sources=name_sources(bases),
+        settings=settings,
+        format=format,
+        level=level,
+        stream=stream,
+        start=start,
+        end=end,
     )
     if transcript:
         require(recogniser, "--recogniser is empty.")
@@ -109,7 +122,8 @@ def separate(
             template=template,
             suffix=suffix(format),
             part=name_part(start, end),
-            remix=bool(turn_down),
+            remix=bool(turn_down) or level is not None,
+            clips=clips,
             plot=plot,
             turns=turns,
             transcript=transcript,
@@ -137,10 +151,14 @@ def separate(
     if settings.other_name not in stems:
         refuse_given(["other_name"], "names the catch-all, and there is none; add --other.")
     for name in videos:
-        known = [*stems, REMIX] if turn_down else stems
-        fix = "needs --turn-down" if name == REMIX else f"is no stem; expected one of {', '.join(known[:20])}"
+        known = [*stems, REMIX] if naming.remix else stems
+        fix = (
+            "needs --turn-down or --level"
+            if name == REMIX
+            else f"is no stem; expected one of {', '.join(known[:20])}"
+        )
         require(name in known, f"--video {name} {fix}.")
-    recipe = replace(recipe, turn_down=_parse_turn_down(turn_down, stems))
+    recipe = replace(recipe, turn_down=parse_turn_down(turn_down, stems))
 
     printer = Printer(as_json=as_json, quiet=quiet, verbose=verbose)
     if todo := _skip_complete(jobs, printer, quiet) if skip_existing else jobs:
@@ -152,14 +170,17 @@ def separate(
             with closing(outcomes):
                 for outcome in outcomes:
                     printer.show(outcome)
-    if printer.failures and len(jobs) > 1:
-        raise CmfsepError(f"{printer.failures} of {len(jobs)} mixtures failed")
-    if printer.failures:
+    # One file alone gets no joint manifest, or runs of Make that share a folder would replace each other's.
+    if clips and [mixture.path for mixture in found] != list(mixtures[:1]):
+        _join_clips([job for job in jobs if job not in printer.failed], output, quiet or as_json)
+    if printer.failed and len(jobs) > 1:
+        raise CmfsepError(f"{len(printer.failed)} of {len(jobs)} mixtures failed")
+    if printer.failed:
         raise click.exceptions.Exit(1)
 
 
 def _settings(
-    no_train: bool, rank: int | None, no_adapt: bool, hop: float | None, **choices: Any
+    no_train: bool, rank: int | None, no_adapt: bool, no_correction: bool, hop: float | None, **choices: Any
 ) -> Settings:
     """Refuses each option that the others would leave with no effect."""
     if no_train:
@@ -170,7 +191,10 @@ def _settings(
                 "talkers",
                 "other",
                 "other_name",
+                "dereverb",
                 "turns",
+                "clips",
+                "level",
                 "transcript",
                 "no_adapt",
                 "literal",
@@ -181,7 +205,7 @@ def _settings(
         refuse_given(["rank"], "goes with --no-train; bases get their rank from `cmfsep train`.")
     if no_adapt:
         refuse_given(
-            ["talkers", "labels", "turns"], "needs the search for turns, which --no-adapt turns off."
+            ["talkers", "labels", "turns", "clips"], "needs the search for turns, which --no-adapt turns off."
         )
     if choices["model"] == "kameoka":
         require(
@@ -194,6 +218,7 @@ def _settings(
         return Settings(
             components=(rank or COMPONENTS) if no_train else None,
             adapt=not no_adapt,
+            correction=not no_correction,
             hop=None if hop is None else hop / 1000,
             **choices,
         )
@@ -201,20 +226,14 @@ def _settings(
         raise click.UsageError(f"{error}.") from error
 
 
-def _parse_turn_down(words: Sequence[str], stems: Sequence[str]) -> dict[str, float]:
-    levels: dict[str, float] = {}
-    for word in words:
-        name, _, number = word.rpartition("=")
-        require(
-            name in stems, f"--turn-down {word}: expected NAME=DB, with NAME one of {', '.join(stems[:20])}."
-        )
-        require(name not in levels, f"--turn-down names {name} twice.")
-        try:
-            levels[name] = float(number.lower().removesuffix("db"))
-        except ValueError:
-            levels[name] = math.nan
-        require(levels[name] >= 0, f"--turn-down {word}: expected decibels of 0 or more, as in {name}=12.")
-    return levels
+def _join_clips(jobs: Sequence[Job], output: Path, quiet: bool) -> None:
+    joined, manifests = (
+        output / f"{CLIPS}{MANIFEST}",
+        [job.outputs.clips for job in jobs if job.outputs.clips],
+    )
+    if manifests and joined not in manifests:
+        join_manifests(manifests, joined)
+        print_paths([joined], quiet)
 
 
 def _skip_complete(jobs: Sequence[Job], printer: Printer, quiet: bool) -> list[Job]:

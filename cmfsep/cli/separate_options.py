@@ -1,7 +1,9 @@
 """The options of `cmfsep separate`, under the headings that its help gives them."""
 
+import math
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,7 +11,7 @@ import click
 
 from cmfsep.audio.folders import is_folder
 from cmfsep.batch.naming import TEMPLATE
-from cmfsep.cli.common import FORMAT_HELP, FORMATS, PATH, STREAM_HELP, TIME
+from cmfsep.cli.common import FORMAT_HELP, FORMATS, PATH, STREAM_HELP, TIME, level_option, require
 from cmfsep.settings import (
     MAX_STEPS,
     MAX_TALKERS,
@@ -49,6 +51,22 @@ class _Source(click.ParamType):  # type: ignore[type-arg]
 
 
 SOURCE = _Source()
+
+
+def parse_turn_down(words: Sequence[str], stems: Sequence[str]) -> dict[str, float]:
+    levels: dict[str, float] = {}
+    for word in words:
+        name, _, number = word.rpartition("=")
+        require(
+            name in stems, f"--turn-down {word}: expected NAME=DB, with NAME one of {', '.join(stems[:20])}."
+        )
+        require(name not in levels, f"--turn-down names {name} twice.")
+        try:
+            levels[name] = float(number.lower().removesuffix("db"))
+        except ValueError:
+            levels[name] = math.nan
+        require(levels[name] >= 0, f"--turn-down {word}: expected decibels of 0 or more, as in {name}=12.")
+    return levels
 
 
 class _Talkers(click.ParamType):  # type: ignore[type-arg]
@@ -99,6 +117,7 @@ SECTIONS = {
             multiple=True,
         ),
         _option("--other", "Add other.wav, for whatever those sources do not explain."),
+        _option("--dereverb", "Take the room's late echo off the voices. It goes to other.wav."),
     ],
     "What to read": [
         _option("--start", "Preview from this time on, as in 75.5 or 1:15.5.", type=TIME),
@@ -135,6 +154,8 @@ SECTIONS = {
             multiple=True,
         ),
         _option("--plot", "Also write spectrograms.png, with the turns. Needs the plot extra."),
+        _option("--clips", "Also write a file for each utterance, and clips.jsonl, a manifest of them."),
+        click.Option(["--level"], **level_option("with every talker equally loud")),
         _option(
             "--turn-down",
             "Also write remix.wav, the mixture with this source quieter by DB decibels. Repeatable.",
@@ -163,6 +184,7 @@ SECTIONS = {
         _option(
             "--no-adapt", "Use the bases as they are: find no turns, and learn nothing from the mixture."
         ),
+        _option("--no-correction", "Leave overlapping voices as cmf made them, with no network after it."),
         _option("--literal", "Copy every training frame as a basis, and none at another pitch."),
         _option("--sparsity", "The penalty on the weights.", "X", type=click.FloatRange(0, 1000)),
         _option("--steps", "Multiplicative steps of the fit.", "N", type=click.IntRange(1, MAX_STEPS)),

@@ -56,6 +56,15 @@ class Room:
     delays: NDArray[np.intp]
     interludes: Sequence[tuple[int, int]] = ()
 
+    def outside_interludes(self, start: int, length: int, fade: int) -> Real:
+        """A gain for so many samples from this one on, which fades to zero over `fade` in an interlude."""
+        gains = np.ones(length, np.float32)
+        for first, last in self.interludes:
+            if first < start + length and last > start:
+                places = np.arange(start, start + length)
+                gains *= ramp(np.minimum(places - first, last - places), fade, 0)
+        return gains
+
 
 def remove_bleed(audio: Real, room: Room, stft: Stft, rate: int, start: int) -> Real:
     """(tracks, samples) -> (2, tracks, samples): what to subtract, and how far each is shut, 0 to 1.
@@ -88,11 +97,7 @@ def remove_bleed(audio: Real, room: Room, stft: Stft, rate: int, start: int) -> 
         )
         result[0, track] = stft.synthesise(removed, len(samples))
         result[1, track] = stft.envelope(shut, len(samples))
-    for first, last in room.interludes:
-        if first < start + audio.shape[1] and last > start:
-            places = np.arange(start, start + audio.shape[1])
-            result *= ramp(np.minimum(places - first, last - places), stft.size, 0)
-    return result
+    return result * room.outside_interludes(start, audio.shape[1], stft.size)
 
 
 def _treble_gains(heard: Complex, rest: Complex, missed: Real) -> Real:

@@ -22,9 +22,10 @@ from cmfsep.debleeding.timeline import Take, Timeline
 from cmfsep.dsp.smoothing import smooth
 from cmfsep.dsp.statistics import measure
 from cmfsep.dsp.stft import Stft
-from cmfsep.enhancement import estimator
 from cmfsep.enhancement.denoiser import Denoiser
+from cmfsep.enhancement.dereverberation import late_echo
 from cmfsep.errors import CmfsepError
+from cmfsep.networks.cells import WINDOW_SECONDS
 from cmfsep.progress import Progress, no_progress, part_of
 from cmfsep.separation.segments import AT_ONCE, stream_segments
 from cmfsep.system.processors import count_cores
@@ -47,6 +48,7 @@ class Session:
     notes: list[str]
     aligners: list[Aligner] | None
     clean: bool
+    dereverb: bool
 
     def metadata(self, originals: Sequence[Metadata]) -> list[Metadata]:
         """Of each output, from that of each recording."""
@@ -64,6 +66,7 @@ def survey(
     *,
     align: bool = False,
     clean: bool = False,
+    dereverb: bool = False,
 ) -> Session:
     """Several recordings are a track each. Of a single one, each channel is a track."""
     single, names = len(recordings) == 1, _track_names(recordings)
@@ -86,27 +89,33 @@ def survey(
         Aligner(take.recording, start / timeline.rate, take.clock.speed, timeline.length / timeline.rate)
         for take, start in zip(takes, timeline.starts, strict=True)
     ]
-    notes = list(_notes(names, links, heard, align, "is only cleaned" if clean else "is unchanged"))
-    return Session(timeline, stft, room, notes, aligners if align and not single else None, clean)
+    notes = list(
+        _notes(names, links, heard, align, "is only cleaned" if clean or dereverb else "is unchanged")
+    )
+    return Session(timeline, stft, room, notes, aligners if align and not single else None, clean, dereverb)
 
 
-def stream(session: Session, progress: Progress = no_progress) -> Iterator[tuple[int, Block]]:
-    """Yield a recording's index and its next block of (samples, channels), until all are complete."""
+def stream(
+    session: Session, progress: Progress = no_progress, *, for_mix: Callable[[Real], None] | None = None
+) -> Iterator[tuple[int, Block]]:
+    """Yield a recording's index and its next block of (samples, channels), until all are complete.
+
+    for_mix: is given blocks of (tracks + 1, samples, 1) on the common clock: the voices, then the noise.
+    """
     timeline = session.timeline
+    scales = np.concatenate([take.scales for take in timeline.takes])
 
-    def work(audio: Block, first: int) -> Real:
-        tracks = np.ascontiguousarray(audio.T)
-        found = remove_bleed(tracks, session.room, session.stft, timeline.rate, first)
-        for track, less, shut in zip(tracks, *found, strict=True) if session.clean else ():
-            noise, share = _noise_of(track - less, timeline.rate)
-            less += noise
-            np.maximum(shut, share, out=shut)
-        found[0] -= found[1] * tracks  # shutting takes this much away already
-        return found.transpose(0, 2, 1)
+    def corrections(blocks: Iterator[Real]) -> Iterator[Real]:
+        for block in blocks:
+            if for_mix:
+                voices, noises = block[2:] / scales
+                for_mix(np.vstack([voices.T, noises.sum(axis=1)])[:, :, None])
+            yield block[:2]
 
     threads, done = Threads(min(count_cores(), AT_ONCE)), [0] * len(timeline.takes)
-    segments = stream_segments(timeline, work, 2, SHARED_SECONDS * timeline.rate, threads, progress)
-    for index, block in timeline.corrected(segments):
+    work, layers = partial(_work, session, for_mix=bool(for_mix)), 4 if for_mix else 2
+    segments = stream_segments(timeline, work, layers, SHARED_SECONDS * timeline.rate, threads, progress)
+    for index, block in timeline.corrected(corrections(segments)):
         if session.aligners:
             yield from ((index, part) for part in session.aligners[index].moved(done[index], block))
         else:
@@ -114,9 +123,33 @@ def stream(session: Session, progress: Progress = no_progress) -> Iterator[tuple
         done[index] += len(block)
 
 
+def _work(session: Session, audio: Block, first: int, *, for_mix: bool) -> Real:
+    """(layers, samples, tracks): what `Timeline.corrected` takes, and for a mix the voices and noises."""
+    tracks, rate = np.ascontiguousarray(audio.T), session.timeline.rate
+    removed, shut = remove_bleed(tracks, session.room, session.stft, rate, first)
+    noises = np.zeros_like(tracks)
+    # A jingle that nobody speaks over is part of the programme, and neither noise nor echo.
+    outside = session.room.outside_interludes(first, len(audio), session.stft.size)
+    for n, track in enumerate(tracks):
+        if session.clean or for_mix:
+            noise, share = _noise_of(track - removed[n], rate)
+            if session.clean:
+                removed[n] += outside * noise
+                shut[n] = np.maximum(shut[n], outside * share)
+            # In a mix a jingle keeps the background's gain, as it may be on the quietest talker's track.
+            noises[n] = noise * (1 - outside) if session.clean else noise
+        if session.dereverb:
+            removed[n] += outside * late_echo((track - removed[n] - noises[n])[:, None], rate)[:, 0]
+    # Shutting a track takes this much of it away already.
+    layers = [removed - shut * tracks, shut]
+    if for_mix:
+        layers += [tracks - removed - noises, noises]
+    return np.stack(layers).transpose(0, 2, 1)
+
+
 def _noise_of(track: Real, rate: int) -> tuple[Real, Real]:
     """And its share of each sample, for the channels and the band that the timeline does not have."""
-    denoiser = Denoiser.of_any_voice(stft := Stft.lasting(estimator.WINDOW, rate), rate, LOUD)
+    denoiser = Denoiser.of_any_voice(stft := Stft.lasting(WINDOW_SECONDS, rate), rate, LOUD)
     parts = denoiser.split(stft.analyse(track), 1, share_out)
     share = smooth(shares(np.sqrt(power(parts).sum(axis=2)))[1], 0)
     everywhere = np.interp(np.arange(len(track)), stft.centres(len(track)), share)
@@ -129,6 +162,7 @@ def debleed(
     *,
     align: bool = False,
     clean: bool = False,
+    dereverb: bool = False,
     progress: Progress = no_progress,
     notify: Callable[[str], object] = logging.getLogger("cmfsep").warning,  # noqa: B008
 ) -> dict[str, Real] | Real:
@@ -137,10 +171,12 @@ def debleed(
     tracks: a dict of them by name, or one array of (samples, channels) with a talker on each channel.
     rate: of all tracks, or a dict of each one's.
     align: put all on one clock, with one start and length. clean: take each one's noise and hum off too.
+    dereverb: take the room's late echo off each.
     notify: is told of a track that shares no sound, has no voice of its own, or is on another clock.
     """
     check_flag("align", align)
     check_flag("clean", clean)
+    check_flag("dereverb", dereverb)
     check_callback("notify", notify)
     check_callback("progress", progress)
     named = dict(tracks) if isinstance(tracks, Mapping) else {"the tracks": tracks}
@@ -154,7 +190,9 @@ def debleed(
         ArrayRecording(audio, rate[name] if isinstance(rate, Mapping) else rate, name)
         for name, audio in named.items()
     ]
-    session = survey(recordings, part_of(progress, 0, SURVEY_SHARE), align=align, clean=clean)
+    session = survey(
+        recordings, part_of(progress, 0, SURVEY_SHARE), align=align, clean=clean, dereverb=dereverb
+    )
     for note in session.notes:
         notify(note)
     blocks: list[list[Block]] = [[] for _ in named]

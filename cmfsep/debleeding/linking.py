@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmfsep.debleeding.offsets import JUMP, Gap, Probes, echoes, find_gaps, probe
+from cmfsep.debleeding.offsets import JUMP, Gap, Probes, echoes, find_gaps, in_step, probe
 from cmfsep.debleeding.synchronisation import RATE, Clock, Fingerprint, Floats, match
 
 PASSES = 3  # a gap that two tracks share shows only once a third has shown it in one of them
@@ -60,6 +60,8 @@ def _relate(track: Fingerprint, other: Fingerprint) -> tuple[Clock | None, Probe
         return None, Probes(*np.zeros((3, 0)))
     clock = match(track, other)
     probes = probe(track, other, clock and clock.start * RATE)
+    if clock and clock.speed == 1 and in_step(track, other, probes):
+        return Clock(), probes
     if clock and -probes.delay > 2 * JUMP:
         # An echo is as late each way, so the start lies midway between the two talkers' offsets.
         lags = probes.clock + (probes.drift + 1 - clock.speed) * probes.places

@@ -27,6 +27,9 @@ HEARD = 60  # times chance: the squared GCC-PHAT from which a probe is found
 JUMP = 0.02 * RATE  # less is sound crossing a room
 LONGEST_ECHO = 0.7 * RATE
 SIDES = 1.0  # nepers between the tracks' ratio of levels for one talker and for another
+EARLIEST = 0.002 * RATE  # Bleed may seem to come this much before its source, through a microphone's filter.
+LOUD = 0.98  # The quantile of a track's levels that is its own talker's.
+AGREEING = 0.85  # of the probes must fit an explanation, as a few are of two voices at once.
 BLOCK = 512  # in which a jump is located
 
 
@@ -147,6 +150,21 @@ def _locate(track: Fingerprint, other: Fingerprint, first: float, last: float, o
     # Where the sound leaves it open, in the quietest moment.
     levels = track.levels[np.minimum((places + BLOCK // 2) // STEP, len(track.levels) - 1)]
     return float(places[(np.cumsum(old - new) - 0.05 * levels).argmax()] + BLOCK / 2)
+
+
+def in_step(track: Fingerprint, other: Fingerprint, probes: Probes) -> bool:
+    """Whether the delays between two tracks are only a room's or a call's, and no offset of their clocks.
+
+    That is so if they have one length, as one program's tracks do, and each shared sound comes first in the
+    track that has it louder. If they were out of step, one talker would be heard before they spoke.
+    """
+    if track.length != other.length or not len(probes.places):
+        return False
+    pairs = zip(probes.places, probes.offsets, strict=True)
+    louder_there = np.array([other.level(place + offset) - track.level(place) for place, offset in pairs])
+    louder_there -= np.quantile(other.levels, LOUD) - np.quantile(track.levels, LOUD)
+    lags = np.where(louder_there > 0, -probes.offsets, probes.offsets)
+    return bool(np.mean((lags > -EARLIEST) & (lags < LONGEST_ECHO)) > AGREEING)
 
 
 def echoes(probes: Probes, start: float, speed: float) -> tuple[float, float]:

@@ -67,11 +67,28 @@ def test_an_echo_is_no_start(talk, delays, one_file):
     assert min(map(si_sdr, found, voices)) > 25 and sum("echo" in note for note in notes) == 2
 
 
-def test_a_jingle_on_both_tracks_is_left_as_it_is(talk):
+@pytest.mark.parametrize("lates", [(None, 0.4), (0.2, 0.5)], ids=["one way", "both ways"])
+def test_an_echo_does_not_move_tracks_that_are_in_step(talk, lates):
+    voices = talk[0]
+    echoes = [
+        0.1 * np.roll(x, int(late * RATE)) if late else 0 * x
+        for x, late in zip(voices[::-1], lates, strict=True)
+    ]
+    found, _ = debleed(*(voices + echoes + 1e-4 * noise(len(TIME), 6000)), align=True)
+    assert [len(track) for track in found] == [len(TIME)] * 2 and min(map(si_sdr, found, voices)) > 18
+
+
+def test_tracks_of_one_length_that_are_out_of_step_are_still_aligned(talk):
+    _, (note,) = debleed(talk[1][0][RATE // 4 :], talk[1][1][: -RATE // 4], align=True)
+    assert "starts 0.25 s earlier" in note
+
+
+@pytest.mark.parametrize("clean", [False, True])
+def test_a_jingle_on_both_tracks_is_left_as_it_is(talk, clean):
     jingle = 0.05 * np.concatenate(
         [buzz(220 * 2 ** (n % 5 / 6), [0, 1], 5000) * np.hanning(5000) for n in range(24)]
     )
-    found, notes = debleed(np.r_[jingle, talk[1][0]], np.r_[0.7 * jingle, talk[1][1]])
+    found, notes = debleed(np.r_[jingle, talk[1][0]], np.r_[0.7 * jingle, talk[1][1]], clean=clean)
     assert not notes and min(si_sdr(x[: 6 * RATE], jingle[: 6 * RATE]) for x in found) > 60
     assert min(si_sdr(x[len(jingle) :], voice) for x, voice in zip(found, talk[0], strict=True)) > 25
 

@@ -35,7 +35,9 @@ def named_files(rows: Iterable[Row]) -> set[str]:
 def choose(rows: Sequence[Row], count: int) -> list[list[Row]]:
     """The rows of `count` mixtures, evenly spread from the best to the worst; a lone one is the median."""
     playable = [row for row in rows if {"estimate_file", "reference_files", "si_sdr"} <= row.keys()]
-    mixtures = list(group(playable, mixture_of).values())
+    # A clean control scores best, and shows nothing of separating. So it is used only if all are such.
+    mixed = [row for row in playable if "si_sdr_improvement" in row]
+    mixtures = list(group(mixed or playable, mixture_of).values())
     most = max((len({row["method"] for row in mixture}) for mixture in mixtures), default=0)
     compared = [mixture for mixture in mixtures if len({row["method"] for row in mixture}) == most]
     ranked = sorted(compared if len(compared) >= count else mixtures, key=_merit, reverse=True)

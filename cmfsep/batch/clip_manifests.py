@@ -1,0 +1,29 @@
+"""clips.jsonl, in the form of NeMo's manifests: a line of JSON for each clip. Free of NumPy."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from cmfsep.system.outputs import atomic_outputs
+
+FILE = "audio_filepath"  # The key of a clip's path, which is relative to the manifest.
+
+
+def format_manifest(rows: Iterable[Mapping[str, Any]]) -> bytes:
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+def relative(clip: Path, manifest: Path) -> str:
+    return Path(os.path.relpath(clip, manifest.parent)).as_posix()
+
+
+def join_manifests(manifests: Iterable[Path], joined: Path) -> None:
+    rows = (
+        row | {FILE: relative(manifest.parent / row[FILE], joined)}
+        for manifest in manifests
+        for row in map(json.loads, manifest.read_bytes().splitlines())
+    )
+    with atomic_outputs([joined]) as (temporary,):
+        temporary.write_bytes(format_manifest(rows))

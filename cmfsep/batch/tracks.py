@@ -1,0 +1,85 @@
+"""A mixture's audio outputs: its stems and its remix, each in a file and perhaps under the picture."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+
+import numpy as np
+
+from cmfsep.arrays import Real
+from cmfsep.audio import AudioWriter
+from cmfsep.audio.formats import LOSSY
+from cmfsep.audio.reading import AudioFile
+from cmfsep.audio.recording import Excerpt
+from cmfsep.batch.jobs import Recipe
+from cmfsep.batch.naming import Outputs
+from cmfsep.finishing.levelling import level_mix, turned_down_gains
+from cmfsep.finishing.spool import Spool, block_spans
+from cmfsep.separation.plan import Plan
+
+
+class Writers:
+    """Opens each track's files when it is first written, as only the survey tells which stems there are.
+
+    files: the temporary ones. names: what they will be called. notes: what a video's copy cannot keep.
+    """
+
+    def __init__(
+        self,
+        mixture: AudioFile,
+        part: Excerpt,
+        recipe: Recipe,
+        files: Outputs,
+        names: Outputs,
+        stack: ExitStack,
+    ) -> None:
+        metadata = mixture.metadata.excerpt(part.first, part.length)
+        self._start = partial(AudioWriter, rate=part.rate, channels=part.channels, metadata=metadata)
+        self._mixture, self._recipe, self._files, self._names, self._stack = (
+            mixture,
+            recipe,
+            files,
+            names,
+            stack,
+        )
+        self._opened: dict[str, list[AudioWriter]] = {}
+        self.notes: list[str] = []
+        # These are opened at once, so that a format that cannot hold this audio is refused before the work.
+        for name in next(iter(files.stems)), *files.videos:
+            self._of(name)
+
+    def write(self, name: str, block: Real) -> None:
+        for writer in self._of(name):
+            writer.write(block)
+
+    def _of(self, name: str) -> list[AudioWriter]:
+        if name not in self._opened:
+            file, path = (
+                outputs.stems.get(name) or str(outputs.remix) for outputs in (self._files, self._names)
+            )
+            self._opened[name] = [
+                self._stack.enter_context(self._start(file, format=self._recipe.format, name=path))
+            ]
+            if video := self._names.videos.get(name):
+                picture = self._mixture.picture(video.suffix)
+                self.notes += [f"{video}: {loss}" for loss in picture.losses]
+                writer = self._start(
+                    self._files.videos[name], format=picture.format, name=video, picture=picture
+                )
+                self._opened[name].append(self._stack.enter_context(writer))
+        return self._opened[name]
+
+
+def with_remix(blocks: Iterable[Real], names: Sequence[str], recipe: Recipe) -> Iterator[list[Real]]:
+    """Each block's stems, and then their sum with some of them turned down."""
+    gains = np.array(turned_down_gains(names, recipe.turn_down), np.float32)
+    return ([*stems, np.einsum("s,snc->nc", gains, stems)] for stems in blocks)
+
+
+def with_level_mix(spool: Spool, plan: Plan, recipe: Recipe, *, under_picture: bool) -> Iterator[list[Real]]:
+    """The same with a level mix."""
+    assert recipe.level is not None
+    talkers = [plan.stems.index(name) for name in plan.voices]
+    gains = turned_down_gains(plan.stems, recipe.turn_down)
+    mix = level_mix(spool, talkers, recipe.level, gains, lossy=recipe.format in LOSSY or under_picture)
+    return ([*spool.read(*span), mix.read(*span)] for span in block_spans(spool))

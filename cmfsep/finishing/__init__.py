@@ -1,0 +1,1 @@
+"""What is made of finished stems: a level mix to publish, and clips for a data set."""

@@ -1,0 +1,143 @@
+"""A level mix: every talker equally loud, the whole at a target, and its true peaks under a ceiling.
+
+The background keeps one gain throughout, that of the loudest talker. So it neither pumps nor rises in the
+pauses of a quiet one.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cmfsep.arguments import check_number, check_type
+from cmfsep.arrays import Real
+from cmfsep.audio.recording import ArrayRecording, check_spectrum_rate
+from cmfsep.errors import CmfsepError
+from cmfsep.finishing import limiter
+from cmfsep.finishing.loudness import HOP_SECONDS, Powers, block_powers, gated_power, hop_length, power_of
+from cmfsep.finishing.spool import ArrayStems, Stems, block_spans
+from cmfsep.settings import LOUDEST_LUFS, LUFS, QUIETEST_LUFS
+from cmfsep.stems import OTHER
+
+CEILING_DB = -1.2  # of true peak. Meters differ a little, and it must read under -1 on all.
+LOSSY_CEILING_DB = -2.0  # A lossy codec adds to the peaks.
+LEAK_SHARE = 0.01  # A stem with less of a block's power than this holds only another's leak there.
+FAINTEST_TALKER = 1e-3  # of the loudest one's power. A fainter stem holds nobody, and is not brought up.
+SPEAKING_SHARE = 0.01  # of a talker's usual power, above which a block tells how far they have drifted
+DRIFT_SECONDS = 6.0  # of a talker's own speech: the deviation of the Gaussian over which they are followed
+MOST_DRIFT_DB = 12.0
+CLOSE_ENOUGH_DB = 0.2  # to the target
+MOST_TRIES = 4  # to make up for what the limiter takes
+
+
+@dataclass(frozen=True)
+class Mix:
+    """gains: (stems, hops), at the middle of each hop of the loudness meter. ceiling: an amplitude."""
+
+    stems: Stems
+    gains: Powers
+    ceiling: float
+
+    def read(self, start: int, stop: int) -> Real:
+        """(samples, channels)."""
+        rate, cell = self.stems.rate, limiter.cell_length(self.stems.rate)
+        first = max(start // cell - limiter.MARGIN_CELLS, 0) * cell
+        last = min(stop + limiter.MARGIN_CELLS * cell, self.stems.length)
+        hops, middles = np.arange(first, last) / hop_length(rate), np.arange(self.gains.shape[1]) + 0.5
+        mixed = np.zeros((last - first, self.stems.channels), np.float32)
+        for stem, gains in zip(self.stems.read(first, last), self.gains, strict=True):
+            mixed += np.interp(hops, middles, gains).astype(np.float32)[:, None] * stem
+        return limiter.limited(mixed, rate, self.ceiling)[start - first : stop - first]
+
+    def blocks(self) -> Iterator[Real]:
+        return (self.read(*span) for span in block_spans(self.stems, hop_length(self.stems.rate)))
+
+
+def level_mix(
+    stems: Stems,
+    talkers: Collection[int],
+    target: float,
+    turned_down: Sequence[float],
+    *,
+    lossy: bool = False,
+) -> Mix:
+    """talkers: which of the stems are. target: in LUFS. turned_down: a gain on each stem, after levelling."""
+    spans = block_spans(stems, hop_length(stems.rate))
+    powers = block_powers((stems.read(*span) for span in spans), stems.rate)
+    gains = _equal_gains(powers, talkers) * np.array(turned_down)[:, None]
+    mix = Mix(stems, gains, 10 ** ((LOSSY_CEILING_DB if lossy else CEILING_DB) / 20))
+    # The first guess adds the stems' powers. The mix itself is measured after that, with its limiter.
+    power = gated_power((gains**2 * powers).sum(axis=0))
+    for _ in range(MOST_TRIES if power else 0):
+        mix = replace(mix, gains=mix.gains * np.sqrt(power_of(target) / power))
+        power = gated_power(block_powers((block[None] for block in mix.blocks()), stems.rate)[0])
+        if not power or abs(10 * np.log10(power / power_of(target))) < CLOSE_ENOUGH_DB:
+            break
+    return mix
+
+
+def _equal_gains(powers: Powers, talkers: Collection[int]) -> Powers:
+    """(stems, hops): those that bring each talker to the loudest one, and are one for everything else."""
+    own = powers * (powers > LEAK_SHARE * powers.sum(axis=0))
+    usual = {talker: gated_power(own[talker]) for talker in talkers}
+    loudest, gains = max(usual.values(), default=0), np.ones_like(powers)
+    for talker in talkers:
+        if usual[talker] > FAINTEST_TALKER * loudest:
+            steadying = _against_drift(own[talker], usual[talker])
+            gains[talker] = steadying * np.sqrt(loudest / gated_power(steadying**2 * own[talker]))
+    return gains
+
+
+def _against_drift(powers: Powers, usual: float) -> Powers:
+    """One talker's gain in each hop. Only their own speech moves it, so a pause changes nothing."""
+    from scipy.ndimage import gaussian_filter1d
+
+    speaking = np.flatnonzero(powers > SPEAKING_SHARE * usual)
+    # Amplitudes are averaged and not powers, or one shout would turn the sentences around it down.
+    amplitudes = np.sqrt(powers[speaking])
+    drift = gaussian_filter1d(amplitudes, DRIFT_SECONDS / HOP_SECONDS) / amplitudes.mean()
+    most = 10 ** (MOST_DRIFT_DB / 20)
+    return np.asarray(np.interp(np.arange(len(powers)), speaking, 1 / drift.clip(1 / most, most)))
+
+
+def level(
+    stems: Mapping[str, ArrayLike],
+    rate: int,
+    target: float = LUFS,
+    *,
+    background: Collection[str] = (OTHER,),
+    turn_down: Mapping[str, float] | None = None,
+) -> Real:
+    """Mix stems of one shape so that all talkers are equally loud, with true peaks under -1 dB.
+
+    target: the mix's loudness in LUFS. background: the stems that are no talker's.
+    turn_down: the dB by which each of these stems is then quieter.
+    """
+    check_type("stems", stems, Mapping, "a dict of arrays by name")
+    check_number("target", target, QUIETEST_LUFS, LOUDEST_LUFS)
+    check_type("turn_down", turn_down or {}, Mapping, "a dict of decibels by name")
+    if isinstance(background, str) or not isinstance(background, Collection):
+        raise CmfsepError(f"background is {background!r}; expected a list of names")
+    for name, decibels in (turn_down or {}).items():
+        check_number(f"turn_down[{name!r}]", decibels, 0)
+        if name not in stems:
+            raise CmfsepError(f"turn_down names {name!r}; expected one of {list(stems)}")
+    shapes = {np.shape(stem) for stem in stems.values()}
+    if len(shapes) != 1:
+        raise CmfsepError(
+            f"the stems have the shapes {sorted(shapes)}; expected one stem or more, of one shape"
+        )
+    recordings = [ArrayRecording(stem, rate, str(name)) for name, stem in stems.items()]
+    check_spectrum_rate("the stems", rate)
+    mix = level_mix(
+        ArrayStems(np.stack([each.samples for each in recordings], dtype=np.float32), recordings[0].rate),
+        [n for n, name in enumerate(stems) if name not in background],
+        target,
+        turned_down_gains(list(stems), turn_down or {}),
+    )
+    return np.concatenate(list(mix.blocks())).reshape(shapes.pop())
+
+
+def turned_down_gains(names: Sequence[str], decibels: Mapping[str, float]) -> list[float]:
+    return [10 ** (-decibels.get(name, 0) / 20) for name in names]

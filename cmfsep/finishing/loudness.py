@@ -1,0 +1,75 @@
+"""Loudness by ITU-R BS.1770: K-weighted power in blocks of 400 ms, of which the pauses are gated out.
+
+All channels count alike, as the front ones do in the standard.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmfsep.arrays import Real
+
+Powers = NDArray[np.float64]
+
+HOP_SECONDS = 0.1  # between blocks
+BLOCK_HOPS = 4
+OFFSET_DB = -0.691  # With it, a sine at 1 kHz has the loudness of its power.
+RELATIVE_GATE = 0.1  # Blocks under this share of the mean power, which is 10 LU, are pauses.
+# The standard's absolute gate is 70 dB under full scale. Here it is under the loudest block, so that a
+# faint recording can be measured before it is turned up.
+ABSOLUTE_GATE = 1e-7
+
+# The analogue filters that give the standard's coefficients at 48 kHz (De Man, 2018).
+SHELF_HZ, SHELF_DB, SHELF_Q = 1681.974, 3.99984, 0.707175
+HIGH_PASS_HZ, HIGH_PASS_Q = 38.1355, 0.500327
+
+
+def hop_length(rate: int) -> int:
+    return max(round(HOP_SECONDS * rate), 1)
+
+
+def k_weighting(rate: int) -> NDArray[np.float64]:
+    """As SciPy's second-order sections. A rate too low to hold the shelf has only the high-pass."""
+
+    def poles(hz: float, q: float) -> tuple[float, list[float]]:
+        k = np.tan(np.pi * hz / rate)
+        return k, [1 + k / q + k * k, 2 * (k * k - 1), 1 - k / q + k * k]
+
+    _, below = poles(HIGH_PASS_HZ, HIGH_PASS_Q)
+    sections = [[1, -2, 1, *np.divide(below, below[0])]]
+    if rate > 2 * SHELF_HZ:
+        k, below = poles(SHELF_HZ, SHELF_Q)
+        top = 10 ** (SHELF_DB / 20)
+        middle = top**0.49967 * k / SHELF_Q
+        above = [top + middle + k * k, 2 * (k * k - top), top - middle + k * k]
+        sections.append(list(np.divide([*above, *below], below[0])))
+    return np.array(sections)
+
+
+def block_powers(blocks: Iterable[Real], rate: int) -> Powers:
+    """Consecutive (tracks, samples, channels) -> (tracks, hops), of the block that is centred on each hop.
+
+    All but the last must be whole hops long.
+    """
+    from scipy.ndimage import uniform_filter1d
+    from scipy.signal import sosfilt
+
+    sections, hop, state, hops = k_weighting(rate), hop_length(rate), None, []
+    for block in blocks:
+        if state is None:
+            state = np.zeros((len(sections), len(block), block.shape[2], 2))
+        weighted, state = sosfilt(sections, block.swapaxes(1, 2), zi=state)
+        squares = np.einsum("tcs,tcs->ts", weighted, weighted)
+        hops.append(np.add.reduceat(squares, np.arange(0, block.shape[1], hop), axis=1) / hop)
+    return np.asarray(uniform_filter1d(np.hstack(hops), BLOCK_HOPS)).clip(0)
+
+
+def gated_power(powers: Powers) -> float:
+    """Of one track's blocks. It is zero for silence."""
+    sounding = powers[powers > ABSOLUTE_GATE * powers.max(initial=0)]
+    return float(sounding[sounding > RELATIVE_GATE * sounding.mean()].mean()) if len(sounding) else 0.0
+
+
+def power_of(lufs: float) -> float:
+    return float(10 ** ((lufs - OFFSET_DB) / 10))

@@ -1,0 +1,71 @@
+"""Clips for a data set, as lhotse reads them."""
+
+import json
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import soundfile
+from signals import RATE
+
+import cmfsep
+from cmfsep.finishing.clips import LONGEST_SECONDS, cut_clips
+from cmfsep.finishing.spool import ArrayStems
+
+
+def test_a_long_turn_is_cut_at_its_pauses_and_loses_nothing():
+    audio = np.ones(50 * RATE, np.float32)
+    for pause in 12, 31:
+        audio[pause * RATE :][: RATE // 4] = 0
+    clips = cut_clips(ArrayStems(audio[None, :, None], RATE), ["a"], [cmfsep.Turn(0, 50, "a")])
+    assert [clip.end for clip in clips] == pytest.approx([12.1, 31.1, 50], abs=0.05)
+    assert all(a.end == b.start for a, b in pairwise(clips)) and clips[0].start == 0
+
+
+@pytest.fixture(scope="module")
+def talk(speech):
+    clips = {name: speech(name, "train")[: 25 * RATE] for name in ("allison", "carlo")}
+    return cmfsep.mix_conversation(clips, RATE, overlap=0.15)
+
+
+def test_a_batch_gives_one_manifest_that_lhotse_loads(cli, write_audio, talk, tmp_path):
+    import lhotse
+
+    paths = write_audio("a.wav", talk.mixture), write_audio("b.wav", talk.references["carlo"][: 12 * RATE])
+    assert cli("separate", *paths, "--clips", "--effort", "fast", "-o", tmp_path / "out").exit_code == 0
+    rows = list(lhotse.serialization.load_jsonl(tmp_path / "out/clips.jsonl"))
+    recordings = lhotse.RecordingSet.from_recordings(
+        lhotse.Recording.from_file(tmp_path / "out" / row["audio_filepath"]) for row in rows
+    )
+    lhotse.validate(recordings)
+    assert {row["audio_filepath"][0] for row in rows} == {"a", "b"}
+    for row, recording in zip(rows, recordings, strict=True):
+        stem = soundfile.read(
+            tmp_path / f"out/{row['audio_filepath'][0]}/{row['speaker']}.wav", dtype="float32"
+        )[0]
+        assert (
+            recording.duration == pytest.approx(row["duration"], abs=1e-5)
+            and row["duration"] <= LONGEST_SECONDS
+        )
+        np.testing.assert_array_equal(
+            recording.load_audio()[0], stem[round(row["start"] * RATE) :][: recording.num_samples]
+        )
+
+
+def test_confidence_falls_with_overlap_and_a_rerun_leaves_no_stale_clip(cli, write_audio, talk, tmp_path):
+    words = ["separate", write_audio("a.wav", talk.mixture), "--clips", "--effort", "fast", "-o", tmp_path]
+
+    def rows():
+        return [json.loads(line) for line in (tmp_path / "a/clips.jsonl").read_text().splitlines()]
+
+    assert cli(*words, "--talkers", 2).exit_code == 0
+    both = np.zeros(len(talk.mixture))
+    for start, end, _ in talk.turns:
+        both[round(start * RATE) : round(end * RATE)] += 1
+    overlap = [np.mean(both[round(x["start"] * RATE) :][: round(x["duration"] * RATE)] > 1) for x in rows()]
+    assert np.corrcoef(overlap, [row["confidence"] for row in rows()])[0, 1] < -0.4
+
+    (tmp_path / "a/clips/mine.wav").touch()
+    assert cli(*words, "--talkers", 1).exit_code == 0
+    listed = {tmp_path / "a" / row["audio_filepath"] for row in rows()}
+    assert set((tmp_path / "a/clips").iterdir()) == listed | {tmp_path / "a/clips/mine.wav"}
