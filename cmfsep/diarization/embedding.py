@@ -115,7 +115,9 @@ def attention_of(outputs: Real) -> Real:
 def mean_spectra(features: Real, weights: Real, spans: Spans) -> Real:
     """(segments, bands). weights: (frames, 1)."""
     return np.asarray(
-        _sums(weights * (features[..., 0] + features[..., 1]) / 2, spans) / (_sums(weights, spans) + TINY)
+        _sums(weights * np.add(features[..., 0], features[..., 1]), spans)
+        / 2
+        / (_sums(weights, spans) + TINY)
     )
 
 

@@ -55,7 +55,7 @@ class Engine:
         if self.weight < 1:
             parts *= np.float32(self.weight)
         if self.background and self.activity:
-            # Bases that are copied from the recording have the background in them, so it is taken off only afterwards.
+            # Bases that are copied from the recording have the background in them, so it comes off last.
             parts -= shares(power(parts)) * self.background.split(stems, spectrum, scale, seconds, render)
         if self.activity and self.pauses is not None:
             nobody = self.activity.nobody(seconds)[:, None]

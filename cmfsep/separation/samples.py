@@ -47,7 +47,7 @@ class Samples:
 
     @cached_property
     def trust_in_mask(self) -> float:
-        """From 0 to 1. The mask may take a singer or an instrument for the wrong side, as their sample shows."""
+        """From 0 to 1. A sample shows if the mask would put a singer or an instrument on the wrong side."""
         agreements = [1.0]
         for name, bases in self.bases.items():
             if bases.method == "copy":
