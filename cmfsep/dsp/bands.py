@@ -7,13 +7,17 @@ from cmfsep.arrays import Real
 from cmfsep.dsp.stft import OVERLAP
 from cmfsep.kernels.library import LANES
 
-PHASE_HZ = 1000  # above this, no two utterances repeat a waveform closely enough to learn from
+# Above this, no two utterances repeat a waveform closely enough to learn its phase.
+PHASE_HZ = 1000
 
 
 class Bands:
     """Sums runs of columns into `even` bands of `width` bins, then `growing` ones that widen geometrically.
 
-    `columns` are the bins at which the input's columns start, out of `bins`.
+    columns: the bin at which each of the input's columns starts, out of `bins`.
+
+    `edges` are the bins at which the bands start, and `roots` the square roots of their widths in bins.
+    `plain` counts the leading bands that are single columns.
     """
 
     def __init__(self, columns: NDArray[np.intp], bins: int, *, width: int, even: int, growing: int) -> None:
@@ -23,11 +27,9 @@ class Bands:
         _, first, self._band_of_column, self._widths = np.unique(
             wanted, return_index=True, return_inverse=True, return_counts=True
         )
-        self.edges = columns[first]  # the bins at which bands start
-        self.roots: Real = np.sqrt(
-            np.diff(self.edges, append=bins), dtype=np.float32
-        )  # of their widths in bins
-        self.plain = int(np.cumprod(self._widths == 1).sum())  # leading bands that are single columns
+        self.edges = columns[first]
+        self.roots: Real = np.sqrt(np.diff(self.edges, append=bins), dtype=np.float32)
+        self.plain = int(np.cumprod(self._widths == 1).sum())
         pooled = self._band_of_column[self.plain :, None] == np.arange(self.plain, len(first))
         self._matrix = pooled.astype(np.float32)
 
@@ -45,16 +47,24 @@ class Bands:
 
 
 class Grid:
-    """The bins that the bases cover, and the three resolutions at which magnitudes are modelled."""
+    """The bins that the bases cover, and the three resolutions at which magnitudes are modelled.
+
+    The mixture is split in the `detail` bands, weights are fitted in the `fit` bands, and bases are
+    shortlisted in the `coarse` ones. Phase is learned in the lowest `low` bins.
+    `spacing` is in Hz, and `hop` in seconds.
+    """
 
     def __init__(self, bins: int, spacing: float, overlap: int = OVERLAP) -> None:
-        self.bins, self.spacing, self.overlap = bins, spacing, overlap
-        self.hop = 1 / (spacing * overlap)  # in seconds
+        self.bins = bins
+        self.spacing = spacing
+        self.overlap = overlap
+        self.hop = 1 / (spacing * overlap)
 
-        def below(hz: float) -> int:  # in whole vectors, which the kernels take fastest
+        def bins_below(hz: float) -> int:
+            # The count is rounded to whole vectors, which the kernels take fastest.
             return LANES * max(round(hz / spacing / LANES), 1)
 
-        self.detail = Bands(np.arange(bins), bins, width=1, even=below(4000), growing=64)  # to split
-        self.fit = Bands(self.detail.edges, bins, width=1, even=below(2000), growing=32)  # to fit weights
-        self.coarse = Bands(self.detail.edges, bins, width=2, even=below(500), growing=16)  # to shortlist
-        self.low = min(below(PHASE_HZ), self.detail.plain)  # the bins in which phase is learned
+        self.detail = Bands(np.arange(bins), bins, width=1, even=bins_below(4000), growing=64)
+        self.fit = Bands(self.detail.edges, bins, width=1, even=bins_below(2000), growing=32)
+        self.coarse = Bands(self.detail.edges, bins, width=2, even=bins_below(500), growing=16)
+        self.low = min(bins_below(PHASE_HZ), self.detail.plain)

@@ -6,11 +6,14 @@ from numpy.typing import NDArray
 from cmfsep.arrays import Real
 from cmfsep.dsp.levels import loud_level
 
-# A channel with a source that a mix does not hear
-FAINTEST = 1e-5  # of the mix's level is the least that it has
-VARIED = 4  # times its quiet moments is the least that it reaches, or it is hiss or hum
-UNRELATED = 0.5  # bounds its likeness to the mix, in waveform and in loudness
-RAISED = 0.5  # of the mix's amplitude is what it is then given
+# A channel with less than this share of the mix's energy holds no source of its own.
+MIN_CHANNEL_SHARE = 1e-5
+# A channel whose loud moments have less than this many times the energy of its quiet ones is hiss or hum.
+MIN_DYNAMIC_RATIO = 4
+# A channel holds a source of its own only if it is less like the mix than this, in waveform and in loudness.
+MAX_LIKENESS = 0.5
+# A channel with a source of its own is added to the mix at this share of the mix's amplitude.
+ADDED_AMPLITUDE_SHARE = 0.5
 
 
 def principal_axes(covariance: NDArray[np.floating]) -> tuple[Real, Real]:
@@ -33,19 +36,31 @@ def inclusive_mix(total: NDArray[np.float64], moments: NDArray[np.float64]) -> R
     level = _loud(moments @ mix @ mix)
     for channel in np.argsort(-total.diagonal(), kind="stable"):
         shared = total[channel] @ mix / (mix @ total @ mix)
-        if shared * (total[channel] @ mix) >= UNRELATED * total[channel, channel]:
+        if shared * (total[channel] @ mix) >= MAX_LIKENESS * total[channel, channel]:
             continue
         rest = np.eye(len(mix))[channel] - shared * mix
-        heard, own = (np.maximum(moments @ weights @ weights, 0) for weights in (mix, rest))
-        if _loud(own) <= FAINTEST * level or _loud(own) < VARIED * np.quantile(own[own > 0], 0.1):
+        mix_energies = np.maximum(moments @ mix @ mix, 0)
+        rest_energies = np.maximum(moments @ rest @ rest, 0)
+        rest_level = _loud(rest_energies)
+        if rest_level <= MIN_CHANNEL_SHARE * level:
             continue
-        ours, theirs = (x - x.mean() for x in (np.log(e + 1e-3 * _loud(e) + 1e-300) for e in (own, heard)))
-        if ours @ theirs < UNRELATED * np.linalg.norm(ours) * np.linalg.norm(theirs):
-            weight = max(RAISED * np.sqrt(level / _loud(own)), abs(mix[channel]))
+        if rest_level < MIN_DYNAMIC_RATIO * np.quantile(rest_energies[rest_energies > 0], 0.1):
+            continue
+        rest_contour = _contour(rest_energies)
+        mix_contour = _contour(mix_energies)
+        bound = MAX_LIKENESS * np.linalg.norm(rest_contour) * np.linalg.norm(mix_contour)
+        if rest_contour @ mix_contour < bound:
+            weight = max(ADDED_AMPLITUDE_SHARE * np.sqrt(level / rest_level), abs(mix[channel]))
             mix[channel] = np.copysign(weight, mix[channel])
     return np.asarray(mix / np.linalg.norm(mix), np.float32)
 
 
+def _contour(energies: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The log energies, less their mean."""
+    logs = np.log(energies + 1e-3 * _loud(energies) + 1e-300)
+    return np.asarray(logs - logs.mean())
+
+
 def _loud(energies: NDArray[np.float64]) -> float:
-    """Weighted by their own amplitudes, so that one short word sets it however long the pauses are."""
+    """The loud moments' energy. Each counts by its amplitude, so one word sets it despite long pauses."""
     return loud_level(energies, np.sqrt(np.maximum(energies, 0)) + 1e-300)

@@ -1,5 +1,6 @@
 """Analysis excerpts: a bounded part of a recording, spread over all of it, to learn from."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -16,14 +17,16 @@ PIECE_SECONDS = 4
 
 
 def labelled_pieces(labels: Sequence[Turn], seconds: float) -> set[int]:
-    """Pieces that hold these labels, of at most about so many seconds in all, shared among their names."""
-    names, chosen = {turn.name for turn in labels}, set()
+    """Pieces that hold these labels, of at most about `seconds` in all, shared equally among their names."""
+    names = {turn.name for turn in labels}
+    chosen: set[int] = set()
     for name in names:
-        spans = ((start, end) for start, end, own in labels if own == name)
-        pieces = sorted(
-            {n for a, b in spans for n in range(int(a // PIECE_SECONDS), -int(-b // PIECE_SECONDS))}
-        )
-        chosen |= {*_spread(pieces, max(int(seconds / len(names) / PIECE_SECONDS), 1))}
+        pieces: set[int] = set()
+        for start, end, talker in labels:
+            if talker == name:
+                pieces.update(range(int(start // PIECE_SECONDS), math.ceil(end / PIECE_SECONDS)))
+        count = max(int(seconds / len(names) / PIECE_SECONDS), 1)
+        chosen.update(_spread(sorted(pieces), count))
     return chosen
 
 
@@ -31,11 +34,12 @@ def choose_pieces(statistics: Statistics, seconds: float, labels: Sequence[Turn]
     """Pieces of about so many seconds in all: up to half for the labels, and an even spread of others."""
     pieces = np.add.reduceat(statistics.energy, np.arange(0, len(statistics.energy), PIECE_SECONDS))
     if len(statistics.energy) <= seconds or not pieces.any():
-        return {*_spread(range(len(pieces)), -int(-seconds // PIECE_SECONDS))}
+        return set(_spread(range(len(pieces)), math.ceil(seconds / PIECE_SECONDS)))
     chosen = labelled_pieces(labels, seconds / 2)
     # A long silence, such as a break in a meeting, would use up the excerpt and teach nothing.
     rest = [n for n in np.flatnonzero(audible(pieces)).tolist() if n not in chosen]
-    return chosen | {*_spread(rest, max(int(seconds // PIECE_SECONDS) - len(chosen), 0))}
+    count = max(int(seconds // PIECE_SECONDS) - len(chosen), 0)
+    return chosen | set(_spread(rest, count))
 
 
 def read_pieces(recording: Recording, wanted: set[int], progress: Progress) -> Iterator[tuple[int, Block]]:
@@ -49,7 +53,7 @@ def read_pieces(recording: Recording, wanted: set[int], progress: Progress) -> I
 def excerpt_spectra(
     mono: Recording, wanted: set[int], stft: Stft, bins: int, progress: Progress
 ) -> list[Complex]:
-    """Each piece's, (frames, bins)."""
+    """The spectrum of each wanted piece, (frames, bins)."""
     pieces = read_pieces(mono, wanted, progress)
     return [stft.analyse(audio[:, 0] - audio.mean(), bins) for _, audio in pieces]
 

@@ -12,14 +12,19 @@ from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.running import Past, running
 from cmfsep.dsp.smoothing import dilate, nearby
 
-FLOOR_FRAMES = 128  # The lowest power is sought within these 2 s.
-SMOOTHING_FRAMES = 8  # That power is first averaged over these frames.
+# The lowest power is sought within these 2 s.
+FLOOR_FRAMES = 128
+# The power is averaged over this many frames before its minimum is taken.
+SMOOTHING_FRAMES = 8
 
-BLOCK_SECONDS = 0.1  # short enough to fit between two words
-REACH = 12  # blocks on each side; what lasts for twice as long is steady
-SPREAD = 0.3  # of a steady noise's log magnitude from block to block
-CLIMBS = 2
-MOMENTS = 4
+# A block is short enough to fit between two words.
+BLOCK_SECONDS = 0.1
+# The floor looks this far to each side, so a sound that lasts twice as long counts as steady.
+REACH_BLOCKS = 12
+# A steady noise's log magnitude varies by about this much from block to block.
+NOISE_SPREAD_NEPERS = 0.3
+MEAN_SHIFT_STEPS = 2
+FLOOR_BASES = 4
 SILENCE = np.float32(1e-9)
 
 
@@ -35,17 +40,21 @@ def lowest_nearby(name: str, powers: Real, past: Past | None) -> Real:
 
 
 def track_floor(observed: Real, grid: Grid) -> Real:
-    """The floor's magnitudes under these, both (frames, bands).
+    """The floor's magnitudes under the observed ones, both (frames, bands).
 
     Each band is at its lowest mode nearby, and not at a mean, so neither a bang nor a silence moves it.
     """
     levels, counts = block_levels(observed, grid)
-    # The highest of the nearby lows: unlike the lows themselves, it follows a step up without delay.
+    # Take the highest of the nearby minima. Unlike the minima themselves, it follows a step up without delay.
     floor = _nearby(_nearby(levels).min(axis=0)).max(axis=0)
-    for _ in range(CLIMBS):
-        distance = _nearby(levels) - (floor + np.float32(SPREAD / 2))
+    for _ in range(MEAN_SHIFT_STEPS):
+        distance = _nearby(levels) - (floor + np.float32(NOISE_SPREAD_NEPERS / 2))
         closeness = _closeness(distance)
-        floor = floor + np.float32(SPREAD / 2) + (closeness * distance).sum(axis=0) / closeness.sum(axis=0)
+        floor = (
+            floor
+            + np.float32(NOISE_SPREAD_NEPERS / 2)
+            + (closeness * distance).sum(axis=0) / closeness.sum(axis=0)
+        )
     return np.repeat(np.exp(floor), counts, axis=0)
 
 
@@ -57,20 +66,25 @@ def block_levels(observed: Real, grid: Grid) -> tuple[Real, NDArray[np.intp]]:
 
 
 def _closeness(distance: Real) -> Real:
-    return np.asarray(np.exp(np.maximum(np.square(distance) * np.float32(-0.5 / SPREAD**2), -30)))
+    return np.asarray(
+        np.exp(np.maximum(np.square(distance) * np.float32(-0.5 / NOISE_SPREAD_NEPERS**2), -30))
+    )
 
 
 def _nearby(levels: Real) -> Real:
     """(blocks, bands) -> (neighbours, blocks, bands)."""
-    return np.moveaxis(nearby(levels, REACH, 0, "symmetric"), -1, 0)
+    return np.moveaxis(nearby(levels, REACH_BLOCKS, 0, "symmetric"), -1, 0)
 
 
 def pauses(powers: NDArray[np.floating]) -> Flags:
     """The frames that hold only the floor of a whole recording. Digital silence says nothing of that."""
-    live = ~dilate(powers <= 1e-11 * powers.max(), 2)  # frames beside a muted stretch are partly muted
-    return np.asarray(live & (powers <= 2 * np.quantile(powers[live], 0.01))) if live.any() else live
+    # Frames beside a muted stretch are partly muted, so they are left out too.
+    live = ~dilate(powers <= 1e-11 * powers.max(), 2)
+    if not live.any():
+        return live
+    return np.asarray(live & (powers <= 2 * np.quantile(powers[live], 0.01)))
 
 
 def floor_bases(floor: Real) -> Real:
-    """The floor at a few moments."""
-    return floor[(2 * np.arange(MOMENTS) + 1) * len(floor) // (2 * MOMENTS)]
+    """Bases for a steady noise: its floor at a few evenly spaced moments."""
+    return floor[(2 * np.arange(FLOOR_BASES) + 1) * len(floor) // (2 * FLOOR_BASES)]

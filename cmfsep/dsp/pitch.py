@@ -12,15 +12,20 @@ from cmfsep.arrays import Real, norms, shares
 from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.levels import ramp
 
-LOWEST_PITCH, PITCH_STEP = 70, 0.015  # in Hz, and in nepers
-HARMONICS_HZ = 1500  # a voice's harmonics are distinct below this
-SPEAKING_HZ = 340.0  # anyone may speak at this pitch. A higher one is more often a cry, a bark or a beep.
-MOST_BASES = 600  # of a source, that are judged
-FORMANT_BANDS = np.array([400, 800, 1200, 1700, 2300, 3000], np.float32)  # Hz
+LOWEST_PITCH_HZ = 70
+PITCH_STEP_NEPERS = 0.015
+# A voice's harmonics are distinct below this frequency.
+HARMONICS_HZ = 1500
+# Anyone may speak at this pitch. A higher one is more often a cry, a bark or a beep.
+MAX_SPEAKING_HZ = 340.0
+MAX_JUDGED_BASES = 600
+FORMANT_BANDS_HZ = np.array([400, 800, 1200, 1700, 2300, 3000], np.float32)
 
 
 def pitches(highest: float) -> Real:
-    return np.asarray(np.exp(np.arange(np.log(LOWEST_PITCH), np.log(highest), PITCH_STEP)), np.float32)
+    return np.asarray(
+        np.exp(np.arange(np.log(LOWEST_PITCH_HZ), np.log(highest), PITCH_STEP_NEPERS)), np.float32
+    )
 
 
 def combs(pitch: Real, hz: Real, spacing: float, waver: float) -> Real:
@@ -43,17 +48,18 @@ def matches(magnitudes: Real, grid: Grid) -> Real:
 
 def voicing(magnitudes: Real, grid: Grid) -> Real:
     """(frames, bands) -> how surely each frame has a speaking pitch, from zero to one."""
-    lower, higher = np.split(matches(magnitudes, grid), [np.searchsorted(PITCHES, SPEAKING_HZ)], axis=1)
+    lower, higher = np.split(matches(magnitudes, grid), [np.searchsorted(PITCHES, MAX_SPEAKING_HZ)], axis=1)
     return ramp(lower.max(axis=1), 0.35, 0.65) * ramp(lower.max(axis=1) - higher.max(axis=1), -0.02, 0.02)
 
 
 def speech_likeness(spectra: Real, grid: Grid) -> float:
     """How surely these bases are a voice's, from zero to one: they have a speaking pitch, and vowels."""
-    step = -(-len(spectra) // MOST_BASES)
+    step = -(-len(spectra) // MAX_JUDGED_BASES)
     voiced = voicing(spectra[::step], grid)
     # A machine may have a speaking pitch, and change it, but it has just one vowel.
     hz = grid.detail.edges[:, None].astype(np.float32) * grid.spacing
-    filters = np.exp(np.maximum(-0.5 * ((hz - FORMANT_BANDS) / (200 + FORMANT_BANDS / 20)) ** 2, -30))
+    widths = 200 + FORMANT_BANDS_HZ / 20
+    filters = np.exp(np.maximum(-0.5 * ((hz - FORMANT_BANDS_HZ) / widths) ** 2, -30))
     envelopes = np.log(np.square(spectra[::step] / grid.detail.roots) @ filters + 1e-7) / 2
     envelopes -= envelopes.mean(axis=1, keepdims=True)
     vowels = shares(voiced + np.float32(0.01))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +11,17 @@ from cmfsep.arrays import Real
 from cmfsep.audio.keeping import KeptAudio
 from cmfsep.audio.recording import Block, BlockReader, Recording, windows
 from cmfsep.audio.resampling import resample_blocks
-from cmfsep.dsp.downmix import FAINTEST, inclusive_mix, principal_axes
+from cmfsep.dsp.downmix import MIN_CHANNEL_SHARE, inclusive_mix, principal_axes
 from cmfsep.progress import Progress, no_progress
 
-SIDES = 2  # principal components after the first, which tell where a sound comes from
-MOMENTS = 8  # in a second, each with its own covariance of the channels
-HELD = 1 << 19  # samples of all channels in one of those, at most
-KEPT = 1 << 20  # values of those, spread over the recording
+# The sides are the principal components after the first. They tell where a sound comes from.
+MAX_SIDES = 2
+# A moment is a short piece of the recording that has its own covariance of the channels.
+MOMENTS_PER_SECOND = 8
+# Moments are shortened if one would hold more samples than this over all channels.
+MAX_MOMENT_SAMPLES = 1 << 19
+# Only an even spread of the moments' covariances is kept, with about this many values in all.
+MAX_COVARIANCE_VALUES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -42,56 +47,64 @@ class Statistics:
         return (wide / np.linalg.norm(wide)).astype(np.float32)
 
     def loud(self, rate: int) -> float:
-        """The root mean square of a fairly loud second, which no door sets, in the recording's own units."""
+        """The RMS of a fairly loud second, in the recording's own units. A slammed door does not move it."""
         scale = np.linalg.norm(self.downmix.astype(np.float64))
         return float(np.sqrt(np.quantile(self.energy, 0.7) / rate) / (scale or 1))
 
 
 def measure(recording: Recording, progress: Progress = no_progress, *, inclusive: bool = True) -> Statistics:
     """inclusive: whether the downmix must hear every source, and not only the strongest."""
-    channels, rate, length = recording.channels, recording.rate, recording.length
-    each = max(MOMENTS, rate * channels // HELD)  # moments in a second
-    count = -(-length * each // rate)
-    spans = ((-(-n * rate // each), -(-(n + 1) * rate // each)) for n in range(count))
-    stride = -(-count * channels**2 // KEPT)
-    moments, energy = np.zeros((-(-count // stride), channels, channels)), np.zeros(-(-length // rate))
-    covariance, total, peak = np.zeros((channels, channels)), np.zeros(channels), 0.0
+    channels = recording.channels
+    rate = recording.rate
+    length = recording.length
+    per_second = max(MOMENTS_PER_SECOND, rate * channels // MAX_MOMENT_SAMPLES)
+    count = -(-length * per_second // rate)
+    edges = (-(-n * rate // per_second) for n in range(count + 1))
+    spans = pairwise(edges)
+    stride = -(-count * channels**2 // MAX_COVARIANCE_VALUES)
+    moments = np.zeros((-(-count // stride), channels, channels))
+    energy = np.zeros(-(-length // rate))
+    covariance = np.zeros((channels, channels))
+    total = np.zeros(channels)
+    peak = 0.0
     for index, block in enumerate(windows(recording, spans)):
         if len(block):
             centred = block.T.astype(np.float64, order="C")
-            total += (sums := centred.sum(axis=1))
+            sums = centred.sum(axis=1)
+            total += sums
             centred -= sums[:, None] / len(block)
-            covariance += (products := centred @ centred.T)
+            products = centred @ centred.T
+            covariance += products
             moments[index // stride] = products
-            energy[index // each] += products.trace()
+            energy[index // per_second] += products.trace()
             peak = max(peak, centred.max(), -centred.min())
         progress((index + 1) / count)
     if peak < 1e-35:
-        nothing = np.zeros((1, channels), np.float32)
         return Statistics(
-            nothing[0], np.zeros(len(energy), np.float32), np.float32(0), nothing[:0], nothing, np.zeros(1)
+            downmix=np.zeros(channels, np.float32),
+            energy=np.zeros(len(energy), np.float32),
+            offset=np.float32(0),
+            sides=np.zeros((0, channels), np.float32),
+            powers=np.zeros((1, channels), np.float32),
+            times=np.zeros(1),
         )
     axes, strengths = principal_axes(covariance)
     axis = inclusive_mix(covariance, moments) if inclusive else axes[0]
     scale = 1 / (peak * np.abs(axis).sum())
-    offset = np.float32(total @ axis * scale / length)
-    powers = (np.einsum("mcc->mc", moments) * scale**2).astype(np.float32)
-    times = (np.minimum(np.arange(1, len(moments) + 1) * stride, count) - 0.5) / each
-    sides = (axes[strengths > FAINTEST][1 : 1 + SIDES] * scale).astype(np.float32)
     return Statistics(
-        (axis * scale).astype(np.float32),
-        (energy * scale**2).astype(np.float32),
-        offset,
-        sides,
-        powers,
-        times,
+        downmix=(axis * scale).astype(np.float32),
+        energy=(energy * scale**2).astype(np.float32),
+        offset=np.float32(total @ axis * scale / length),
+        sides=(axes[strengths > MIN_CHANNEL_SHARE][1 : 1 + MAX_SIDES] * scale).astype(np.float32),
+        powers=(np.einsum("mcc->mc", moments) * scale**2).astype(np.float32),
+        times=(np.minimum(np.arange(1, len(moments) + 1) * stride, count) - 0.5) / per_second,
     )
 
 
 class Downmix:
-    """A Recording of the downmix at any rate, and after it, if asked for, of the sides.
+    """A Recording of the downmix at any rate. With `sides`, the sides follow it as further channels.
 
-    kept: where its first pass is kept for the others.
+    kept: a cache that the first pass fills, so that later passes need not read the recording again.
     """
 
     def __init__(
@@ -103,21 +116,28 @@ class Downmix:
         sides: bool = False,
         kept: KeptAudio | None = None,
     ) -> None:
-        self._kept, self._complete = kept, False
-        self.whole, self.statistics, self.name, self.rate = whole, statistics, whole.name, rate or whole.rate
-        self.channels = 1 + sides * len(statistics.sides)
+        self._kept = kept
+        self._complete = False
+        self.whole = whole
+        self.statistics = statistics
+        self.name = whole.name
+        self.rate = rate or whole.rate
+        self.channels = 1 + len(statistics.sides) if sides else 1
         self.length = max(round(whole.length * self.rate / whole.rate), 1)
 
     def blocks(self) -> Iterator[Block]:
         if self._complete and self._kept and self._kept.whole:
             yield from self._kept.blocks(self.channels)
             return
-        kept, self._kept = self._kept, None
+        # The cache is detached until this pass ends, so that an abandoned pass leaves no partial one in use.
+        kept = self._kept
+        self._kept = None
         for block in self._mixed():
             if kept:
                 kept.add(block)
             yield block
-        self._kept, self._complete = kept, True
+        self._kept = kept
+        self._complete = True
 
     def _mixed(self) -> Iterator[Block]:
         weights = np.vstack([self.statistics.downmix, self.statistics.sides])[: self.channels].T

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from cmfsep.arrays import Complex, Real
 from cmfsep.kernels import fourier
 
-OVERLAP = 4  # frames that cover each sample, unless a hop is asked for
-TAPER = 1.3  # the window is a sine to this power: 1 is the square root of Hann's, 2 is Hann's
+# This many frames cover each sample, unless a hop is asked for.
+OVERLAP = 4
+# The window is a sine to this power. A power of 1 gives the square root of Hann's window, and 2 gives Hann's.
+TAPER = 1.3
 FAST_SIZES = np.array(
     sorted(
         OVERLAP * 2**a * 3**b * 5**c * 7**d
@@ -22,7 +24,7 @@ FAST_SIZES = np.array(
     )
 )
 
-Which = slice | NDArray[np.intp]
+FrameIndex = slice | NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,13 @@ class Stft:
 
     @classmethod
     def lasting(cls, seconds: float, rate: float, overlap: int = OVERLAP) -> "Stft":
-        """The quick size that is nearest to this duration."""
+        """The transform of the fast size that is nearest to this duration."""
         sizes = FAST_SIZES[FAST_SIZES % overlap == 0]
         return cls(int(sizes[np.abs(sizes - seconds * rate).argmin()]), overlap)
 
     @classmethod
     def holding(cls, bins: int, overlap: int = OVERLAP) -> "Stft":
-        """The smallest quick size that has this many bins."""
+        """The transform of the smallest fast size that has this many bins."""
         sizes = FAST_SIZES[FAST_SIZES % overlap == 0]
         return cls(int(sizes[np.searchsorted(sizes, 2 * (bins - 1))]), overlap)
 
@@ -63,7 +65,7 @@ class Stft:
         return dual
 
     def count(self, length: int) -> int:
-        """The frames of audio of this length."""
+        """The number of frames in audio of this length."""
         return -(-length // self.hop) + self.overlap - 1
 
     def length(self, count: int) -> int:
@@ -74,10 +76,11 @@ class Stft:
         """The sample at the middle of each frame, of audio of this length."""
         return np.arange(1, self.count(length) + 1) * self.hop - self.size // 2
 
-    def analyse(self, audio: Real, bins: int | None = None, frames: Which = slice(None)) -> Complex:
+    def analyse(self, audio: Real, bins: int | None = None, frames: FrameIndex = slice(None)) -> Complex:
         """(..., samples) -> (..., frames, bins), of only so many bins and these frames if they are given."""
-        every = range(self.count(audio.shape[-1]))
-        starts = (np.array(every[frames] if isinstance(frames, slice) else frames) + 1) * self.hop - self.size
+        if isinstance(frames, slice):
+            frames = np.array(range(self.count(audio.shape[-1]))[frames])
+        starts = (np.array(frames) + 1) * self.hop - self.size
         spectra = np.empty((*audio.shape[:-1], len(starts), min(bins or self.bins, self.bins)), np.complex64)
         for row in np.ndindex(audio.shape[:-1]):
             fourier.analyse(np.ascontiguousarray(audio[row], np.float32), starts, self.window, spectra[row])
@@ -85,13 +88,13 @@ class Stft:
 
     def synthesise(self, spectrum: Complex, length: int) -> Real:
         """(..., frames, bins) -> (..., length). Missing high bins count as zeros."""
-        return self._summed(spectrum)[..., self.size - self.hop :][
-            ..., : min(length, self.length(spectrum.shape[-2]))
-        ]
+        start = self.size - self.hop
+        length = min(length, self.length(spectrum.shape[-2]))
+        return self._summed(spectrum)[..., start:][..., :length]
 
     def overlap_add(self, spectrum: Complex) -> Real:
-        """For frames cut from a stream: all the samples that they touch, the first and last less surely."""
-        return self._summed(spectrum) * _uncovering(self, spectrum.shape[-2])
+        """All the samples that frames cut from a stream touch. Fewer frames cover the first and the last."""
+        return self._summed(spectrum) * _inverse_coverage(self, spectrum.shape[-2])
 
     def _summed(self, spectrum: Complex) -> Real:
         *batch, count, _ = spectrum.shape
@@ -114,7 +117,7 @@ class Stft:
         return np.asarray(nearby @ overlaps.copy(), np.float32).ravel()[:length]
 
     def make_consistent(self, spectrum: Complex, *, cut: bool = False) -> Complex:
-        """The nearest spectrum that some signal really has. cut: whether that goes on past these frames."""
+        """The nearest spectrum that a signal really has. cut: whether the signal outlasts these frames."""
         count, bins = spectrum.shape[-2:]
         if cut:
             return self.analyse(self.overlap_add(spectrum), bins, slice(self.overlap - 1, 1 - self.overlap))
@@ -122,7 +125,7 @@ class Stft:
 
 
 @lru_cache(maxsize=8)
-def _uncovering(stft: Stft, count: int) -> Real:
+def _inverse_coverage(stft: Stft, count: int) -> Real:
     """One over the share of each sample that so many frames hold."""
     held = np.pad(np.ones(count, np.float32), stft.overlap - 1)
     return np.asarray(1 / stft.envelope(held, stft.length(len(held))).clip(1e-3))

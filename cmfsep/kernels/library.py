@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from cmfsep.system.threads import Threads
 
-LANES = 16  # frames that the kernels take together; pieces of work are whole multiples of it
+# The kernels take this many frames together, so pieces of work are whole multiples of it.
+LANES = 16
 
 Argument = NDArray[Any] | int | float
 
@@ -23,7 +24,7 @@ def load(instructions: str) -> ctypes.CDLL:
     return ctypes.CDLL(str(path))
 
 
-# Those that this machine can run, the widest last.
+# These are the instruction sets that the processor can run, with the widest last.
 INSTRUCTION_SETS = ("baseline", "avx2", "avx512")[: 1 + load("baseline").vector_level()]
 _LIBRARY = load(INSTRUCTION_SETS[-1])
 
@@ -34,12 +35,13 @@ def reals(array: NDArray[Any], *shape: int) -> NDArray[np.float32]:
 
 
 def complexes(array: NDArray[Any], *shape: int) -> NDArray[np.complex64]:
-    """The same for complex numbers, which C takes for real and imaginary parts in turn."""
+    """Check an array of complex numbers, which C takes for real and imaginary parts in turn."""
     return _checked(array, np.complex64, shape)
 
 
 def indices(array: NDArray[Any], *shape: int, below: int) -> NDArray[np.int32]:
-    """The same for rows of another array, which has `below` of them."""
+    """Check an array of indices into another array, which has `below` rows."""
+    # Viewed as unsigned, a negative index is too large, so one comparison checks both bounds.
     if _checked(array, np.int32, shape).view(np.uint32).max(initial=0) >= below:
         raise ValueError(f"a kernel was given an index outside 0 to {below - 1}")
     return array

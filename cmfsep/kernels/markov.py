@@ -12,7 +12,8 @@ def forward_backward(likelihoods: Real, transitions: Real) -> Real:
     likelihoods: (frames, states). transitions: (from, to), with rows that sum to one. All must be positive.
     """
     frames, states = likelihoods.shape
-    chances, work = np.empty((frames, states), np.float32), np.empty((2, states), np.float32)
-    arrays = reals(likelihoods, frames, states), reals(transitions, states, states), chances, work
+    posteriors = np.empty((frames, states), np.float32)
+    work = np.empty((2, states), np.float32)
+    arrays = reals(likelihoods, frames, states), reals(transitions, states, states), posteriors, work
     call("forward_backward", frames, states, *arrays)
-    return chances
+    return posteriors

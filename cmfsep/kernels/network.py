@@ -7,7 +7,8 @@ import numpy as np
 from cmfsep.arrays import Real, aligned_stack
 from cmfsep.kernels.library import LANES, call, reals
 
-COLUMNS = 2 * LANES  # The kernel takes outputs in groups of this many.
+# The kernel takes outputs in groups of this many.
+COLUMNS = 2 * LANES
 
 
 def padded(values: Real) -> Real:
@@ -41,9 +42,20 @@ def convolve(
     y = np.empty((frames - first, -(-steps // stride), outputs), np.float32)
     call(
         "convolve",
-        *(frames, steps, inputs, reals(x, frames, steps, inputs)),
-        *(len(taps), np.array(taps, np.int64), reals(weights, len(taps), inputs, width)),
-        *(len(biases), reals(biases, len(biases), width)),
-        *(stride, int(rectified), int(residual), first, outputs, y),
+        frames,
+        steps,
+        inputs,
+        reals(x, frames, steps, inputs),
+        len(taps),
+        np.array(taps, np.int64),
+        reals(weights, len(taps), inputs, width),
+        len(biases),
+        reals(biases, len(biases), width),
+        stride,
+        int(rectified),
+        int(residual),
+        first,
+        outputs,
+        y,
     )
     return y

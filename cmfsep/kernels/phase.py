@@ -9,7 +9,8 @@ from cmfsep.arrays import Indices, Real
 from cmfsep.kernels.library import LANES, call_by_frame, indices, reals
 from cmfsep.system.threads import Threads
 
-BATCH = 4  # atoms that these kernels take together
+# These kernels take this many atoms together.
+BATCH_ATOMS = 4
 
 
 def align(
@@ -19,15 +20,19 @@ def align(
 
     targets: (frames, 2, bins). emphases: (frames, bins). cosines, sines: (bins, LANES), a column a step.
     """
-    (frames, places), bins = rows.shape, atoms.shape[2]
+    frames, places = rows.shape
+    bins = atoms.shape[2]
     indices(rows, frames, _in_batches(places), below=len(atoms))
     delays, matches = np.empty((2, frames, places), np.float32)
     call_by_frame(
         "align",
         threads,
         [reals(targets, frames, 2, bins), reals(emphases, frames, bins), rows, delays, matches],
-        *(places, reals(atoms, len(atoms), 2, bins), bins),
-        *(reals(cosines, bins, LANES), reals(sines, bins, LANES)),
+        places,
+        reals(atoms, len(atoms), 2, bins),
+        bins,
+        reals(cosines, bins, LANES),
+        reals(sines, bins, LANES),
     )
     return delays, matches
 
@@ -50,11 +55,13 @@ def project(
     mixture: (frames, 2, bins). whitening: (frames, bins), one over the noise's standard deviation.
     rows, delays, variances and the gains: (frames, sources, places). A delay is a row of ramps.
     """
-    (frames, sources, places), bins = rows.shape, atoms.shape[2]
+    frames, sources, places = rows.shape
+    bins = atoms.shape[2]
     indices(rows, frames, sources, _in_batches(places), below=len(atoms))
     indices(delays, *rows.shape, below=len(ramps))
     reals(variances, *rows.shape)
-    gains, parts = np.empty_like(variances), np.empty((frames, sources, 2, bins), np.float32)
+    gains = np.empty_like(variances)
+    parts = np.empty((frames, sources, 2, bins), np.float32)
     call_by_frame(
         "project",
         threads,
@@ -67,11 +74,16 @@ def project(
             gains,
             parts,
         ],
-        *(sources, places, reals(atoms, len(atoms), 2, bins), bins, reals(ramps, len(ramps), 2, bins)),
-        *(solves, float(focus)),
+        sources,
+        places,
+        reals(atoms, len(atoms), 2, bins),
+        bins,
+        reals(ramps, len(ramps), 2, bins),
+        solves,
+        float(focus),
     )
     return gains, parts
 
 
 def _in_batches(places: int) -> int:
-    return -(-places // BATCH) * BATCH
+    return -(-places // BATCH_ATOMS) * BATCH_ATOMS

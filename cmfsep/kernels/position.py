@@ -11,24 +11,35 @@ from cmfsep.arrays import Complex, Real
 from cmfsep.kernels.library import LANES, Argument, call, complexes, reals
 
 MAX_CHANNELS = 4
-BLOCK = 8  # frames that share a shape
+# A source's shape is constant over a block of this many frames.
+BLOCK_FRAMES = 8
 
 
 class Constants(NamedTuple):
-    whitening: float = 1e-3  # of a bin's power; a fainter direction is not raised to the level of the others
-    faint: float = 0.03  # of a bin's mean power; fainter cells count for less
-    open: float = 0.15  # of a cell's power is open to a source that fills its frame, whatever the split says
-    trust: float = 0.1  # in the downmix's split, at each step
-    loading: float = 3e-3  # of a source's sound may come from anywhere
-    cancelling: float = 0.1  # of its sources' power; a downmix that has less says little of their ratios
-    idle: float = 0.02  # where position has no more say than this in any frame, no shapes are fitted
+    """The fields of the struct of this name in position.c, in its order."""
+
+    # Whitening does not raise a direction that has less than this share of a bin's power.
+    whitening: float = 1e-3
+    # Cells with less than this share of their bin's mean power count for less.
+    faint: float = 0.03
+    # A source that fills its frame may claim this share of a cell's power, whatever the downmix's split says.
+    open: float = 0.15
+    # The downmix's split has this weight at each step.
+    trust: float = 0.1
+    # This share of a source's sound may come from any direction, which is diagonal loading.
+    loading: float = 3e-3
+    # Where the sources cancel to below this share of their power, the downmix says little of their ratios.
+    cancelling: float = 0.1
+    # No shapes are fitted where the separability is no more than this in every frame.
+    idle: float = 0.02
 
 
 class Sides(NamedTuple):
     """Sums over each block of frames. The sides are what the downmix does not predict of the channels.
 
     crosses: (sources, channels, blocks, bins), of the sides times each part's conjugate.
-    own: (sources, blocks, bins), of the parts' powers. there: (blocks, bins), of a side's, plus `faint`.
+    own: (sources, blocks, bins), of the parts' powers.
+    there: (blocks, bins), of a side's power, plus `Constants.faint`.
     """
 
     crosses: Complex
@@ -37,14 +48,15 @@ class Sides(NamedTuple):
 
 
 def sides(spectra: Complex, parts: Complex, bins: range, stride: int) -> Sides:
-    """Of every `stride`th run of LANES of these bins."""
-    blocks, width = -(-spectra.shape[1] // BLOCK), int(np.sum(np.arange(len(bins)) // LANES % stride == 0))
+    """The sums for every `stride`th run of LANES of these bins."""
+    blocks = -(-spectra.shape[1] // BLOCK_FRAMES)
+    width = int(np.count_nonzero(np.arange(len(bins)) // LANES % stride == 0))
     found = Sides(
         np.zeros((len(parts), len(spectra), blocks, width), np.complex64),
         np.zeros((len(parts), blocks, width), np.float32),
         np.zeros((blocks, width), np.float32),
     )
-    call("sides", *_scene(spectra, parts, bins), stride, width, *found)
+    call("sides", *_common_arguments(spectra, parts, bins), stride, width, *found)
     return found
 
 
@@ -64,30 +76,33 @@ def place(
 ) -> None:
     """Fill these bins of images, (all sources but the last, channels, frames, bins).
 
-    presence, weights: (sources, frames), each one's share of a frame, and the frame's weight in its shape.
-    memory: (sources, blocks, blocks), the weight of each block in each one's shape.
-    told: (any number, sources, frames), the say of position in each `band` bins, a multiple of LANES.
-    ratios: whether to leave in the parts each of those sources' complex share of the downmix.
+    presence: (sources, frames), each source's share of each frame.
+    weights: (sources, frames), each frame's weight in the source's shape.
+    memory: (sources, blocks, blocks), the weight of each block in each block's shape.
+    told: (bands, sources, frames), the separability: how far position is trusted over the downmix's split.
+    band: the width of those bands in bins, which is a multiple of LANES.
+    ratios: whether to overwrite those sources' parts with their complex shares of the downmix.
     """
-    (sources, frames, _), blocks = parts.shape, -(-spectra.shape[1] // BLOCK)
-    fit = (
+    sources, frames, _ = parts.shape
+    blocks = -(-spectra.shape[1] // BLOCK_FRAMES)
+    call(
+        "place",
+        *_common_arguments(spectra, parts, bins),
         reals(presence, sources, frames),
         reals(weights, sources, frames),
         reals(memory, sources, blocks, blocks),
-    )
-    blend = reals(told, max(len(told), 1), sources, frames), len(told), max(band, 1), int(ratios)
-    call(
-        "place",
-        *_scene(spectra, parts, bins),
-        *fit,
         steps,
-        *blend,
+        reals(told, max(len(told), 1), sources, frames),
+        len(told),
+        max(band, 1),
+        int(ratios),
         complexes(images, sources - 1, *spectra.shape),
     )
 
 
-def _scene(spectra: Complex, parts: Complex, bins: range) -> list[Argument]:
-    (channels, *cells), sources = spectra.shape, len(parts)
+def _common_arguments(spectra: Complex, parts: Complex, bins: range) -> list[Argument]:
+    channels, *cells = spectra.shape
+    sources = len(parts)
     if not (2 <= channels <= MAX_CHANNELS and 0 <= bins.start <= bins.stop <= cells[1]):
         raise ValueError(
             f"a kernel was given {bins} of {spectra.shape}; expected 2 to {MAX_CHANNELS} channels"
@@ -97,7 +112,7 @@ def _scene(spectra: Complex, parts: Complex, bins: range) -> list[Argument]:
         channels,
         sources,
         *cells,
-        BLOCK,
+        BLOCK_FRAMES,
         np.array(Constants(), np.float32),
         *arrays,
         bins.start,

@@ -22,7 +22,9 @@ def shortlist(
     target: (frames, bands), each frame summing to one. bases: (rows, bands), each divided by its cost.
     Source j owns the rows spans[j, 0] to spans[j, 1], and fills the columns places[j] to places[j + 1].
     """
-    (frames, bands), rows, sources = target.shape, len(bases), len(spans)
+    frames, bands = target.shape
+    rows = len(bases)
+    sources = len(spans)
     indices(spans, sources, 2, below=rows + 1)
     indices(places, sources + 1, below=rows + 1)
     if places[0] or (np.diff(spans.ravel()) < 0).any() or (np.diff(places) < 0).any():
@@ -33,6 +35,12 @@ def shortlist(
         "shortlist",
         threads,
         [reals(target, frames, bands), chosen, shares],
-        *(reals(bases, rows, bands), bands, sources, spans, places, steps, float(neglect)),
+        reals(bases, rows, bands),
+        bands,
+        sources,
+        spans,
+        places,
+        steps,
+        float(neglect),
     )
     return chosen, shares

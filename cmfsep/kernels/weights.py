@@ -23,7 +23,8 @@ def refine(
     threads: Threads,
 ) -> None:
     """Multiplicative steps on the weights, in place, towards the target: (frames, bands)."""
-    (frames, places), (rows, bands) = chosen.shape, bases.shape
+    frames, places = chosen.shape
+    rows, bands = bases.shape
     by_frame: list[Real | Indices] = [
         reals(target, frames, bands),
         indices(chosen, frames, places, below=rows),
@@ -36,7 +37,8 @@ def refine(
 
 def combine(chosen: Indices, weights: Real, groups: list[slice], bases: Real, *, threads: Threads) -> Real:
     """The weighted bases of each group of columns, summed: (groups, frames, bands)."""
-    (frames, places), (rows, bands) = chosen.shape, bases.shape
+    frames, places = chosen.shape
+    rows, bands = bases.shape
     indices(chosen, frames, places, below=rows)
     reals(weights, frames, places)
     reals(bases, rows, bands)

@@ -1,70 +1,84 @@
 """Channel gating, for sources that are not in every channel, as the two ends of a call are not.
 
-What a filter gives a source of such a channel is the others' leak, which may still dwarf a quiet source.
+In such a channel a filter gives the source only the others' leak, which may still dwarf a quiet source.
 """
 
 import numpy as np
 
 from cmfsep.arrays import TINY, Flags, Real, power
-from cmfsep.dsp.downmix import FAINTEST
+from cmfsep.dsp.downmix import MIN_CHANNEL_SHARE
 from cmfsep.dsp.stft import Stft
 
-STRAY = 0.01  # of a channel; a source that has all of another and this much of it is half leak there
-LEAST = 8  # moments alone, from which a talker's channels are known
-LOPSIDED = 0.25  # of its best share; a source's lesser share of a channel may be only the split's error
-WINDOW = 0.064  # seconds
-LULLS, DIP = 0.1, 15  # in this share of the cells, a room takes a source down by about this factor or more
-ABSENT = 2e-3  # of a channel's usual level, against the same in the talker's own channel; a room gives more
+# A source that has all of one channel, and this share of another, is taken to be half leak in the other.
+LEAK_SHARE = 0.01
+# A talker's channels are judged only once they have been heard alone in this many moments.
+MIN_SOLO_MOMENTS = 8
+# A source's share of a channel may be only the split's error if it is below this fraction of its best share.
+DOUBTFUL_SHARE = 0.25
+WINDOW_SECONDS = 0.064
+# In DIP_QUANTILE of the cells, a room takes a source's power down by about DIP_FACTOR or more.
+DIP_QUANTILE = 0.1
+DIP_FACTOR = 15
+# A talker is absent from a channel whose relative level is below this fraction of their own channel's.
+# Any room gives more.
+ABSENT_LEVEL_RATIO = 2e-3
 
 
 def active_channels(powers: Real, alone: Flags) -> Flags:
-    """(talkers, channels): whether each may be in each.
+    """(talkers, channels): whether each talker may be in each channel.
 
     powers: (moments, channels), through a whole recording. alone: (talkers, moments).
     """
-    relative = powers / (np.quantile(powers, 0.99, axis=0) + FAINTEST * powers.max() + TINY)
+    relative = powers / (np.quantile(powers, 0.99, axis=0) + MIN_CHANNEL_SHARE * powers.max() + TINY)
     best = relative.max(axis=1)
     within = np.ones((len(alone), powers.shape[1]), bool)
     for own, loud in zip(within, alone & (best > 0.03), strict=True):
-        if loud.sum() >= LEAST:
-            own[:] = np.quantile(relative[loud] / best[loud, None], 0.8, axis=0) > ABSENT
+        if loud.sum() >= MIN_SOLO_MOMENTS:
+            own[:] = np.quantile(relative[loud] / best[loud, None], 0.8, axis=0) > ABSENT_LEVEL_RATIO
     return within
 
 
 def gate_channels(stems: Real, within: Flags | None, rate: int) -> Flags:
     """Leave a source only a panned copy of itself in the channels that it is not in, in place.
 
-    stems: (sources, channels, samples). within: (sources, channels), what the whole recording says of that.
-    Returns the same for this segment.
+    stems: (sources, channels, samples).
+    within: (sources, channels), whether each source may be in each channel, judged on the whole recording.
+    Returns `within` as it holds for this segment.
     """
     energies = np.einsum("jcs,jcs->jc", stems, stems) + TINY
-    held = energies / (energies.sum(axis=0) + FAINTEST * energies.max())
-    best, borne_out = held.max(axis=1, keepdims=True), _borne_out(stems, energies, held, rate)
-    present = 1 / (1 + np.minimum(STRAY * best**2 / (borne_out + TINY), 1e4) ** 4)
+    channel_shares = energies / (energies.sum(axis=0) + MIN_CHANNEL_SHARE * energies.max())
+    best = channel_shares.max(axis=1, keepdims=True)
+    bounded = _bounded_shares(stems, energies, channel_shares, rate)
+    present = 1 / (1 + np.minimum(LEAK_SHARE * best**2 / (bounded + TINY), 1e4) ** 4)
     if within is None:
-        within = np.ones(held.shape, bool)
+        within = np.ones(channel_shares.shape, bool)
     else:
         # A source that has most of another's channel, and nothing of its own, has changed sides.
-        moved = (held > 0.5) & (within * held < STRAY).all(axis=1, keepdims=True)
+        moved = (channel_shares > 0.5) & (within * channel_shares < LEAK_SHARE).all(axis=1, keepdims=True)
         within = within | moved
         present = present * within
-    for stem, home, kept in zip(stems, (present * held).argmax(axis=1), present, strict=True):
+    homes = (present * channel_shares).argmax(axis=1)
+    for stem, home, kept in zip(stems, homes, present, strict=True):
         for channel in np.flatnonzero(kept < 0.99):
             copy = stem[channel] @ stem[home] / (stem[home] @ stem[home] + TINY) * stem[home]
-            copy *= copy @ copy / (stem[channel] @ stem[channel] + TINY)  # a poor likeness is leak too
+            # A copy that explains little of the channel is leak too, so it is turned down.
+            copy *= copy @ copy / (stem[channel] @ stem[channel] + TINY)
             stem[channel] = copy + kept[channel] * (stem[channel] - copy)
     return within
 
 
-def _borne_out(stems: Real, energies: Real, held: Real, rate: int) -> Real:
-    """`held`, bounded: a source's gain in a channel is at most their ratio of powers in any cell."""
-    stft, result = Stft.lasting(WINDOW, rate, 2), held.copy()
-    doubtful, homes = held < LOPSIDED * held.max(axis=1, keepdims=True), held.argmax(axis=1)
+def _bounded_shares(stems: Real, energies: Real, channel_shares: Real, rate: int) -> Real:
+    """Bound the doubtful shares. A source's gain into a channel is at most their power ratio in any cell."""
+    stft = Stft.lasting(WINDOW_SECONDS, rate, 2)
+    result = channel_shares.copy()
+    doubtful = channel_shares < DOUBTFUL_SHARE * channel_shares.max(axis=1, keepdims=True)
+    homes = channel_shares.argmax(axis=1)
     cells = {j: power(stft.analyse(stems[j, homes[j]])) for j in np.flatnonzero(doubtful.any(axis=1))}
     for channel in np.flatnonzero(doubtful.any(axis=0)):
-        there = power(stft.analyse(stems[:, channel].sum(axis=0)))
+        channel_power = power(stft.analyse(stems[:, channel].sum(axis=0)))
         for j in np.flatnonzero(doubtful[:, channel]):
-            home, loud = stems[j, homes[j]], cells[j] >= cells[j].mean()
-            lull = float(np.quantile(there[loud] / (cells[j][loud] + TINY), LULLS))
-            result[j, channel] *= min(DIP * float(home @ home) * lull / energies[j, channel], 1)
+            home = stems[j, homes[j]]
+            loud = cells[j] >= cells[j].mean()
+            low_ratio = float(np.quantile(channel_power[loud] / (cells[j][loud] + TINY), DIP_QUANTILE))
+            result[j, channel] *= min(DIP_FACTOR * float(home @ home) * low_ratio / energies[j, channel], 1)
     return result

@@ -7,7 +7,8 @@ import numpy as np
 from cmfsep.arrays import Real
 from cmfsep.dsp.downmix import principal_axes
 
-CHUNK = 1 << 18  # values that are copied at a time
+# The audio is copied this many values at a time, to bound memory.
+CHUNK_VALUES = 1 << 18
 
 
 class Channels:
@@ -18,13 +19,11 @@ class Channels:
 
     def __init__(self, audio: Real) -> None:
         self._audio = audio
-        totals, highs, lows = zip(
-            *(
-                (part.sum(axis=1, dtype=np.float64), part.max(axis=1), part.min(axis=1))
-                for part in self._parts()
-            ),
-            strict=True,
-        )
+        totals, highs, lows = [], [], []
+        for part in self._parts():
+            totals.append(part.sum(axis=1, dtype=np.float64))
+            highs.append(part.max(axis=1))
+            lows.append(part.min(axis=1))
         self.offset: Real = (np.sum(totals, axis=0) / len(audio)).astype(np.float32)
         self.peak = np.float32(np.abs(np.array([*highs, *lows]) - self.offset).max())
         self.covariance = np.zeros((audio.shape[1],) * 2)
@@ -45,7 +44,7 @@ class Channels:
         )
 
     def _parts(self) -> Iterator[Real]:
-        step = CHUNK // self._audio.shape[1]
+        step = CHUNK_VALUES // self._audio.shape[1]
         for first in range(0, len(self._audio), step):
             yield np.ascontiguousarray(self._audio[first : first + step].T)
 

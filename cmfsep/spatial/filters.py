@@ -7,7 +7,7 @@ from cmfsep.kernels.position import Constants
 
 
 def covariances(rows: Complex, columns: Complex) -> Complex:
-    """Two of (channels, frames, bins) -> (bins, rows, columns): their covariance in each bin."""
+    """The cross-covariance in each bin, (bins, rows, columns), of two spectra of (channels, frames, bins)."""
     sums = [[np.mean(row * column, axis=0) for row in rows] for column in columns.conj()]
     return np.array(sums).T
 
@@ -22,7 +22,7 @@ def filtered(filters: Complex, spectra: Complex) -> Complex:
 
 
 def outer(spectra: Complex) -> Real:
-    """(channels, ...) -> (channels², ...), each x xᴴ by rows, with imaginary parts mirrored above."""
+    """(channels, ...) -> (channels², ...): each x xᴴ, real parts below the diagonal and imaginary above."""
     count = len(spectra)
     planes = np.empty((count, *spectra.shape), np.float32)
     for i in range(count):
@@ -34,7 +34,7 @@ def outer(spectra: Complex) -> Real:
 
 
 def whitening(spectra: Complex) -> Complex:
-    """(bins, channels, channels): after it, the microphones' spacing and gains no longer matter."""
+    """Whitening filters, (bins, channels, channels), which undo the microphones' spacing and gains."""
     products = covariances(spectra, spectra).astype(np.complex128)
     products[1:-1] += products[:-2] + products[2:]
     floor = Constants().whitening * np.einsum("fii->f", products).real + TINY

@@ -11,7 +11,7 @@ from cmfsep.spatial.channel_gating import gate_channels
 from cmfsep.spatial.channels import Channels
 from cmfsep.spatial.wiener import spatialise
 
-# One channel's spectrum, and what its samples were divided by -> (sources, frames, bins)
+# A Split takes the downmix's spectrum and what its samples were divided by. It gives (sources, frames, bins).
 Split = Callable[[Complex, float], Complex]
 
 
@@ -30,9 +30,11 @@ def separate_segment(
     """(samples, channels) -> (sources, samples, channels). If `whole`, the stems sum to the audio.
 
     downmix: (channels,), the weights of the mix that is split.
-    within: (sources, channels), whether each may be in each, if that is known. bins: that are split.
+    within: (sources, channels), whether each source may be in each channel, if that is known.
+    bins: how many of the lowest bins are split, or None for all.
     """
-    channels, stems = Channels(audio), np.zeros((sources, *audio.shape[::-1]), np.float32)
+    channels = Channels(audio)
+    stems = np.zeros((sources, *audio.shape[::-1]), np.float32)
     if channels.peak:
         mix = channels.mixed(downmix)
         mono = split_audio(
@@ -44,7 +46,8 @@ def separate_segment(
     energies = np.einsum("jcs,jcs->cj", stems, stems)
     stems *= channels.peak
     stems += (shares(energies.T) * channels.offset)[:, :, None]
-    if whole:  # in each channel, the loudest that may be there takes what the others leave
+    if whole:
+        # In each channel, the loudest source that may be there takes what the others leave.
         claims = np.where(within.T, 1, 1e-20) * (energies + 1e-6 * energies.sum(axis=0) + TINY)
         for channel, loudest in enumerate(claims.argmax(axis=1)):
             stems[loudest, channel] = 0

@@ -8,47 +8,59 @@ explains nothing, so it is not taken for a position.
 import numpy as np
 
 from cmfsep.arrays import TINY, Complex, Real, shares
-from cmfsep.kernels.position import BLOCK, Sides
+from cmfsep.kernels.position import BLOCK_FRAMES, Sides
 
-STRIDE = 4  # bins between two that share no sound
-BAND = 128  # bins over which positions are compared
-POOLED = 0.8  # the weight of all bands in each one's verdict
-NEAR = 0.02  # of the sides; where positions explain this much, position and sound count alike
-FAR = 0.2  # and from here on, sound soon counts for nothing
+# Bins this far apart share no sound, so their estimates are independent.
+INDEPENDENT_BINS = 4
+# Positions are compared over bands of this width.
+BAND_BINS = 128
+# A band's verdict is blended with that of all bands together, which has this weight.
+POOLED_WEIGHT = 0.8
+# Where positions explain this share of the sides, position and the downmix's split count alike.
+EVEN_ODDS_SHARE = 0.02
+# Where positions explain more than this share, the downmix's split soon counts for nothing.
+DECISIVE_SHARE = 0.2
 
 
 def separability(sides: Sides, presence: Real, memories: Real) -> Real:
     """(bands, sources, frames), from 0 to 1: how far position tells each source from those beside it."""
-    crosses, own, there = sides.crosses, sides.own + TINY, sides.there
-    total, every = own.sum(axis=0), crosses.sum(axis=0)
-    edges = np.arange(0, max(own.shape[2] - BAND // 2, 1), BAND)
+    crosses = sides.crosses
+    own = sides.own + TINY
+    total = own.sum(axis=0)
+    total_cross = crosses.sum(axis=0)
+    edges = np.arange(0, max(own.shape[2] - BAND_BINS // 2, 1), BAND_BINS)
     explained = np.empty((*own.shape[:2], len(edges)), np.float32)
     for source, (cross, level, memory) in enumerate(zip(crosses, own, memories, strict=True)):
-        rest, odd_blocks = np.maximum(total - level, 1e-6 * total), np.arange(len(memory)) % 2 == 1
+        rest = np.maximum(total - level, 1e-6 * total)
+        odd_blocks = np.arange(len(memory)) % 2 == 1
+        # The difference between the source's filter and the rest's is estimated three times.
         even, odd, both = (
-            _filter(weights, cross, level) - _filter(weights, every - cross, rest)
+            _filter(weights, cross, level) - _filter(weights, total_cross - cross, rest)
             for weights in (memory * ~odd_blocks, memory * odd_blocks, memory)
         )
-        contest = level * (rest / total)
-        stakes = contest / total * total.mean(axis=0)
+        contested = level * (rest / total)
+        importance = contested / total * total.mean(axis=0)
         # Filters differ by chance even in one place, so only what two estimates agree on counts: those of
         # even and odd blocks, or for a sound too short for that, those of nearby bins.
-        agreed = ((a * b.conj()).real.sum(axis=0) for a, b in ((even, odd), (both, np.roll(both, STRIDE, 2))))
-        whole, *found = (
-            memory @ np.add.reduceat(stakes * x, edges, axis=1)
-            for x in (there, *(contest * x for x in agreed))
+        across_blocks = (even * odd.conj()).real.sum(axis=0)
+        across_bins = (both * np.roll(both, INDEPENDENT_BINS, 2).conj()).real.sum(axis=0)
+        side_power, *explained_powers = (
+            memory @ np.add.reduceat(importance * cells, edges, axis=1)
+            for cells in (sides.there, contested * across_blocks, contested * across_bins)
         )
-        by_band = np.array(found) / (whole + TINY)
-        overall = (shares(np.sqrt(whole), axis=1) * by_band).sum(axis=2, keepdims=True)
-        explained[source] = ((1 - POOLED) * by_band + POOLED * overall).max(axis=0).clip(0, 1)
-    odds = (explained / NEAR) ** 2 + (explained / FAR) ** 8
-    # No filter parts more sources than there are channels.
-    surplus = np.sort(presence, axis=0)[: -len(every)].sum(axis=0)
-    told = np.repeat(odds / (1 + odds), BLOCK, axis=1)[:, : len(surplus)] / (1 + 4 * surplus[:, None])
-    return np.ascontiguousarray(told.transpose(2, 0, 1))
+        by_band = np.array(explained_powers) / (side_power + TINY)
+        overall = (shares(np.sqrt(side_power), axis=1) * by_band).sum(axis=2, keepdims=True)
+        explained[source] = ((1 - POOLED_WEIGHT) * by_band + POOLED_WEIGHT * overall).max(axis=0).clip(0, 1)
+    odds = (explained / EVEN_ODDS_SHARE) ** 2 + (explained / DECISIVE_SHARE) ** 8
+    # No linear filter separates more sources than there are channels.
+    channels = len(total_cross)
+    surplus = np.sort(presence, axis=0)[:-channels].sum(axis=0)
+    by_frame = np.repeat(odds / (1 + odds), BLOCK_FRAMES, axis=1)[:, : len(surplus)]
+    separable = by_frame / (1 + 4 * surplus[:, None])
+    return np.ascontiguousarray(separable.transpose(2, 0, 1))
 
 
 def _filter(weights: Real, cross: Complex, level: Real) -> Complex:
-    """Least squares in each block, over the blocks that it gives weight to."""
+    """Each block's least-squares filter, fitted to all blocks with that block's row of `weights`."""
     result: Complex = (weights @ cross.view(np.float32)).view(np.complex64) * (1 / (weights @ level + TINY))
     return result

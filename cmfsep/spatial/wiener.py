@@ -13,50 +13,67 @@ import numpy as np
 from cmfsep.arrays import TINY, Complex, Real, shares
 from cmfsep.dsp.smoothing import smooth
 from cmfsep.dsp.stft import Stft
-from cmfsep.kernels.position import BLOCK, MAX_CHANNELS, place, sides
+from cmfsep.kernels.position import BLOCK_FRAMES, MAX_CHANNELS, place, sides
 from cmfsep.spatial.channels import Channels
 from cmfsep.spatial.filters import covariances, filtered
-from cmfsep.spatial.separability import BAND, separability
+from cmfsep.spatial.separability import BAND_BINS, separability
 
-WINDOW = 0.384  # seconds: most of a room's response must fit in one frame
-SPAN = 8000  # Hz that share their sources' presence
-STRIDES = 1, 4, 8  # in each, one in so many bins tell if the sources are apart. Higher spans have no model,
-EMPTY = 1e-8  # nor has one with less of the energy
-STEPS = 7  # more would fit the room's noise
-ABSENT = 1e-10  # a component with less of the strongest one's energy is rounding error
-SILENT = 1e-6  # and a source with less of the strongest one's has no position
-MEMORY = 3.5  # blocks of sound over which a source is taken to keep still
-RESTLESS = 8  # times as fast as that is how it moves while silent
-ALWAYS = 0.02  # the weight of the rest of the segment
-CROWDED = 0.02  # the weight of a frame that a source does not have to itself
+# Most of a room's response must fit in one frame.
+WINDOW_SECONDS = 0.384
+# The spectrum is cut into spans of this width, and a source's presence is judged in each.
+SPAN_HZ = 8000
+# In each span, lowest first, separability is judged on one bin in so many. Higher spans get no spatial model.
+SPAN_STRIDES = 1, 4, 8
+# A span with less than this share of the energy gets no spatial model.
+MIN_SPAN_SHARE = 1e-8
+# More steps than this would fit the room's noise.
+FIT_STEPS = 7
+# A principal component with less than this share of the strongest one's energy is rounding error.
+MIN_COMPONENT_SHARE = 1e-10
+# A source with less than this share of the strongest one's energy is given no position.
+MIN_SOURCE_SHARE = 1e-6
+# A source is taken to keep still for about this many blocks while it sounds.
+MEMORY_BLOCKS = 3.5
+# What is known of a source's position ages this many times as fast while it is silent.
+SILENT_AGEING = 8
+# Every block of the segment has at least this weight in a source's covariance, however distant it is.
+DISTANT_WEIGHT = 0.02
+# A frame that a source does not have to itself has this weight in its covariance.
+OVERLAP_WEIGHT = 0.02
 
 
 def spatialise(stems: Real, downmix: Real, channels: Channels, rate: int, *, whole: bool) -> Iterator[Real]:
     """Yield each channel's stems, (sources, samples), given those of the mix with the weights `downmix`.
 
-    whole: whether those sum to the mix. If not they are models, and all get its place in the image.
+    whole: whether the stems sum to the mix. If not they are models, and all are panned as the mix is.
     """
     spread = channels.covariance @ downmix
     panning = (spread / (spread @ downmix + TINY)).astype(np.float32)
     axes, strengths = channels.axes()
-    axes = axes[strengths > ABSENT][:MAX_CHANNELS]
+    axes = axes[strengths > MIN_COMPONENT_SHARE][:MAX_CHANNELS]
     energies = np.einsum("js,js->j", stems, stems)
-    # The loudest comes last, and is what the others leave.
-    sounding = [j for j in np.argsort(energies, kind="stable") if energies[j] >= SILENT * energies.max()]
+    # The loudest source comes last, because its image is what the others leave.
+    sounding = [
+        j for j in np.argsort(energies, kind="stable") if energies[j] >= MIN_SOURCE_SHARE * energies.max()
+    ]
     if not whole or len(axes) < 2 or len(sounding) < 2:
         yield from (gain * stems for gain in panning)
         return
-    stft, reduced = Stft.lasting(WINDOW, rate), len(axes) < len(panning)
+    stft = Stft.lasting(WINDOW_SECONDS, rate)
+    # With fewer principal components than channels, the model is fitted to the components.
+    reduced = len(axes) < len(panning)
     spectra = stft.analyse(channels.mixed(axes if reduced else np.eye(len(axes), dtype=np.float32)))
     parts = stft.analyse(stems[sounding])
-    images = _images(spectra, parts, max(round(rate / 2 / SPAN), 1), reduced)
+    images = _images(spectra, parts, max(round(rate / 2 / SPAN_HZ), 1), reduced)
     if reduced:
         products = covariances(spectra, spectra).astype(np.complex128)
         floor = 1e-9 * np.einsum("fii->f", products).real + TINY
         inverse = np.linalg.inv(products + floor[:, None, None] * np.eye(len(axes)))
     for channel, gain in enumerate(panning):
-        placed, samples = gain * stems, channels.one(channel)
-        if reduced:  # a channel is a filtered sum of the components, and a rest that is shared as the mix was
+        placed = gain * stems
+        samples = channels.one(channel)
+        if reduced:
+            # A channel is a filtered sum of the components, plus a rest that is shared as the mix was.
             rest = stft.analyse(samples)[None]
             filters = (covariances(rest, spectra) @ inverse).astype(np.complex64)
             rest -= filtered(filters, spectra)
@@ -69,33 +86,38 @@ def spatialise(stems: Real, downmix: Real, channels: Channels, rate: int, *, who
 
 
 def _images(spectra: Complex, parts: Complex, spans: int, ratios: bool) -> Complex:
-    """As `position.place` makes them."""
+    """The images of all sources but the last. `ratios` is as in `position.place`, and overwrites `parts`."""
     images = np.empty((len(parts) - 1, *spectra.shape), np.complex64)
     edges = np.linspace(0, spectra.shape[2], spans + 1).astype(int).tolist()
     planes = [parts[..., start:stop].view(np.float32) for start, stop in pairwise(edges)]
-    heard = np.array([np.einsum("jtf,jtf->jt", each, each) for each in planes])
-    for span, bins in enumerate(map(range, edges, edges[1:])):
-        presence = shares(smooth(heard[span], -1))
-        memory, stride = _memory(presence), STRIDES[min(span, len(STRIDES) - 1)]
-        told = np.zeros((1, *presence.shape), np.float32)
-        if span < len(STRIDES) and heard[span].sum() > EMPTY * heard.sum():
-            told = separability(sides(spectra, parts, bins, stride), presence, memory)
+    span_energies = np.array([np.einsum("jtf,jtf->jt", each, each) for each in planes])
+    for span, (start, stop) in enumerate(pairwise(edges)):
+        bins = range(start, stop)
+        presence = shares(smooth(span_energies[span], -1))
+        memory = _memory(presence)
+        stride = SPAN_STRIDES[min(span, len(SPAN_STRIDES) - 1)]
+        separable = np.zeros((1, *presence.shape), np.float32)
+        if span < len(SPAN_STRIDES) and span_energies[span].sum() > MIN_SPAN_SHARE * span_energies.sum():
+            separable = separability(sides(spectra, parts, bins, stride), presence, memory)
         place(
-            *(spectra, parts, bins, images),
+            spectra,
+            parts,
+            bins,
+            images,
             presence=presence,
-            weights=CROWDED + presence**8,
+            weights=OVERLAP_WEIGHT + presence**8,
             memory=memory,
-            steps=STEPS,
-            told=told,
-            band=BAND * stride,
+            steps=FIT_STEPS,
+            told=separable,
+            band=BAND_BINS * stride,
             ratios=ratios,
         )
     return images
 
 
 def _memory(presence: Real) -> Real:
-    """(sources, frames) -> (sources, blocks, blocks): the weight of each block in each one's shape."""
-    moves = np.where(presence > 0.05, 1, RESTLESS) / (BLOCK * MEMORY)
-    steps = np.add.reduceat(moves, np.arange(0, moves.shape[1], BLOCK), axis=1)
-    ages = steps.cumsum(axis=1) - steps / 2
-    return np.asarray(np.exp(-np.abs(ages[:, :, None] - ages[:, None])) + ALWAYS, np.float32)
+    """(sources, frames) -> (sources, blocks, blocks): each block's weight in each block's covariance."""
+    frame_ageing = np.where(presence > 0.05, 1, SILENT_AGEING) / (BLOCK_FRAMES * MEMORY_BLOCKS)
+    block_ageing = np.add.reduceat(frame_ageing, np.arange(0, frame_ageing.shape[1], BLOCK_FRAMES), axis=1)
+    ages = block_ageing.cumsum(axis=1) - block_ageing / 2
+    return np.asarray(np.exp(-np.abs(ages[:, :, None] - ages[:, None])) + DISTANT_WEIGHT, np.float32)

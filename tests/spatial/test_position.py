@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from cmfsep.kernels.position import BLOCK, Constants, place, sides
+from cmfsep.kernels.position import BLOCK_FRAMES, Constants, place, sides
 
 GIVEN, FRAMES = Constants(), 19
-STARTS = np.arange(0, FRAMES, BLOCK)
+STARTS = np.arange(0, FRAMES, BLOCK_FRAMES)
 
 
 def outer(x):
@@ -40,7 +40,7 @@ def fitted(x, parts, presence, weights, memory, steps):
         moments = np.add.reduceat(counts[..., None, None] * second, STARTS, axis=1)
         shapes = np.einsum("jbc,jc...->jb...", memory, moments)
         shapes = channels * shapes / trace(shapes)[..., None, None] + GIVEN.loading * np.eye(channels)
-        own = powers[..., None, None] * shapes[:, np.arange(FRAMES) // BLOCK]
+        own = powers[..., None, None] * shapes[:, np.arange(FRAMES) // BLOCK_FRAMES]
         inverse = np.linalg.inv(own.sum(axis=0))
         solved = inverse @ x[..., None]
         images = own @ solved
