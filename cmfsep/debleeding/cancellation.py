@@ -20,35 +20,56 @@ from cmfsep.dsp.smoothing import smooth
 from cmfsep.dsp.stft import Stft
 from cmfsep.kernels.bleed import cancel_bleed, gate_bleed, keep_voice
 
-WINDOW = 0.128  # seconds. All counts of frames below are of a quarter of this.
-TOP = 8000  # Hz; above it the bleed is only turned down
-ROUNDS = 4  # half of them only for talkers who overlap
-HISSES = 128  # frames of noise, from which room tone is made
-ECHO = 0.45  # of a frame's power is still in the room in the next
+# This is in seconds. The frames that are counted below are a quarter of it apart.
+WINDOW = 0.128
+# Above this frequency the bleed is not subtracted, but only turned down.
+MAX_FILTER_HZ = 8000
+# The second half of the rounds is only for talkers who overlap another.
+ROUNDS = 4
+# Room tone is made from this many frames of noise.
+NOISE_FRAMES = 128
+# This share of a frame's power is still in the room in the next frame.
+DECAY_PER_FRAME = 0.45
 
-# The filter
-RIDGE = 2 ** np.abs(np.arange(-7, 2, dtype=np.float32))  # the prior's precision on each frame, by its lag
-LEAD = 1  # of those frames looks ahead
-BLOCK = 8  # frames that share a filter
-MEMORY = 35  # frames of speech over which a talker is taken to keep still
-RESTLESS = 8  # times as fast as that is how they move while silent
-ALWAYS = 0.02  # the weight of the rest of the segment
-MISFIT = 0.1  # of the bleed's power counts as noise in the fit
-MISSED = 0.02  # of it is left after subtraction
-CORRELATED = 2.0  # times the fit's own variance is left too, since frames that overlap are not independent
+# This is the precision of the prior on each of the filter's taps, which grows with the tap's lag.
+RIDGE = 2 ** np.abs(np.arange(-7, 2, dtype=np.float32))
+LOOKAHEAD_FRAMES = 1
+# The filter is constant over a block.
+BLOCK_FRAMES = 8
+# A talker is taken to keep still for about this many frames of speech.
+MEMORY_FRAMES = 35
+# What is known of a talker's position ages this many times as fast while they are silent.
+SILENT_AGEING = 8
+# Every block of the segment has at least this weight in a filter, however distant it is.
+DISTANT_WEIGHT = 0.02
+# This share of the bleed's power counts as noise in the fit.
+MISFIT_SHARE = 0.1
+# This share of the bleed's power is expected to be left after subtraction.
+MISSED_SHARE = 0.02
+# The fit's own variance is multiplied by this, since frames that overlap are not independent.
+VARIANCE_INFLATION = 2.0
 
-# The owner's speech
-CAUTION = 0.06  # of the bleed's power is allowed for beside what is left
-MARGIN = 4  # times all that is expected in a cell; what passes it is the owner's
-STARTS, GOES_ON = 1.0, 0.25  # what a frame must have of that, over all that is expected in it
-BEFORE, AFTER = 2, 5  # frames by which speech is widened, for soft consonants and the room's decay
+# In detecting the owner's speech, this share of the bleed's power is allowed for beside what is left of it.
+CAUTION_SHARE = 0.06
+# A cell's power beyond this many times its expected bleed and room tone is the owner's speech.
+SPEECH_MARGIN = 4
+# Speech starts where a frame's excess power is more than this many times its expected power.
+ONSET_THRESHOLD = 1.0
+# Speech extends both ways from there for as long as that ratio stays above this.
+SUSTAIN_THRESHOLD = 0.25
+# Speech is widened by these frames, for soft consonants before it and the room's decay after it.
+PRE_ROLL_FRAMES = 2
+HANGOVER_FRAMES = 5
 
 
 @dataclass(frozen=True)
 class Room:
-    """bleed: (tracks, talkers, bins), power over that on the talker's own track. tone: (tracks, bins).
+    """What is known of the room before any bleed is removed.
 
-    delays: (tracks, talkers), in frames, of an echo. interludes: spans of samples in which nobody speaks.
+    bleed: (tracks, talkers, bins), each talker's power on a track over that on their own.
+    tone: (tracks, bins), the power of the room tone.
+    delays: (tracks, talkers), how many frames late a talker's echo is on a track.
+    interludes: spans of samples in which nobody speaks.
     """
 
     bleed: Real
@@ -57,7 +78,7 @@ class Room:
     interludes: Sequence[tuple[int, int]] = ()
 
     def outside_interludes(self, start: int, length: int, fade: int) -> Real:
-        """A gain for so many samples from this one on, which fades to zero over `fade` in an interlude."""
+        """A gain for `length` samples from `start`, which falls to zero over `fade` in an interlude."""
         gains = np.ones(length, np.float32)
         for first, last in self.interludes:
             if first < start + length and last > start:
@@ -69,32 +90,33 @@ class Room:
 def remove_bleed(audio: Real, room: Room, stft: Stft, rate: int, start: int) -> Real:
     """(tracks, samples) -> (2, tracks, samples): what to subtract, and how far each is shut, 0 to 1.
 
-    start: where these samples are in the whole.
+    start: the index of the first of these samples in the whole recording.
     """
-    low = min(stft.bins, round(TOP * stft.size / rate) + 1)
+    low = min(stft.bins, round(MAX_FILTER_HZ * stft.size / rate) + 1)
     spectra = stft.analyse(audio, low)
     # Hum is no part of the bleed, and goes on evenly under all that is done to the rest.
     for spectrum in spectra:
-        if (hum := find_hum(spectrum, stft, rate)) is not None:
+        hum = find_hum(spectrum, stft, rate)
+        if hum is not None:
             spectrum -= hum
     tracks = _Tracks(spectra, room.bleed[:, :, :low].copy(), room.tone[:, :low], room.delays)
-    for done in range(ROUNDS):
+    for round_number in range(ROUNDS):
         overlapping = (tracks.speaking & (tracks.speaking.sum(axis=0) > 1)).any(axis=1)
         for track in np.argsort(-tracks.speaking.sum(axis=1), kind="stable"):
-            if done < ROUNDS / 2 or overlapping[track]:
+            if round_number < ROUNDS / 2 or overlapping[track]:
                 tracks.improve(track)
     result = np.empty((2, *audio.shape), np.float32)
     for track, samples in enumerate(audio):
-        shut, left, removed = (
-            tracks.shut(track),
-            (tracks.rest[track], tracks.missed[track]),
-            stft.analyse(samples),
-        )
+        shut = tracks.shut(track)
+        rest = tracks.rest[track]
+        missed = tracks.missed[track]
+        removed = stft.analyse(samples)
         removed[:, :low] = spectra[track]
-        order = np.random.default_rng([start, track]).integers(HISSES, size=len(removed), dtype=np.int32)
-        gate_bleed(
-            removed, *left, _treble_gains(spectra[track], *left), shut, room.tone[track], _hiss(stft), order
+        order = np.random.default_rng([start, track]).integers(
+            NOISE_FRAMES, size=len(removed), dtype=np.int32
         )
+        treble = _treble_gains(spectra[track], rest, missed)
+        gate_bleed(removed, rest, missed, treble, shut, room.tone[track], _unit_noise(stft), order)
         result[0, track] = stft.synthesise(removed, len(samples))
         result[1, track] = stft.envelope(shut, len(samples))
     return result * room.outside_interludes(start, audio.shape[1], stft.size)
@@ -103,91 +125,111 @@ def remove_bleed(audio: Real, room: Room, stft: Stft, rate: int, start: int) -> 
 def _treble_gains(heard: Complex, rest: Complex, missed: Real) -> Real:
     """(frames,): above the low bins, a frame is turned down as their top octave was."""
     octave = np.s_[:, rest.shape[1] // 2 :]
-    heard, level, missed = heard[octave], power(rest[octave]), missed[octave]
+    heard = heard[octave]
+    missed = missed[octave]
+    level = power(rest[octave])
     kept = (level * (1 - missed / (smooth(level) + missed + 1e-30)) ** 2).sum(axis=1)
     return np.asarray(np.sqrt(np.minimum((kept + 1e-30) / (power(heard).sum(axis=1) + 1e-30), 1)))
 
 
 @lru_cache(maxsize=1)
-def _hiss(stft: Stft) -> Complex:
+def _unit_noise(stft: Stft) -> Complex:
     """Frames that, in any random order, make a noise of unit power in each bin."""
-    frames = np.random.default_rng(0).standard_normal((HISSES, 2 * stft.bins), np.float32).view(np.complex64)
+    frames = (
+        np.random.default_rng(0).standard_normal((NOISE_FRAMES, 2 * stft.bins), np.float32).view(np.complex64)
+    )
     return np.asarray(frames / np.sqrt(power(stft.make_consistent(frames))[3:-3].mean()))
 
 
 class _Tracks:
     """Each talker's voice on their own track. Knowing one better helps to take it out of the others.
 
-    rest: the spectra less the bleed that was predicted. missed: the power of the bleed in that.
+    rest: the spectra less the predicted bleed. missed: the power of the bleed that is left in them.
     """
 
     def __init__(self, spectra: Complex, bleed: Real, tone: Real, delays: NDArray[np.intp]) -> None:
-        self.spectra, self.bleed, self.tone, self.delays = spectra, bleed, tone, delays
-        self.rest, self.voices = list(spectra), list(spectra)
+        self.spectra = spectra
+        self.bleed = bleed
+        self.tone = tone
+        self.delays = delays
+        self.rest = list(spectra)
+        self.voices = list(spectra)
         self.missed = [np.zeros(spectra.shape[1:], np.float32)] * len(spectra)
         self.speaking = np.zeros(spectra.shape[:2], bool)
         always = np.ones(spectra.shape[1], np.float32)
-        self.reverberation = [keep_voice(x, self.missed[0], always, ECHO)[1] for x in spectra]
-        for track, expected in enumerate([self._expected(track) for track in range(len(spectra))]):
+        self.reverberation = [keep_voice(x, self.missed[0], always, DECAY_PER_FRAME)[1] for x in spectra]
+        # Finding a voice changes its reverberation, so all the expected bleed is computed first.
+        expected_bleed = [self._expected(track) for track in range(len(spectra))]
+        for track, expected in enumerate(expected_bleed):
             self._find_voice(track, expected, 0)
 
     def improve(self, track: int) -> None:
         expected = self._expected(track)
-        own = smooth(power(self.voices[track]), share=0.15) + self.tone[track] + MISFIT * expected
-        rest, doubt = self.spectra[track].copy(), MISSED / CORRELATED * expected
+        own = smooth(power(self.voices[track]), share=0.15) + self.tone[track] + MISFIT_SHARE * expected
+        rest = self.spectra[track].copy()
+        doubt = MISSED_SHARE / VARIANCE_INFLATION * expected
         talkers = np.flatnonzero(self.speaking.any(axis=1) & self.bleed[track].any(axis=1))
         for talker in talkers:
-            level, delay, noise = self.bleed[track, talker], self.delays[track, talker], own
+            level = self.bleed[track, talker]
+            delay = self.delays[track, talker]
+            noise = own
             if len(talkers) > 1:
-                noise = own + np.maximum(expected - level * _later(self.reverberation[talker], delay), 0)
+                # The other talkers' bleed is noise to this talker's filter.
+                noise = own + np.maximum(expected - level * _delayed(self.reverberation[talker], delay), 0)
             cancel_bleed(
-                *(_later(self.voices[talker], delay), level, rest, noise, doubt),
-                block=BLOCK,
-                keep=_keep(_later(self.speaking[talker], delay)),
-                always=ALWAYS,
+                _delayed(self.voices[talker], delay),
+                level,
+                rest,
+                noise,
+                doubt,
+                block=BLOCK_FRAMES,
+                keep=_keep(_delayed(self.speaking[talker], delay)),
+                always=DISTANT_WEIGHT,
                 ridge=RIDGE,
-                lead=LEAD,
+                lead=LOOKAHEAD_FRAMES,
             )
         self.rest[track] = rest
-        self._find_voice(track, CORRELATED * doubt, CAUTION * expected)
+        self._find_voice(track, VARIANCE_INFLATION * doubt, CAUTION_SHARE * expected)
 
     def shut(self, track: int) -> Real:
         """(frames,): 1 where only others speak, and 0 where the owner or nobody does."""
-        others = np.array([*map(_later, self.speaking, self.delays[track])])[self.bleed[track].any(axis=1)]
+        speaking = np.array([*map(_delayed, self.speaking, self.delays[track])])
+        others = speaking[self.bleed[track].any(axis=1)]
         return smooth((others.any(axis=0) & ~self.speaking[track]).astype(np.float32), 0)
 
     def _expected(self, track: int) -> Real:
         """The power of all bleed in a track."""
         total = np.zeros(self.spectra.shape[1:], np.float32)
         for talker in np.flatnonzero(self.bleed[track].any(axis=1)):
-            total += self.bleed[track, talker] * _later(
-                self.reverberation[talker], self.delays[track, talker]
-            )
+            reverberation = _delayed(self.reverberation[talker], self.delays[track, talker])
+            total += self.bleed[track, talker] * reverberation
         return total
 
     def _find_voice(self, track: int, missed: Real, caution: Real | float) -> None:
-        rest, self.missed[track] = self.rest[track], missed
+        rest = self.rest[track]
+        self.missed[track] = missed
         self.speaking[track] = _speaking(power(rest), missed + caution + self.tone[track])
         speaking = self.speaking[track].astype(np.float32)
-        self.voices[track], self.reverberation[track] = keep_voice(rest, missed, speaking, ECHO)
+        self.voices[track], self.reverberation[track] = keep_voice(rest, missed, speaking, DECAY_PER_FRAME)
 
 
-def _later(frames: NDArray[Any], delay: int) -> NDArray[Any]:
+def _delayed(frames: NDArray[Any], delay: int) -> NDArray[Any]:
     return np.concatenate([np.zeros_like(frames[:delay]), frames[:-delay]]) if delay else frames
 
 
 def _speaking(level: Real, expected: Real) -> NDArray[np.bool_]:
     """The frames in which a track has more than the bleed and the tone that are expected in it."""
-    excess = np.maximum(level - MARGIN * expected, 0)
+    excess = np.maximum(level - SPEECH_MARGIN * expected, 0)
     evidence = smooth(excess.sum(axis=1), 0, 1 / 3) / smooth(expected.sum(axis=1), 0, 1 / 3)
-    going = evidence > GOES_ON
-    runs = np.cumsum(~going)
-    found = going & np.isin(runs, runs[evidence > STARTS])
-    return np.convolve(found, np.ones(BEFORE + 1 + AFTER))[BEFORE : BEFORE + len(found)] > 0
+    sustained = evidence > SUSTAIN_THRESHOLD
+    run_numbers = np.cumsum(~sustained)
+    found = sustained & np.isin(run_numbers, run_numbers[evidence > ONSET_THRESHOLD])
+    widened = np.convolve(found, np.ones(PRE_ROLL_FRAMES + 1 + HANGOVER_FRAMES))
+    return widened[PRE_ROLL_FRAMES : PRE_ROLL_FRAMES + len(found)] > 0
 
 
 def _keep(speaking: NDArray[np.bool_]) -> Real:
     """How much of a filter holds from each block to the next."""
-    ages = np.add.reduceat(np.where(speaking, 1, RESTLESS), np.arange(0, len(speaking), BLOCK))
-    keep: Real = np.exp(-(ages + np.roll(ages, 1)) / (2 * MEMORY), dtype=np.float32)
+    ages = np.add.reduceat(np.where(speaking, 1, SILENT_AGEING), np.arange(0, len(speaking), BLOCK_FRAMES))
+    keep: Real = np.exp(-(ages + np.roll(ages, 1)) / (2 * MEMORY_FRAMES), dtype=np.float32)
     return keep

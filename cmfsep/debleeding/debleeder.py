@@ -13,12 +13,12 @@ from cmfsep.arrays import Flags, Real, power, shares
 from cmfsep.audio.metadata import Metadata
 from cmfsep.audio.recording import ArrayRecording, Block, Recording, check_spectrum_rate
 from cmfsep.core.rendering import share_out
-from cmfsep.debleeding.aligning import Aligner, Filled
+from cmfsep.debleeding.aligning import Filled, TrackAligner
 from cmfsep.debleeding.cancellation import WINDOW, Room, remove_bleed
 from cmfsep.debleeding.linking import Links, link
 from cmfsep.debleeding.room import learn_room
 from cmfsep.debleeding.synchronisation import Fingerprint, fingerprint
-from cmfsep.debleeding.timeline import Take, Timeline
+from cmfsep.debleeding.timeline import Take, TrackTimeline
 from cmfsep.dsp.smoothing import smooth
 from cmfsep.dsp.statistics import measure
 from cmfsep.dsp.stft import Stft
@@ -42,11 +42,11 @@ SHARED_SECONDS = 2  # by neighbouring segments, so that a filter is never fitted
 class Session:
     """What is learned of all the tracks before any is cleaned. notes: what a user should be told."""
 
-    timeline: Timeline
+    timeline: TrackTimeline
     stft: Stft
     room: Room
     notes: list[str]
-    aligners: list[Aligner] | None
+    aligners: list[TrackAligner] | None
     clean: bool
     dereverb: bool
 
@@ -82,11 +82,11 @@ def survey(
         takes = [
             Take(Filled(x, links.gaps[n]), *measured[n], links.clocks[n]) for n, x in enumerate(recordings)
         ]
-        timeline = Timeline(takes)
+        timeline = TrackTimeline(takes)
         stft = Stft.lasting(WINDOW, timeline.rate)
         room, heard = learn_room(timeline, stft, links, threads, part_of(progress, 0.5, 1))
     aligners = [
-        Aligner(take.recording, start / timeline.rate, take.clock.speed, timeline.length / timeline.rate)
+        TrackAligner(take.recording, start / timeline.rate, take.clock.speed, timeline.length / timeline.rate)
         for take, start in zip(takes, timeline.starts, strict=True)
     ]
     notes = list(
@@ -124,7 +124,7 @@ def stream(
 
 
 def _work(session: Session, audio: Block, first: int, *, for_mix: bool) -> Real:
-    """(layers, samples, tracks): what `Timeline.corrected` takes, and for a mix the voices and noises."""
+    """(layers, samples, tracks): what `TrackTimeline.corrected` takes, then a mix's voices and noises."""
     tracks, rate = np.ascontiguousarray(audio.T), session.timeline.rate
     removed, shut = remove_bleed(tracks, session.room, session.stft, rate, first)
     noises = np.zeros_like(tracks)

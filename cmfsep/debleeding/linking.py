@@ -6,16 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmfsep.debleeding.offsets import JUMP, Gap, Probes, echoes, find_gaps, in_step, probe
-from cmfsep.debleeding.synchronisation import RATE, Clock, Fingerprint, Floats, match
+from cmfsep.debleeding.offsets import MIN_JUMP_SAMPLES, Gap, Probes, echoes, find_gaps, in_step, probe
+from cmfsep.debleeding.synchronisation import FINGERPRINT_RATE, Clock, Fingerprint, Floats, match
 
-PASSES = 3  # a gap that two tracks share shows only once a third has shown it in one of them
+# It takes several passes, as a gap that two tracks share shows only once a third has revealed it in one.
+PASSES = 3
 
 
 class Links(NamedTuple):
-    """clocks: each track's, with its gaps filled, on that of the first in its group.
+    """How the tracks are related in time.
 
-    groups: of tracks that share sound. delays: (tracks, talkers), in seconds, of an echo.
+    clocks: each track's clock, with its gaps filled, on that of the first track in its group.
+    groups: the tracks that share sound.
+    delays: (tracks, talkers), how many seconds late a talker's echo is on a track.
     """
 
     clocks: list[Clock]
@@ -25,33 +28,48 @@ class Links(NamedTuple):
 
 
 def link(originals: Sequence[Fingerprint], *, one_clock: bool = False) -> Links:
-    """one_clock: whether they are the channels of one file."""
-    prints, gaps = list(originals), [list[Gap]() for _ in originals]
-    for passes in range(1, PASSES + 1):
-        clocks, groups, left = [Clock()] * len(prints), [], list(range(len(prints)))
-        found = echo = False
-        while left:
-            groups.append(group := [left.pop(0)])
-            for placed in group:  # grows as it goes, so that a track may be tied in through a neighbour
-                for track in list(left):
-                    clock, probes = _relate(prints[track], prints[placed])
-                    new = ([], []) if one_clock else find_gaps(prints[track], prints[placed], probes)
-                    for n, own in zip((track, placed), new, strict=True):
-                        if own and passes < PASSES:
+    """one_clock: whether the tracks are the channels of one file."""
+    fingerprints = list(originals)
+    gaps: list[list[Gap]] = [[] for _ in originals]
+    for pass_number in range(1, PASSES + 1):
+        may_fill = not one_clock and pass_number < PASSES
+        clocks = [Clock()] * len(fingerprints)
+        groups = []
+        unplaced = list(range(len(fingerprints)))
+        found_gap = False
+        found_echo = False
+        while unplaced:
+            group = [unplaced.pop(0)]
+            groups.append(group)
+            # The group grows during this loop, so that a track may be tied in through a neighbour.
+            for placed in group:
+                for track in list(unplaced):
+                    clock, probes = _relate(fingerprints[track], fingerprints[placed])
+                    new_gaps = (
+                        find_gaps(fingerprints[track], fingerprints[placed], probes) if may_fill else ([], [])
+                    )
+                    for n, own in zip((track, placed), new_gaps, strict=True):
+                        if own:
                             gaps[n] = sorted([*gaps[n], *(_unfilled(gap, gaps[n]) for gap in own)])
-                            prints[n], found = originals[n].filled(gaps[n]), True
-                    if clock or (any(new) and passes < PASSES):
-                        clock = Clock() if one_clock or not clock else clock
-                        clocks[track] = clock.within(clocks[placed])
-                        echo = echo or any(echoes(probes, *clock))
-                        left.remove(track)
-                        group.append(track)
-        if not found:
+                            fingerprints[n] = originals[n].filled(gaps[n])
+                            found_gap = True
+                    if clock is None and not any(new_gaps):
+                        continue
+                    if clock is None or one_clock:
+                        clock = Clock()
+                    clocks[track] = clock.within(clocks[placed])
+                    found_echo = found_echo or any(echoes(probes, *clock))
+                    unplaced.remove(track)
+                    group.append(track)
+        if not found_gap:
             break
-    delays = np.zeros((len(prints),) * 2)
-    for a, b in (pair for group in groups if echo for pair in combinations(group, 2)):
-        clock = clocks[a].within(clocks[b].inverse)
-        delays[b, a], delays[a, b] = echoes(probe(prints[a], prints[b], clock.start * RATE), *clock)
+    delays = np.zeros((len(fingerprints), len(fingerprints)))
+    if found_echo:
+        for group in groups:
+            for a, b in combinations(group, 2):
+                clock = clocks[a].within(clocks[b].inverse)
+                probes = probe(fingerprints[a], fingerprints[b], clock.start * FINGERPRINT_RATE)
+                delays[b, a], delays[a, b] = echoes(probes, *clock)
     return Links(clocks, gaps, [sorted(group) for group in groups], delays)
 
 
@@ -59,18 +77,18 @@ def _relate(track: Fingerprint, other: Fingerprint) -> tuple[Clock | None, Probe
     if not (track.changes.any() and other.changes.any()):
         return None, Probes(*np.zeros((3, 0)))
     clock = match(track, other)
-    probes = probe(track, other, clock and clock.start * RATE)
+    probes = probe(track, other, None if clock is None else clock.start * FINGERPRINT_RATE)
     if clock and clock.speed == 1 and in_step(track, other, probes):
         return Clock(), probes
-    if clock and -probes.delay > 2 * JUMP:
+    if clock and -probes.delay > 2 * MIN_JUMP_SAMPLES:
         # An echo is as late each way, so the start lies midway between the two talkers' offsets.
         lags = probes.clock + (probes.drift + 1 - clock.speed) * probes.places
-        clock = Clock(float(np.median(lags)) / RATE, clock.speed)
+        clock = Clock(float(np.median(lags)) / FINGERPRINT_RATE, clock.speed)
     return clock, probes
 
 
 def _unfilled(gap: Gap, filled: list[Gap]) -> Gap:
-    """At its time in a track without those."""
+    """The gap, at the time that it had in the track before the earlier gaps were filled."""
     time = gap.time
     for earlier in filled:
         time -= min(max(time - earlier.time, 0), earlier.seconds)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cmfsep.debleeding.synchronisation import (
-    PIECE,
-    RATE,
-    STEP,
+    FINGERPRINT_RATE,
+    LEVEL_HOP,
+    PIECE_SAMPLES,
     Fingerprint,
     Floats,
     gcc_phat,
@@ -21,29 +21,39 @@ from cmfsep.debleeding.synchronisation import (
     phrase_offsets,
 )
 
-PROBES = 400  # at most
-WIDE = 4 * PIECE  # of the other track, in which a probe is sought
-HEARD = 60  # times chance: the squared GCC-PHAT from which a probe is found
-JUMP = 0.02 * RATE  # less is sound crossing a room
-LONGEST_ECHO = 0.7 * RATE
-SIDES = 1.0  # nepers between the tracks' ratio of levels for one talker and for another
-EARLIEST = 0.002 * RATE  # Bleed may seem to come this much before its source, through a microphone's filter.
-LOUD = 0.98  # The quantile of a track's levels that is its own talker's.
-AGREEING = 0.85  # of the probes must fit an explanation, as a few are of two voices at once.
-BLOCK = 512  # in which a jump is located
+MAX_PROBES = 400
+# A probe is sought in this much of the other track.
+SEARCH_SAMPLES = 4 * PIECE_SAMPLES
+# A probe is found if its squared GCC-PHAT is above this many times what chance gives.
+MIN_PEAK = 60
+# A smaller change of offset than this is only sound crossing a room.
+MIN_JUMP_SAMPLES = 0.02 * FINGERPRINT_RATE
+MAX_ECHO_SAMPLES = 0.7 * FINGERPRINT_RATE
+# The probes are of two talkers only if the tracks' ratio of levels varies among them by more than this.
+MIN_TALKER_CONTRAST_NEPERS = 1.0
+# Bleed may seem to come this much before its source, through a microphone's filter.
+MAX_PRECEDENCE_SAMPLES = 0.002 * FINGERPRINT_RATE
+# This quantile of a track's levels stands for its own talker.
+LOUD_QUANTILE = 0.98
+# Only this share of the probes must fit an explanation, as a few are of two voices at once.
+MIN_AGREEING_SHARE = 0.85
+# A jump is located with blocks of this length.
+LOCATING_SAMPLES = 512
 
 
 class Gap(NamedTuple):
-    """A track lacks so many seconds at this time of its own."""
+    """A track lacks `seconds` of sound at `time` on its own clock."""
 
     time: float
     seconds: float
 
 
 class Probes(NamedTuple):
-    """places: in the track. offsets: to the same sound in the other. theirs: if it is the other's talker.
+    """Short pieces of a track that were found in another.
 
-    delay: what their talker's offset has more. drift: the offsets' slope.
+    places: where each is in the track. offsets: how much later the same sound is in the other.
+    theirs: 1 where the other track's talker speaks, and 0 where this track's does.
+    delay: how much larger the offsets are while the other's talker speaks. drift: the offsets' slope.
     """
 
     places: Floats
@@ -60,96 +70,119 @@ class Probes(NamedTuple):
 
 def probe(track: Fingerprint, other: Fingerprint, guess: float | None) -> Probes:
     """guess: the offset at the track's start, if there is one."""
-    count = int(np.clip(track.length // PIECE, 1, PROBES))
+    count = int(np.clip(track.length // PIECE_SAMPLES, 1, MAX_PROBES))
     places = liveliest(track, np.linspace(0, track.length, count + 1).astype(int))
     times, anchors, _ = phrase_offsets(track.changes, other.changes)
-    spread = places[np.abs(places[:, None] - times * RATE).argmin(axis=0)]
-    if guess is None and not any(
-        _find(track, other, a, b * RATE) for a, b in zip(spread, anchors, strict=True)
-    ):
-        places = places[:0]
+    if guess is None:
+        # Tracks that share no sound are given up early, if no phrase is found where loudness puts it.
+        nearest = places[np.abs(places[:, None] - times * FINGERPRINT_RATE).argmin(axis=0)]
+        finds = (_find(track, other, a, b * FINGERPRINT_RATE) for a, b in zip(nearest, anchors, strict=True))
+        if all(found is None for found in finds):
+            places = places[:0]
     rows: list[tuple[int, int, float]] = []
     for place in places:
-        # The guess first, or one probe that found a repeat of its sound would lead all the rest there.
+        # The guess comes first, or one probe that found a repeat of its sound would lead all the rest there.
+        candidates = [] if guess is None else [guess]
+        if rows:
+            candidates.append(rows[-1][1])
+        candidates.extend(anchors[np.abs(times * FINGERPRINT_RATE - place).argsort()[:3]] * FINGERPRINT_RATE)
         tried: list[float] = []
-        known = ([] if guess is None else [guess]) + [row[1] for row in rows[-1:]]
-        for offset in [*known, *anchors[np.abs(times * RATE - place).argsort()[:3]] * RATE]:
-            fresh = all(abs(offset - old) > PIECE for old in tried)
-            if fresh and (found := _find(track, other, place, offset)):
-                rows.append((place, found[0], other.level(place + found[0]) - track.level(place)))
-                break
+        for offset in candidates:
+            if all(abs(offset - old) > PIECE_SAMPLES for old in tried):
+                found = _find(track, other, place, offset)
+                if found is not None:
+                    rows.append((place, found, other.level(place + found) - track.level(place)))
+                    break
             tried.append(offset)
     table = np.array(rows, float).reshape(-1, 3)
     return _explained(*table[_in_order(table[:, 0] + table[:, 1])].T)
 
 
 def _in_order(times: Floats) -> list[int]:
-    """The most probes whose times run forward in the other track too. The rest found a sound's repeat."""
+    """The longest chain of probes that runs forward in the other track too. The rest found a repeat."""
     chains: list[list[int]] = []
     for time in times:
-        before = (chain for chain in chains if times[chain[-1]] < time + 2 * LONGEST_ECHO)
+        before = (chain for chain in chains if times[chain[-1]] < time + 2 * MAX_ECHO_SAMPLES)
         chains.append([*max(before, key=len, default=[]), len(chains)])
     return max(chains, key=len, default=[])
 
 
-def _find(track: Fingerprint, other: Fingerprint, place: int, offset: float) -> tuple[int] | None:
-    first = round(place + offset) - (WIDE - PIECE) // 2
-    ours, theirs = np.pad(track.piece(place), (0, WIDE - PIECE)), other.piece(first, WIDE)
-    fits = gcc_phat(ours, theirs)[: WIDE - PIECE]
-    return (first + int(fits.argmax()) - place,) if fits.max() > HEARD else None
+def _find(track: Fingerprint, other: Fingerprint, place: int, offset: float) -> int | None:
+    """The exact offset of the piece at `place`, if it is found near this one."""
+    first = round(place + offset) - (SEARCH_SAMPLES - PIECE_SAMPLES) // 2
+    ours = np.pad(track.piece(place), (0, SEARCH_SAMPLES - PIECE_SAMPLES))
+    theirs = other.piece(first, SEARCH_SAMPLES)
+    fits = gcc_phat(ours, theirs)[: SEARCH_SAMPLES - PIECE_SAMPLES]
+    if fits.max() > MIN_PEAK:
+        return first + int(fits.argmax()) - place
+    return None
 
 
 def _explained(places: Floats, offsets: Floats, ratios: Floats) -> Probes:
-    """By medians over neighbouring probes, few of which have a jump between them."""
+    """Estimate the drift and the delay from neighbouring probes, few of which have a jump between them."""
+    theirs = np.zeros_like(ratios)
     if len(places) < 3:
-        return Probes(places, offsets, 0 * ratios)
+        return Probes(places, offsets, theirs)
     low, high = np.quantile(ratios, [0.05, 0.95])
-    theirs = 1.0 * (ratios > (low + high) / 2) * (high - low > SIDES)
-    steps, sides, lapses = np.diff(offsets), np.diff(theirs), np.diff(places)
-    level = (sides == 0) & (np.abs(steps) < 3 + 3e-4 * lapses)
-    drift = float(steps[level].sum() / (lapses[level].sum() + 10 * RATE))
-    delays = ((steps - drift * lapses) * sides)[sides != 0]
+    if high - low > MIN_TALKER_CONTRAST_NEPERS:
+        theirs[ratios > (low + high) / 2] = 1
+    steps = np.diff(offsets)
+    talker_changes = np.diff(theirs)
+    intervals = np.diff(places)
+    steady = (talker_changes == 0) & (np.abs(steps) < 3 + 3e-4 * intervals)
+    drift = float(steps[steady].sum() / (intervals[steady].sum() + 10 * FINGERPRINT_RATE))
+    delays = ((steps - drift * intervals) * talker_changes)[talker_changes != 0]
     delay = float(np.median(delays)) if len(delays) else 0
-    return Probes(places, offsets, theirs, delay if -2 * LONGEST_ECHO < delay < JUMP else 0, drift)
+    if not -2 * MAX_ECHO_SAMPLES < delay < MIN_JUMP_SAMPLES:
+        delay = 0
+    return Probes(places, offsets, theirs, delay, drift)
 
 
 def find_gaps(track: Fingerprint, other: Fingerprint, probes: Probes) -> tuple[list[Gap], list[Gap]]:
-    """What the track lacks, and what the other does."""
-    clock, starts = probes.clock, [0]
+    """The gaps in the track, and those in the other."""
+    clock = probes.clock
+    starts = [0]
     for n in range(1, len(clock) - 1):
         usual = np.median(clock[starts[-1] : n][:9])
-        # The next must agree, or have jumped again: one probe alone may be a repeated word, or two at once.
-        if abs(clock[n] - usual) > JUMP and (np.abs(clock[n + 1 : n + 4] - usual) > JUMP).all():
+        # The next probes must be off too, since one alone may be a repeated word or two voices at once.
+        if (
+            abs(clock[n] - usual) > MIN_JUMP_SAMPLES
+            and (np.abs(clock[n + 1 : n + 4] - usual) > MIN_JUMP_SAMPLES).all()
+        ):
             starts.append(n)
     epochs = [np.arange(a, b) for a, b in pairwise([*starts, len(clock)]) if b - a > 1]
-    gaps: tuple[list[Gap], list[Gap]] = [], []
+    track_gaps, other_gaps = [], []
     for before, after in pairwise(epochs):
-        old, new = float(np.median(clock[before[-5:]])), float(np.median(clock[after[:5]]))
-        first, last = probes.places[before[-1]], probes.places[after[0]] + PIECE
+        old = float(np.median(clock[before[-5:]]))
+        new = float(np.median(clock[after[:5]]))
+        first = probes.places[before[-1]]
+        last = probes.places[after[0]] + PIECE_SAMPLES
+        # The rows are the offsets before and after the jump, and the columns are the two talkers.
         offsets = np.add.outer([old, new], probes.drift * first + probes.delay * np.array([-0.5, 0.5]))
-        if new - old > JUMP:
-            gaps[0].append(Gap(_locate(track, other, first, last, offsets) / RATE, (new - old) / RATE))
-        elif old - new > JUMP:
-            ends = first + offsets[0].min(), last + offsets[1].max()
-            gaps[1].append(Gap(_locate(other, track, ends[0], ends[1], -offsets) / RATE, (old - new) / RATE))
-    return gaps
+        if new - old > MIN_JUMP_SAMPLES:
+            place = _locate(track, other, first, last, offsets)
+            track_gaps.append(Gap(place / FINGERPRINT_RATE, (new - old) / FINGERPRINT_RATE))
+        elif old - new > MIN_JUMP_SAMPLES:
+            place = _locate(other, track, first + offsets[0].min(), last + offsets[1].max(), -offsets)
+            other_gaps.append(Gap(place / FINGERPRINT_RATE, (old - new) / FINGERPRINT_RATE))
+    return track_gaps, other_gaps
 
 
 def _locate(track: Fingerprint, other: Fingerprint, first: float, last: float, offsets: Floats) -> float:
     """The place up to which the first row of offsets fits best, and the second from there on."""
-    places = np.arange(
-        int(first), max(last - BLOCK / 2, first + 1), max(BLOCK // 4, (last - first) // 2000)
-    ).astype(int)
-    ours = np.array([track.piece(place, BLOCK) for place in places])
+    stop = max(last - LOCATING_SAMPLES / 2, first + 1)
+    step = max(LOCATING_SAMPLES // 4, (last - first) // 2000)
+    places = np.arange(int(first), stop, step).astype(int)
+    ours = np.array([track.piece(place, LOCATING_SAMPLES) for place in places])
 
     def fits(offset: float) -> Floats:
-        theirs = np.array([other.piece(place + round(offset) - 8, BLOCK) for place in places])
+        theirs = np.array([other.piece(place + round(offset) - 8, LOCATING_SAMPLES) for place in places])
         return np.asarray(np.sqrt(np.maximum(gcc_phat(ours, theirs)[:, :17].max(axis=1) - 10, 0)))
 
     old, new = (np.maximum(*map(fits, row)) for row in offsets)
-    # Where the sound leaves it open, in the quietest moment.
-    levels = track.levels[np.minimum((places + BLOCK // 2) // STEP, len(track.levels) - 1)]
-    return float(places[(np.cumsum(old - new) - 0.05 * levels).argmax()] + BLOCK / 2)
+    # Where the sound leaves the place open, the quietest moment is preferred.
+    levels = track.levels[np.minimum((places + LOCATING_SAMPLES // 2) // LEVEL_HOP, len(track.levels) - 1)]
+    return float(places[(np.cumsum(old - new) - 0.05 * levels).argmax()] + LOCATING_SAMPLES / 2)
 
 
 def in_step(track: Fingerprint, other: Fingerprint, probes: Probes) -> bool:
@@ -162,14 +195,20 @@ def in_step(track: Fingerprint, other: Fingerprint, probes: Probes) -> bool:
         return False
     pairs = zip(probes.places, probes.offsets, strict=True)
     louder_there = np.array([other.level(place + offset) - track.level(place) for place, offset in pairs])
-    louder_there -= np.quantile(other.levels, LOUD) - np.quantile(track.levels, LOUD)
+    louder_there -= np.quantile(other.levels, LOUD_QUANTILE) - np.quantile(track.levels, LOUD_QUANTILE)
     lags = np.where(louder_there > 0, -probes.offsets, probes.offsets)
-    return bool(np.mean((lags > -EARLIEST) & (lags < LONGEST_ECHO)) > AGREEING)
+    return bool(np.mean((lags > -MAX_PRECEDENCE_SAMPLES) & (lags < MAX_ECHO_SAMPLES)) > MIN_AGREEING_SHARE)
 
 
 def echoes(probes: Probes, start: float, speed: float) -> tuple[float, float]:
-    """In seconds: how late the other has the track's talker, and the track the other's."""
-    lags = (probes.offsets - start * RATE - (speed - 1) * probes.places) * np.array([[1], [-1]])
-    late = [own[(own > JUMP) & (own < LONGEST_ECHO)] for own in lags]
-    first, second = (float(np.median(own)) / RATE if len(own) > max(1, lags.size / 40) else 0 for own in late)
-    return first, second
+    """The delay in seconds of the track's talker on the other track, and that of the other's on this one."""
+    lags = probes.offsets - start * FINGERPRINT_RATE - (speed - 1) * probes.places
+    return _echo_seconds(lags), _echo_seconds(-lags)
+
+
+def _echo_seconds(lags: Floats) -> float:
+    """The median of the lags that could be an echo, or 0 if no more than one in twenty could."""
+    late = lags[(lags > MIN_JUMP_SAMPLES) & (lags < MAX_ECHO_SAMPLES)]
+    if len(late) > max(1, len(lags) / 20):
+        return float(np.median(late)) / FINGERPRINT_RATE
+    return 0

@@ -12,12 +12,16 @@ from cmfsep.audio.resampling import resample_blocks
 from cmfsep.debleeding.aligning import Filled
 from cmfsep.debleeding.synchronisation import Clock
 
-MAX_RATE = 48000  # Hz; what lies above its band is shut along with the treble
+# Sound above this rate's band is not modelled, and is shut along with the treble.
+MAX_RATE = 48000
 
 
 @dataclass(frozen=True)
 class Take:
-    """One recorder's file. axes: (channels, tracks), orthonormal. scales: (tracks,), to a peak of one."""
+    """One recorder's file.
+
+    axes: (channels, tracks), orthonormal mixes. scales: (tracks,), the gains that give each a peak of one.
+    """
 
     recording: Filled
     axes: Real
@@ -25,7 +29,7 @@ class Take:
     clock: Clock = Clock()  # noqa: RUF009 (a tuple)
 
 
-class Timeline:
+class TrackTimeline:
     """A Recording with a channel for each track, from the first recorder's start to the last one's end."""
 
     name = "the tracks"
@@ -45,21 +49,16 @@ class Timeline:
         self._originals: list[deque[Block]] = []
 
     def blocks(self) -> Iterator[Block]:
-        queues = [
-            BlockReader(
-                resample_blocks(self._tracks(index), len(take.scales), rate, self.rate),
-                len(take.scales),
-                start,
-            )
-            for index, (take, start, rate) in enumerate(
-                zip(self.takes, self.starts, self._rates, strict=True)
-            )
-        ]
+        readers = []
+        for index, take in enumerate(self.takes):
+            tracks = len(take.scales)
+            resampled = resample_blocks(self._tracks(index), tracks, self._rates[index], self.rate)
+            readers.append(BlockReader(resampled, tracks, self.starts[index]))
         step = block_length(self.channels)
         for first in range(0, self.length, step):
-            yield np.hstack([queue.take(min(step, self.length - first)) for queue in queues])
-        for queue in queues:
-            queue.finish()
+            yield np.hstack([reader.take(min(step, self.length - first)) for reader in readers])
+        for reader in readers:
+            reader.finish()
 
     def _tracks(self, index: int) -> Iterator[Block]:
         take = self.takes[index]
@@ -69,9 +68,9 @@ class Timeline:
             yield np.dot(block, take.axes * take.scales)
 
     def corrected(self, corrections: Iterator[Real]) -> Iterator[tuple[int, Block]]:
-        """Each take's own samples x as (1 - shut) x - less: its index and its next block, as they get ready.
+        """Yield a take's index and its next block, corrected as (1 - shut) x - removed, until all are done.
 
-        corrections: blocks of less and shut, (2, samples, tracks), made from this timeline as they are drawn.
+        corrections: blocks of `removed` and `shut`, (2, samples, tracks), computed lazily from this timeline.
         Where both are zero, a take comes back exactly.
         """
         self._originals = [deque() for _ in self.takes]
@@ -79,7 +78,7 @@ class Timeline:
         edges = np.cumsum([0, *(len(take.scales) for take in self.takes)])
         position = 0
 
-        def own(index: int) -> Iterator[Block]:
+        def corrections_of(index: int) -> Iterator[Block]:
             nonlocal position
             while True:
                 while waiting[index]:
@@ -93,23 +92,24 @@ class Timeline:
                         waiting[each].append(np.hstack(list(part[:, :, edges[each] : edges[each + 1]])))
                 position += block.shape[1]
 
-        queues = [
-            BlockReader(
-                resample_blocks(own(index), 2 * len(take.scales), self.rate, rate), 2 * len(take.scales)
-            )
-            for index, (take, rate) in enumerate(zip(self.takes, self._rates, strict=True))
-        ]
+        readers = []
+        for index, take in enumerate(self.takes):
+            columns = 2 * len(take.scales)
+            resampled = resample_blocks(corrections_of(index), columns, self.rate, self._rates[index])
+            readers.append(BlockReader(resampled, columns))
         done = dict.fromkeys(range(len(self.takes)), 0)
         while done:
             # The take that is furthest behind goes next, so that little waits for any.
             index = min(done, key=lambda i: self.starts[i] + done[i] * self.rate / self._rates[i])
-            take, originals = self.takes[index], self._originals[index]
-            first = queues[index].take(1)  # draws the timeline as far as this block
-            block = originals.popleft()
-            less, shut = np.hsplit(np.concatenate([first, queues[index].take(len(block) - 1)]), 2)
-            yield index, block - shut * block - np.dot(less, (take.axes / take.scales).T)
+            take = self.takes[index]
+            # Taking one sample of the corrections reads the timeline as far as this take's next block.
+            first = readers[index].take(1)
+            block = self._originals[index].popleft()
+            removed, shut = np.hsplit(np.concatenate([first, readers[index].take(len(block) - 1)]), 2)
+            yield index, block - shut * block - np.dot(removed, (take.axes / take.scales).T)
             done[index] += len(block)
             if done[index] == take.recording.length:
                 del done[index]
+        # The corrections are run to their end, so that whatever makes them can finish.
         deque(corrections, maxlen=0)
         self._originals = []
