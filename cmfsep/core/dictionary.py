@@ -11,7 +11,8 @@ from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.levels import audible, usual_level
 from cmfsep.dsp.stft import Stft
 
-PADDING = 4  # silent atoms around each run of frames, so that an atom's neighbours always exist
+# Silent atoms surround each run of frames, so that an atom's neighbours always exist.
+PADDING_ATOMS = 4
 CHUNK_BYTES = 1 << 21
 
 
@@ -32,7 +33,7 @@ class Source:
 
 
 def as_atoms(frames: Complex) -> Real:
-    unit = np.pad(planes(frames), ((PADDING, PADDING), (0, 0), (0, 0)))
+    unit = np.pad(planes(frames), ((PADDING_ATOMS, PADDING_ATOMS), (0, 0), (0, 0)))
     unit /= norms(unit.reshape(len(unit), -1))[:, None, None] + np.float32(1e-12)
     return unit
 
@@ -55,7 +56,7 @@ def copy_frames(audio: Real, stft: Stft, grid: Grid, stride: int, offset: int) -
         spectra=np.concatenate(spectra)[kept],
         loudness=np.log(level[kept] / usual_level(level[kept])),
         atoms=as_atoms(np.concatenate(low)),
-        links=(PADDING + offset + stride * kept[:, None]).astype(np.int32),
+        links=(PADDING_ATOMS + offset + stride * kept[:, None]).astype(np.int32),
     )
 
 
@@ -68,13 +69,14 @@ def from_factors(magnitudes: Real, grid: Grid, examples: Complex | None = None) 
         spectra=grid.detail.pool(magnitudes / norms(magnitudes)[:, None]),
         loudness=np.full(count, np.nan, np.float32),
         atoms=as_atoms(examples.reshape(count * each, grid.low)),
-        links=PADDING + np.arange(count * each, dtype=np.int32).reshape(count, each),
+        links=PADDING_ATOMS + np.arange(count * each, dtype=np.int32).reshape(count, each),
     )
 
 
 def equalise(spectra: Real, gain: Real, grid: Grid) -> Real:
     """Filter bases in place, and keep their norms. Returns the factor by which each would have grown."""
-    before, after = (np.square(spectra) @ np.square([np.ones_like(gain), gain] / grid.detail.roots).T).T
+    band_weights = np.square([np.ones_like(gain), gain] / grid.detail.roots)
+    before, after = (np.square(spectra) @ band_weights.T).T
     change: Real = np.sqrt((after + TINY) / (before + TINY))
     spectra *= gain
     spectra /= change[:, None]
@@ -92,7 +94,8 @@ class Dictionary:
         self, grid: Grid, sources: Sequence[Sequence[Source]], *, penalty: float, euclidean: bool = False
     ) -> None:
         parts = [part for source in sources for part in source]
-        self.grid, self.euclidean = grid, euclidean
+        self.grid = grid
+        self.euclidean = euclidean
         self.spans = _spans(sum(len(part.spectra) for part in source) for source in sources)
         self.spectra = aligned_stack([part.spectra for part in parts])
         self.loudness = np.concatenate([part.loudness for part in parts])
@@ -104,6 +107,7 @@ class Dictionary:
         self.links = [_stack_links([part.links + next(offsets) for part in source]) for source in sources]
 
     def _derive(self, spectra: Real, penalty: Real) -> tuple[Real, Real, Real]:
+        """The `mass`, `fit` and `coarse` of these bases."""
         mass = spectra.sum(axis=1)
         return mass, self.features(spectra), self.grid.coarse.pool(spectra) / (mass + penalty)[:, None]
 
@@ -113,7 +117,8 @@ class Dictionary:
     def only(self, sources: Sequence[int]) -> "Dictionary":
         """A view with just these sources, which must be in rising order."""
         new = copy(self)
-        new.spans, new.links = self.spans[list(sources)], [self.links[j] for j in sources]
+        new.spans = self.spans[list(sources)]
+        new.links = [self.links[j] for j in sources]
         return new
 
     def features(self, magnitudes: Real) -> Real:
@@ -123,8 +128,10 @@ class Dictionary:
 
     def through(self, gains: Real) -> "Dictionary":
         """A copy in which each source has passed through a channel: gains is (sources, detail bands)."""
-        new, used = copy(self), slice(self.spans[-1, 1])
-        new.spectra, new.loudness = aligned_stack([self.spectra[used]]), self.loudness[used].copy()
+        new = copy(self)
+        used = slice(self.spans[-1, 1])
+        new.spectra = aligned_stack([self.spectra[used]])
+        new.loudness = self.loudness[used].copy()
         new.penalty = self.penalty[used].copy()
         for rows, gain in zip(self.rows(), gains, strict=True):
             change = equalise(new.spectra[rows], gain, self.grid)
@@ -134,42 +141,50 @@ class Dictionary:
         return new
 
     def thinned(self, most: int) -> "Dictionary":
-        """A copy for rough fits of magnitudes, with an even choice of at most so many bases a source."""
+        """A copy for rough fits of magnitudes, with at most `most` evenly spaced bases of each source."""
         kept = [np.arange(first, last, -(-(last - first) // most)) for first, last in self.spans.tolist()]
-        new, rows = copy(self), np.concatenate(kept)
+        rows = np.concatenate(kept)
+        new = copy(self)
         new.spans = _spans(map(len, kept))
-        new.spectra, new.fit = aligned_stack([self.spectra[rows]]), aligned_stack([self.fit[rows]])
-        new.mass, new.coarse = self.mass[rows], self.coarse[rows]
-        new.penalty, new.loudness = self.penalty[rows], self.loudness[rows]
+        new.spectra = aligned_stack([self.spectra[rows]])
+        new.fit = aligned_stack([self.fit[rows]])
+        new.mass = self.mass[rows]
+        new.coarse = self.coarse[rows]
+        new.penalty = self.penalty[rows]
+        new.loudness = self.loudness[rows]
         new.links = [np.empty((len(some), 0), np.int32) for some in kept]
         return new
 
     def extended(self, sources: Sequence[Real], penalty: Real, loudness: Real | None = None) -> "Dictionary":
-        """A copy with more sources, which have magnitudes only. The last two arrays cover all their bases."""
-        new, spectra = copy(self), np.concatenate(sources)
+        """A copy with more sources, which have magnitudes but no atoms.
+
+        penalty, loudness: a value for each new basis, in the order of the sources.
+        """
+        new = copy(self)
+        spectra = np.concatenate(sources)
         mass, fit, coarse = self._derive(spectra, penalty)
         new.spans = np.vstack([self.spans, len(self.spectra) + _spans(map(len, sources))], dtype=np.int32)
-        new.spectra, new.fit = aligned_stack([self.spectra, spectra]), aligned_stack([self.fit, fit])
-        new.mass, new.coarse = np.concatenate([self.mass, mass]), np.concatenate([self.coarse, coarse])
+        new.spectra = aligned_stack([self.spectra, spectra])
+        new.fit = aligned_stack([self.fit, fit])
+        new.mass = np.concatenate([self.mass, mass])
+        new.coarse = np.concatenate([self.coarse, coarse])
         new.penalty = np.concatenate([self.penalty, penalty])
-        new.loudness = np.concatenate(
-            [self.loudness, np.full_like(mass, np.nan) if loudness is None else loudness]
-        )
+        if loudness is None:
+            loudness = np.full_like(mass, np.nan)
+        new.loudness = np.concatenate([self.loudness, loudness])
         new.links = [*self.links, *(np.empty((len(some), 0), np.int32) for some in sources)]
         return new
 
     def charged(self, penalty: Real) -> "Dictionary":
         """A copy with these penalties."""
         new = copy(self)
-        new.penalty, new.coarse = (
-            penalty,
-            self.coarse * ((self.mass + self.penalty) / (self.mass + penalty))[:, None],
-        )
+        new.penalty = penalty
+        new.coarse = self.coarse * ((self.mass + self.penalty) / (self.mass + penalty))[:, None]
         return new
 
 
 def _stack_links(parts: list[Indices]) -> Indices:
-    """Beside copied bases, which have one atom each, factorised ones keep their best."""
+    """Stack links at the narrowest width. Beside copied bases, factorised ones keep only their best atom."""
     width = min((links.shape[1] for links in parts if links.shape[1]), default=0)
     return np.concatenate([np.pad(links, ((0, 0), (0, width)))[:, :width] for links in parts])
 

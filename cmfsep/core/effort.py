@@ -5,18 +5,33 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    pitches: int  # copies of a minute of training audio, each at another pitch
-    pitch_step: float  # between those copies, as a ratio less one
-    stride: int  # training frames from one basis to the next
-    shortlist: int  # bases that a frame keeps of each source
-    together: int  # frames that share those
-    steps: int  # multiplicative steps on them
-    candidates: int  # of these, the waveforms that learned phase tries to align
-    atoms: int  # and the ones it then fits
-    rounds: tuple[int, ...]  # of learned phase; between two entries the weights are fitted again
+    """How much work the solver does.
+
+    pitches: the copies that are made of a minute of training audio, each at another pitch.
+    pitch_step: the ratio of neighbouring copies' pitches, less one.
+    stride: the training frames from one basis to the next.
+    shortlist: the bases that a frame keeps of each source.
+    together: the frames that share one shortlist.
+    steps: the multiplicative updates of the shortlisted bases' weights.
+    candidates: the shortlisted waveforms that learned phase tries to align.
+    atoms: the aligned waveforms that learned phase then fits.
+    rounds: the rounds of learned phase. Between two entries the weights are fitted again.
+    literal: whether every training frame is a basis, at its own pitch only.
+    plain: whether the magnitudes are just bases times weights, as in the papers.
+    """
+
+    pitches: int
+    pitch_step: float
+    stride: int
+    shortlist: int
+    together: int
+    steps: int
+    candidates: int
+    atoms: int
+    rounds: tuple[int, ...]
     kameoka_steps: int
-    literal: bool = False  # every training frame is a basis, at its own pitch only
-    plain: bool = False  # the magnitudes are bases times weights, as in the papers
+    literal: bool = False
+    plain: bool = False
 
 
 BUDGETS = {

@@ -13,7 +13,7 @@ class PhaseModel:
     """The sources as complex spectra, in the lowest bins: both arrays are (sources, frames, those bins).
 
     claims: each source's share of what the waveforms leave unexplained.
-    sources: the ones that have waveforms. The others' are zero.
+    sources: the indices of the sources that have waveforms. The other sources' waveforms are zero.
     """
 
     waveforms: Complex
@@ -39,7 +39,7 @@ class Fit:
     phase: PhaseModel | None = None
 
     def merged(self, ownership: Real) -> "Fit":
-        """With the sources mixed into fewer: ownership is (those, sources), and its columns sum to one."""
+        """Mix the sources into fewer. `ownership` is (new sources, sources), and its columns sum to one."""
         phase = self.phase
         if phase:
             waveforms = np.tensordot(ownership, phase.waveforms, 1).astype(np.complex64)

@@ -8,9 +8,11 @@ from cmfsep.arrays import Complex, Real, shares
 from cmfsep.core.fit import Fit
 from cmfsep.dsp.stft import Stft
 
-STAND_IN = np.float32(1e-5)  # of audio with a peak of one: too faint to sway anything
+# One bin of this value stands in for all the treble. At a peak of one, it is too faint to sway a fit.
+TREBLE_STAND_IN = np.float32(1e-5)
 
-Render = Callable[[Fit, Complex], Complex]  # `share_out` or `model_alone`
+# A Render is `share_out` or `model_alone`.
+Render = Callable[[Fit, Complex], Complex]
 
 
 def share_out(fit: Fit, spectrum: Complex) -> Complex:
@@ -25,7 +27,8 @@ def model_alone(fit: Fit, spectrum: Complex) -> Complex:
     """The copy-to-train paper's resynthesis: each source's model, with the mixture's phase if it has none."""
     phasors = np.exp(1j * np.angle(spectrum[:, : fit.grid.bins]))
     parts: Complex = fit.grid.detail.spread(np.sqrt(fit.power)) * phasors
-    if phase := fit.phase:
+    phase = fit.phase
+    if phase:
         parts[phase.sources, :, : phase.waveforms.shape[2]] = phase.waveforms[phase.sources]
     return _widen(parts, spectrum)
 
@@ -33,18 +36,21 @@ def model_alone(fit: Fit, spectrum: Complex) -> Complex:
 def split_audio(
     split: Callable[[Complex], Complex], audio: Real, stft: Stft, bins: int, *, whole: bool
 ) -> Real:
-    """(samples,) -> (sources, samples), by a split of its lowest bins. whole: whether the parts sum.
+    """(samples,) -> (sources, samples), by splitting the lowest `bins` bins.
 
-    All higher bins of a frame are shared alike. So one stands in for them, and they need only its gain.
+    All higher bins of a frame are shared alike, so one bin stands in for them and gives each source's gain.
+    whole: whether the stems must sum to the audio. The last stem is then what the others leave.
     """
     spectrum = stft.analyse(audio, bins + 1)
-    if narrow := spectrum.shape[1] < stft.bins:
-        spectrum[:, -1] = STAND_IN
+    has_stand_in = spectrum.shape[1] < stft.bins
+    if has_stand_in:
+        spectrum[:, -1] = TREBLE_STAND_IN
     parts = split(spectrum)
     stems = np.empty((len(parts), len(audio)), np.float32)
-    for stem, part in zip(stems[: len(parts) - whole], parts, strict=False):
-        if narrow:
-            gain = part[:, -1].real / STAND_IN
+    synthesised = stems[:-1] if whole else stems
+    for stem, part in zip(synthesised, parts, strict=False):
+        if has_stand_in:
+            gain = part[:, -1].real / TREBLE_STAND_IN
             np.multiply(stft.envelope(gain, len(audio)), audio, out=stem)
             stem += stft.synthesise(part - gain[:, None] * spectrum, len(audio))
         else:

@@ -13,23 +13,28 @@ from cmfsep.dsp.pitch import combs, pitches
 
 Floats = NDArray[Any]
 
-HIGHEST_PITCH = 360  # Hz
-WAVERS = (0.006, 0.015, 0.036)  # how far the pitch moves within a frame, which blurs the upper harmonics
-# Each formant's usual frequency, its spread in nepers, its half width in Hz, and its height in nepers.
+HIGHEST_PITCH_HZ = 360
+# The pitch moves by one of these fractions within a frame, which blurs the upper harmonics.
+WAVERS = (0.006, 0.015, 0.036)
+# A formant has a usual frequency in Hz, a spread in nepers, a half width in Hz, and a height in nepers.
 FORMANTS = ((450, 0.3, 150, 1.9), (1450, 0.28, 200, 1.7), (2650, 0.1, 300, 1.4), (3700, 0.1, 300, 1.4))
-VOWELS, VOWELS_A_PITCH, HISSES = 163, 20, 144
-HISS_LOUDNESS = -0.5  # in nepers, against a vowel
+VOWELS = 163
+VOWELS_PER_PITCH = 20
+FRICATIVES = 144
+# A fricative's loudness is relative to a vowel's.
+FRICATIVE_LOUDNESS_NEPERS = -0.5
 
 
 def universal_dictionary(grid: Grid) -> Source:
     """Bases for any speaking voice: a seeded draw of vowels at each pitch, and of fricatives."""
     hz = np.arange(grid.bins, dtype=np.float32) * grid.spacing
-    random, breath = np.random.default_rng(0), np.minimum(0.034 + hz / 25_000, 0.2)
-    sources = np.stack([combs(pitches(HIGHEST_PITCH), hz, grid.spacing, w) + breath for w in WAVERS])
-    n = np.arange(sources.shape[1] * VOWELS_A_PITCH)
-    voiced = sources[n % len(WAVERS), n // VOWELS_A_PITCH] * _vowels(hz, random)[n % VOWELS]
-    loudness = np.repeat(np.array([0, HISS_LOUDNESS], np.float32), [len(voiced), HISSES])
-    return replace(from_factors(np.vstack([voiced, _hisses(hz, random)]), grid), loudness=loudness)
+    random = np.random.default_rng(0)
+    breath = np.minimum(0.034 + hz / 25_000, 0.2)
+    sources = np.stack([combs(pitches(HIGHEST_PITCH_HZ), hz, grid.spacing, w) + breath for w in WAVERS])
+    n = np.arange(sources.shape[1] * VOWELS_PER_PITCH)
+    voiced = sources[n % len(WAVERS), n // VOWELS_PER_PITCH] * _vowels(hz, random)[n % VOWELS]
+    loudness = np.repeat(np.array([0, FRICATIVE_LOUDNESS_NEPERS], np.float32), [len(voiced), FRICATIVES])
+    return replace(from_factors(np.vstack([voiced, _fricatives(hz, random)]), grid), loudness=loudness)
 
 
 def _vowels(hz: Real, random: np.random.Generator) -> Real:
@@ -42,11 +47,10 @@ def _vowels(hz: Real, random: np.random.Generator) -> Real:
     return np.asarray(np.exp(envelope))
 
 
-def _hisses(hz: Real, random: np.random.Generator) -> Real:
+def _fricatives(hz: Real, random: np.random.Generator) -> Real:
     """From "sh" to a whistled "s": a steep rise to a peak, and mostly a slower fall."""
-    peak = np.geomspace(2500, 8000, HISSES, dtype=np.float32)[:, None]
-    rise, fall = (
-        random.uniform(*span, (HISSES, 1)).astype(np.float32) for span in ((0.03, 0.3), (0.04, 0.8))
-    )
+    peak = np.geomspace(2500, 8000, FRICATIVES, dtype=np.float32)[:, None]
+    rise = random.uniform(0.03, 0.3, (FRICATIVES, 1)).astype(np.float32)
+    fall = random.uniform(0.04, 0.8, (FRICATIVES, 1)).astype(np.float32)
     distance = hz / peak - 1
     return np.asarray(np.exp(-np.hypot(1, distance / np.where(distance < 0, rise, fall))) + 0.005)

@@ -11,21 +11,26 @@ from cmfsep.dsp.levels import audible
 from cmfsep.progress import no_progress
 from cmfsep.settings import Settings
 
-STEPS = 100
-MAX_CELLS = 1 << 22  # frames times bins that are factorised: two minutes at 16 kHz
+NMF_STEPS = 100
+# At most this many time-frequency cells are factorised, which is two minutes at 16 kHz.
+MAX_CELLS = 1 << 22
 
 
 def learn_components(
     spectra: list[Complex], grid: Grid, count: int, settings: Settings
 ) -> list[list[Source]]:
-    """From spectra of parts of the mixture, each (frames, bins). The lowest in pitch comes first."""
+    """Learn `count` sources, lowest centroid first, from the mixture's spectra, each (frames, bins)."""
     stride = -(-sum(part.size for part in spectra) // MAX_CELLS)
     spectrum = np.concatenate([part[::stride] for part in spectra])
-    spectrum = spectrum[audible(power(spectrum).sum(axis=1))] if spectrum.any() else spectrum + 1
+    if spectrum.any():  # noqa: SIM108
+        spectrum = spectrum[audible(power(spectrum).sum(axis=1))]
+    else:
+        # Silence cannot be normalised, so a flat spectrum takes its place.
+        spectrum = spectrum + 1
     spectrum /= norms(np.abs(spectrum)).mean()
-    # A penalty would favour bases that hold a whole frame, and so several sources.
+    # A sparsity penalty would favour bases that hold a whole frame, and so several sources.
     bases, weights = nmf.factorise(
-        np.abs(spectrum), count, steps=STEPS, sparsity=0, euclidean=settings.euclidean
+        np.abs(spectrum), count, steps=NMF_STEPS, sparsity=0, euclidean=settings.euclidean
     )
     if settings.model == "kameoka":
         bases = kameoka.factorise(spectrum, bases, weights, no_progress)

@@ -18,10 +18,15 @@ from cmfsep.dsp.pitch import speech_likeness
 from cmfsep.dsp.stft import TAPER, Stft
 from cmfsep.system.threads import Threads
 
-WIDEST_SHIFT = 0.12  # of pitch; beyond it the formants move enough to make another voice
-MOST_COPIED = 1200  # seconds over all sources and pitches, which take some 190 MB
-SPEECH_SHARE = 0.35, 0.65  # of a sample's sound, between which it becomes a voice
-FAINT = np.float32(1e-4)  # of a basis's norm: a band this weak tells nothing of a filter
+# Beyond this relative change of pitch, the formants move enough to make another voice.
+MAX_PITCH_SHIFT = 0.12
+# This bounds the audio that is copied over all sources and pitches, which then takes some 190 MB.
+MAX_COPIED_SECONDS = 1200
+# A sample is surely not a voice below the first share of speech in its sound, and surely one from the second.
+NON_VOICE_SPEECH_SHARE = 0.35
+VOICE_SPEECH_SHARE = 0.65
+# A band with less than this share of a basis's norm tells nothing of a filter.
+SPECTRUM_FLOOR = np.float32(1e-4)
 
 
 def common_grid(bases: Sequence[Bases], stft: Stft, rate: int) -> Grid:
@@ -42,20 +47,21 @@ def hear_sample(bases: Bases, threads: Threads) -> tuple[Sample | None, float]:
     """A source's speech, and how surely it is a voice, from zero to one."""
     if bases.method == "copy":
         sample = Sample.of(bases.audio, bases.rate, threads)
-        return sample, float(ramp(sample.share, *SPEECH_SHARE))
+        return sample, float(ramp(sample.share, NON_VOICE_SPEECH_SHARE, VOICE_SPEECH_SHARE))
     # Factorised bases keep no audio for the speech detector.
     grid = common_grid([bases], bases.stft, bases.rate)
     return None, speech_likeness(from_factors(_regrid(bases, grid), grid).spectra, grid)
 
 
 def affordable(budget: Budget, sources: Sequence[Bases]) -> Budget:
-    """With fewer pitches, further apart, if these would otherwise be copied to over MOST_COPIED."""
+    """The budget, with fewer pitches further apart if the copies would exceed MAX_COPIED_SECONDS."""
     copied = [bases for bases in sources if bases.method == "copy"]
     for pitches in range(budget.pitches, 0, -1):
         fewer = replace(
             budget, pitches=pitches, pitch_step=budget.pitch_step * (budget.pitches / pitches) ** 0.5
         )
-        if sum(len(_shifts(bases, fewer)) * len(bases.audio) / bases.rate for bases in copied) <= MOST_COPIED:
+        seconds = sum(len(_shifts(bases, fewer)) * len(bases.audio) / bases.rate for bases in copied)
+        if seconds <= MAX_COPIED_SECONDS:
             break
     return fewer
 
@@ -63,17 +69,18 @@ def affordable(budget: Budget, sources: Sequence[Bases]) -> Budget:
 def prepare(bases: Bases, grid: Grid, budget: Budget, threads: Threads, *, voice: bool) -> list[Source]:
     """A source as the parts that a Dictionary stacks, with its own pitch in the middle."""
     pitches = threads.map(lambda task: task(), _tasks(bases, grid, budget))
-    # Shifting a voice's pitch also shifts its formants, its microphone and its room. Put those back.
-    # Not for an instrument, though: the peaks of its mean spectrum are its notes.
-    plain = pitches[len(pitches) // 2]
-    match_spectrum([part for part in pitches if voice and part is not plain], plain, grid)
+    # Shifting a voice's pitch also shifts its formants, its microphone and its room, so those are put back.
+    # An instrument is left alone, because the peaks of its mean spectrum are its notes.
+    if voice:
+        unshifted = pitches[len(pitches) // 2]
+        match_spectrum([part for part in pitches if part is not unshifted], unshifted, grid)
     return pitches
 
 
 def match_spectrum(parts: Sequence[Source], like: Source, grid: Grid) -> None:
     """Filter each part, in place, so that its mean spectrum is that of another."""
     for part in parts:
-        gain = (like.spectra.mean(axis=0) + FAINT) / (part.spectra.mean(axis=0) + FAINT)
+        gain = (like.spectra.mean(axis=0) + SPECTRUM_FLOOR) / (part.spectra.mean(axis=0) + SPECTRUM_FLOOR)
         equalise(part.spectra, gain, grid)
         part.atoms[:] *= gain[: grid.low]
 
@@ -82,20 +89,21 @@ def _tasks(bases: Bases, grid: Grid, budget: Budget) -> list[Callable[[], Source
     if bases.method == "factorize":
         return [lambda: from_factors(_regrid(bases, grid), grid, _example_spectra(bases, grid))]
     if budget.literal:
-        return [partial(_copy, bases, grid, 1, 1, 0)]
-    shifts, stride = _shifts(bases, budget), max(1, round(budget.stride / max(_room(bases), 1)))
-    step = min(budget.pitch_step, WIDEST_SHIFT / max(shifts[-1], 1))
+        return [partial(_copy, bases, grid, stretch=1, stride=1, offset=0)]
+    shifts = _shifts(bases, budget)
+    stride = max(1, round(budget.stride / max(_density(bases), 1)))
+    step = min(budget.pitch_step, MAX_PITCH_SHIFT / max(shifts[-1], 1))
     # Neighbouring pitches start at different frames, so that together they cover more of the audio.
     return [partial(_copy, bases, grid, (1 + step) ** n, stride, n) for n in shifts]
 
 
-def _room(bases: Bases) -> float:
-    """A budget is for a minute. Less audio is copied more densely, and more at fewer pitches."""
+def _density(bases: Bases) -> float:
+    """The factor on a budget, which is set for a minute of audio. A shorter sample is copied more densely."""
     return float(min(3, (60 * bases.rate / len(bases.audio)) ** 0.5))
 
 
 def _shifts(bases: Bases, budget: Budget) -> range:
-    reach = int(budget.pitches * _room(bases) / 2)
+    reach = int(budget.pitches * _density(bases) / 2)
     return range(-reach, reach + 1)
 
 
@@ -117,7 +125,7 @@ def _example_spectra(bases: Bases, grid: Grid) -> Complex | None:
     if not bases.examples.size:
         return None
     samples = bases.examples.shape[2]
-    # Where each sample falls in the grid's window, from 0 to 1.
+    # `place` is where each sample falls in the grid's window, from 0 to 1.
     place = (0.5 + (np.arange(samples) - samples // 2) * grid.spacing / EXAMPLE_RATE).clip(0, 1)[:, None]
     transform = np.sin(np.pi * place) ** TAPER * np.exp(-2j * np.pi * place * np.arange(grid.low))
     spectra: Complex = bases.examples @ transform.astype(np.complex64)

@@ -11,30 +11,34 @@ import numpy as np
 from cmfsep.arrays import Complex, Real, shares
 from cmfsep.dsp.smoothing import dilate, runs
 
-CONTESTED = 0.03  # the chance of an overlap from which the solver is worth its time
+# The solver runs only on frames whose probability of overlap is above this.
+MIN_OVERLAP_PROBABILITY = 0.03
+# A talker is in an overlap if their peak probability is at least this share of the second likeliest's.
+MIN_PARTICIPANT_SHARE = 0.2
 
-# A spectrum, (frames, bins), and which talkers it holds -> their parts of it
+# A Split takes a spectrum, (frames, bins), and the talkers that it holds, and returns their parts of it.
 Split = Callable[[Complex, list[int]], Complex]
 
 
-def split_by_turns(spectrum: Complex, sole: Real, shared: Real, context: int, split: Split) -> Complex:
+def split_by_turns(spectrum: Complex, alone: Real, shared: Real, context: int, split: Split) -> Complex:
     """(frames, bins) -> (talkers, frames, bins): each talker's expected part, given `Activity.at`.
 
     context: frames on either side of an overlap that the solver is given too. They must fill a window.
     """
     overlap = shared.sum(axis=0) / 2
     groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
-    for start, stop in runs(dilate(overlap > CONTESTED, context)):
+    for start, stop in runs(dilate(overlap > MIN_OVERLAP_PROBABILITY, context)):
         peaks = shared[:, start:stop].max(axis=1)
-        groups[tuple(np.flatnonzero(peaks >= 0.2 * np.sort(peaks)[-2]).tolist())] += range(start, stop)
-    parts: Complex = shares(sole + 1e-6 * shared)[:, :, None] * spectrum
+        participants = np.flatnonzero(peaks >= MIN_PARTICIPANT_SHARE * np.sort(peaks)[-2])
+        groups[tuple(participants.tolist())] += range(start, stop)
+    parts: Complex = shares(alone + 1e-6 * shared)[:, :, None] * spectrum
     for talkers, frames in groups.items():
         among = list(talkers)
         found = split(spectrum[frames], among)
-        # Of three or more, some are not in the overlap at each moment. What they were given goes to the rest.
-        present = shared[among][:, frames] + np.float32(1e-9)
-        present = (present / np.sort(present, axis=0)[-2]).clip(0, 1)[:, :, None]
         if len(among) > 2:
+            # Only two talkers overlap at a time, so what the solver gave an absent one goes to those present.
+            present = shared[among][:, frames] + np.float32(1e-9)
+            present = (present / np.sort(present, axis=0)[-2]).clip(0, 1)[:, :, None]
             spare = ((1 - present) * found).sum(axis=0)
             found = present * found + shares(present * np.abs(found) ** 2) * spare
         weight = overlap[frames, None].clip(0, 1)

@@ -12,21 +12,25 @@ from cmfsep.dsp.levels import audible
 from cmfsep.dsp.smoothing import blur
 from cmfsep.turns import Turn, within
 
-FAIR = 0.15  # of the power. A fit leaks less than this to sources that are silent.
+# A stem is active if it has more than this share of the power. A fit leaks less to a silent source.
+MIN_POWER_SHARE = 0.15
 
 
 def stem_activity(blocks: Iterable[Real], mixture: Recording, names: Sequence[str]) -> list[Turn]:
-    """blocks: each (stems, samples, channels). names: of the first stems, whose turns are wanted."""
-    duration, done, powers = mixture.length / mixture.rate, 0, None
+    """The turns of the first stems, which have these names. Each block is (stems, samples, channels)."""
+    duration = mixture.length / mixture.rate
+    position = 0
+    powers = None
     for block in blocks:
         if powers is None:
             powers = np.zeros((len(block), round(duration * FRAME_RATE) + 1))
-        frames = np.rint(np.arange(done, done + block.shape[1]) * (FRAME_RATE / mixture.rate)).astype(np.intp)
+        samples = np.arange(position, position + block.shape[1])
+        frames = np.rint(samples * (FRAME_RATE / mixture.rate)).astype(np.intp)
         frames, starts = np.unique(frames, return_index=True)
         powers[:, frames] += np.add.reduceat(np.square(block, dtype=np.float64).sum(axis=2), starts, axis=1)
-        done += block.shape[1]
+        position += block.shape[1]
     if powers is None or not powers.any():
         return []
     levels = blur((powers / powers.max()).astype(np.float32).T, 4).T
-    heard = audible(levels.sum(axis=0)) & (shares(levels) > FAIR)
-    return within(names, map(spans, heard[: len(names)]), duration)
+    active = audible(levels.sum(axis=0)) & (shares(levels) > MIN_POWER_SHARE)
+    return within(names, map(spans, active[: len(names)]), duration)

@@ -7,7 +7,7 @@ from signals import RATE, noise
 import cmfsep
 from cmfsep.core.effort import BUDGETS
 from cmfsep.dsp.bands import Grid
-from cmfsep.separation.enrolment import MOST_COPIED, affordable, hear_sample, prepare
+from cmfsep.separation.enrolment import MAX_COPIED_SECONDS, affordable, hear_sample, prepare
 from cmfsep.system.threads import Threads
 
 GRID = Grid(513, 15.625)
@@ -42,4 +42,4 @@ def test_many_talkers_are_copied_at_fewer_pitches_and_two_at_all():
     bases, best = cmfsep.train(noise(20 * RATE), RATE), BUDGETS["best"]
     assert affordable(best, [bases] * 2) == best
     copies = prepare(bases, GRID, affordable(best, [bases] * 16), Threads(), voice=True)
-    assert MOST_COPIED / 2 < 16 * 20 * len(copies) <= MOST_COPIED
+    assert MAX_COPIED_SECONDS / 2 < 16 * 20 * len(copies) <= MAX_COPIED_SECONDS
