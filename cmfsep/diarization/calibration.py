@@ -11,12 +11,17 @@ from numpy.typing import NDArray
 
 from cmfsep.arrays import Real, shares
 
-STEPS = 8  # of Newton's method
-CAUTION = 0.01  # times half of each squared value is added to the mean cross-entropy
+NEWTON_STEPS = 8
+# This times half of each squared parameter is added to the mean cross-entropy.
+L2_PENALTY = 0.01
 
 
 class Trial(NamedTuple):
-    """scores: (examples, states). prior: (states,), the log of each one's chance. truths: which was drawn."""
+    """A classifier's scores on held-out examples.
+
+    scores: (examples, states). prior: (states,), each state's log probability.
+    truths: (examples,), the state that each example was drawn from.
+    """
 
     scores: Real
     prior: Real
@@ -38,11 +43,11 @@ def calibrate(trials: Sequence[Trial], design: Real) -> tuple[np.float32, Real]:
     terms = np.dstack([scores, np.broadcast_to(design, (len(scores), *design.shape))])
     observed = terms[np.arange(len(truths)), truths].mean(axis=0)
     values = np.zeros(len(observed), np.float32)
-    for _ in range(STEPS):
+    for _ in range(NEWTON_STEPS):
         posteriors = softmax(terms @ values + priors)
         expected = posteriors[:, None] @ terms
         centred = (terms - expected).reshape(-1, len(values))
-        curvature = centred.T @ (posteriors.reshape(-1, 1) * centred) / len(truths)
-        slope = expected.mean(axis=(0, 1)) - observed + CAUTION * values
-        values -= np.linalg.solve(curvature + CAUTION * np.eye(len(values)), slope)
+        hessian = centred.T @ (posteriors.reshape(-1, 1) * centred) / len(truths)
+        gradient = expected.mean(axis=(0, 1)) - observed + L2_PENALTY * values
+        values -= np.linalg.solve(hessian + L2_PENALTY * np.eye(len(values)), gradient)
     return values[0], design @ values[1:]

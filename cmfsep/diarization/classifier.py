@@ -5,7 +5,7 @@ There are two networks therefore. They train on alternate stretches, and each ju
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -17,15 +17,22 @@ from cmfsep.diarization.perceptron import Perceptron
 from cmfsep.diarization.powerset import PowersetHmm
 from cmfsep.system.threads import Threads, stop_if_abandoned
 
-STRETCH = 40  # frames that go to one network before the next go to the other
-HIDDEN = [128, 64]
-BATCH, LEARNING_RATE = 256, 3e-3
-REUSE = 20  # steps after which a batch comes again
-GAIN_DB = 5  # either way, on each frame of a sum
-NOISE = 0.5  # on the features, whose deviation is one
-VOICES = (0.05, 0.45, 0.5)  # the shares of training sums that hold no voice, one and two
-TRIALS = 4  # batches on which each network is calibrated
-LEAST = 8  # frames of a talker that a network needs
+# This many frames go to one network before the next go to the other.
+FOLD_FRAMES = 40
+HIDDEN_SIZES = [128, 64]
+BATCH_SIZE = 256
+LEARNING_RATE = 3e-3
+# Each batch is used a second time after this many steps.
+REUSE_STEPS = 20
+# Each frame of a training sum gets a random gain of up to this much either way.
+GAIN_DB = 5
+# Noise of this deviation is added to the training features, whose own deviation is one.
+FEATURE_NOISE = 0.5
+# These shares of the training sums hold no voice, one voice and two voices.
+VOICE_COUNT_SHARES = (0.05, 0.45, 0.5)
+CALIBRATION_BATCHES = 4
+# If a talker has fewer frames than this in a network's training fold, it trains on all of their frames.
+MIN_TALKER_FRAMES = 8
 
 
 class Classifier:
@@ -42,10 +49,14 @@ class Classifier:
         solo: Flags,
         examples: Sequence[Frames | None],
     ) -> None:
-        states, frames, places, quiet = PowersetHmm(len(solo)), excerpt.frames, excerpt.places, excerpt.pauses
+        states = PowersetHmm(len(solo))
+        frames = excerpt.frames
+        quiet = excerpt.pauses
         usual = float(np.median(frames.level[solo.any(axis=0)]))
-        self.folds, self.states = _folds(places), states
+        self.folds = _folds(excerpt.places)
+        self.states = states
         self._origins = np.concatenate([np.arange(len(frames)), *(origins for _, origins in variants)])
+        # `self.frames` holds the excerpt's frames, then each variant's, then each talker's examples.
         known = [
             frames,
             *(some for some, _ in variants),
@@ -54,33 +65,33 @@ class Classifier:
         self.frames = Frames(
             np.vstack([some.low for some in known]), np.vstack([some.high for some in known])
         )
-        self._examples = np.split(np.arange(len(self.frames)), np.cumsum([len(some) for some in known]))[
-            1 + len(variants) : -1
-        ]
-        self.examples = np.array([len(some) for some in self._examples])  # frames of each talker
+        ends = np.cumsum([len(some) for some in known])
+        self._examples = [np.arange(start, stop) for start, stop in pairwise(ends[len(variants) :])]
+        # This counts the frames of each talker's examples.
+        self.examples = np.array([len(some) for some in self._examples])
         self._pauses = np.flatnonzero(quiet)
         self._floor = _spectra(frames[quiet]).mean(axis=0) + 1e-7 * frames.bands.mean() + 1e-25
         logs = self._logs(frames[solo.any(axis=0)])
-        self._centre, self._whitening = logs.mean(axis=0), whitening(logs, 0.02)
+        self._centre = logs.mean(axis=0)
+        self._whitening = whitening(logs, 0.02)
         # A state's score sums its talkers' and its number of voices', so pairs share what they learn.
         self._scoring = np.hstack([states.speaking, np.eye(3, dtype=np.float32)[states.voices]])
         self._randoms = [np.random.default_rng(fold) for fold in (0, 1)]
-        sizes = [len(self._centre), *HIDDEN, self._scoring.shape[1]]
+        sizes = [len(self._centre), *HIDDEN_SIZES, self._scoring.shape[1]]
         self._networks = [Perceptron(sizes, random) for random in self._randoms]
-        self.reliability, self._biases = np.float32(0), np.zeros(len(self._scoring), np.float32)
+        self.reliability = np.float32(0)
+        self._biases = np.zeros(len(self._scoring), np.float32)
 
     def train(self, solo: Flags, steps: int, threads: Threads) -> None:
-        """Then `reliability` is about one if the networks are as right as they are sure, and less if not."""
+        """Train and calibrate. `reliability` is then about one, or less if the networks are overconfident."""
 
         def train_one(fold: int) -> Trial:
             pools = []
             for own, example in zip(solo, self._examples, strict=True):
-                apart = own & (self.folds != fold)
-                pools.append(
-                    np.concatenate(
-                        [np.flatnonzero((apart if apart.sum() >= LEAST else own)[self._origins]), example]
-                    )
-                )
+                training = own & (self.folds != fold)
+                if training.sum() < MIN_TALKER_FRAMES:
+                    training = own
+                pools.append(np.concatenate([np.flatnonzero(training[self._origins]), example]))
             self._train(fold, [*pools, self._pauses], steps)
             return self._trial(fold, solo)
 
@@ -88,55 +99,62 @@ class Classifier:
 
     def judge(self, frames: Frames, places: Places) -> Real:
         """(frames, states): each state's log-likelihood, but for a constant in each frame."""
-        scores, folds = np.empty((len(frames), len(self._scoring)), np.float32), _folds(places)
+        scores = np.empty((len(frames), len(self._scoring)), np.float32)
+        folds = _folds(places)
         for fold, network in enumerate(self._networks):
-            scores[folds == fold] = (
-                network.forward(self._features(frames[folds == fold]))[-1] @ self._scoring.T
-            )
+            features = self._features(frames[folds == fold])
+            scores[folds == fold] = network.forward(features)[-1] @ self._scoring.T
         return np.asarray(self.reliability * scores + self._biases)
 
     def _train(self, fold: int, pools: Sequence[Places], steps: int) -> None:
-        network, random = self._networks[fold], self._randoms[fold]
-        prior, fresh = self._sums(pools, -(-steps // 2), random)
+        network = self._networks[fold]
+        random = self._randoms[fold]
+        prior, fresh = self._synthetic_batches(pools, -(-steps // 2), random)
         # Making a batch is half of the work, so each comes a second time, with other noise.
-        batches = (batch for some in iter(lambda: [*islice(fresh, REUSE)], []) for batch in some * 2)
-        noise = NOISE * random.standard_normal((8 * BATCH, len(self._centre)), np.float32)
+        batches = _each_twice(fresh)
+        noise = FEATURE_NOISE * random.standard_normal((8 * BATCH_SIZE, len(self._centre)), np.float32)
         for step, (truth, features) in enumerate(islice(batches, steps)):
             stop_if_abandoned()
-            levels = network.forward(features + noise[random.integers(7 * BATCH) :][:BATCH])
-            slope = softmax(levels[-1] @ self._scoring.T + prior)
-            slope[np.arange(BATCH), truth] -= 1
-            gradient = network.gradient(levels, slope @ self._scoring / np.float32(BATCH))
+            first = random.integers(7 * BATCH_SIZE)
+            activations = network.forward(features + noise[first : first + BATCH_SIZE])
+            slope = softmax(activations[-1] @ self._scoring.T + prior)
+            slope[np.arange(BATCH_SIZE), truth] -= 1
+            gradient = network.gradient(activations, slope @ self._scoring / np.float32(BATCH_SIZE))
             network.learn(gradient, LEARNING_RATE * min(1, 2 - 2 * step / steps))
 
     def _trial(self, fold: int, solo: Flags) -> Trial:
         """One network's scores for sums of the frames that it is to judge."""
         pools = [np.flatnonzero(own & (self.folds == fold)) for own in solo]
-        prior, batches = self._sums([*pools, self._pauses], TRIALS, self._randoms[fold])
+        prior, batches = self._synthetic_batches(
+            [*pools, self._pauses], CALIBRATION_BATCHES, self._randoms[fold]
+        )
         truths, features = (np.concatenate(arrays) for arrays in zip(*batches, strict=True))
         return Trial(self._networks[fold].forward(features)[-1] @ self._scoring.T, prior, truths)
 
-    def _sums(
+    def _synthetic_batches(
         self, pools: Sequence[Places], count: int, random: np.random.Generator
     ) -> tuple[Real, Iterator[tuple[Places, Real]]]:
-        """The log of each state's chance, and so many batches of states and of features of sums in them."""
+        """Each state's log prior, and `count` batches of drawn states with the features of a sum in each.
+
+        pools: the frames to draw from for each talker, and last those of the pauses.
+        """
         states = self.states
-        sizes, pooled = np.array([len(pool) for pool in pools]), np.concatenate(pools)
-        posteriors = np.array(VOICES)[states.voices] / np.bincount(states.voices)[states.voices]
-        posteriors *= (sizes[states.members] > 0).all(axis=1)
-        # A lone voice is summed with a pause, or the room's noise, doubled, would give two voices away.
-        truths = random.choice(len(posteriors), (count, BATCH), p=posteriors / posteriors.sum())
+        sizes = np.array([len(pool) for pool in pools])
+        pooled = np.concatenate(pools)
+        chances = np.array(VOICE_COUNT_SHARES)[states.voices] / np.bincount(states.voices)[states.voices]
+        chances[(sizes[states.members] == 0).any(axis=1)] = 0
+        truths = random.choice(len(chances), (count, BATCH_SIZE), p=chances / chances.sum())
+        # A single voice is summed with a pause, or the room's noise, doubled, would give two voices away.
         who = states.members[truths].swapaxes(1, 2)
-        picks = pooled[
-            (sizes.cumsum() - sizes)[who] + (random.random(who.shape) * sizes[who]).astype(np.intp)
-        ]
+        pool_starts = sizes.cumsum() - sizes
+        picks = pooled[pool_starts[who] + (random.random(who.shape) * sizes[who]).astype(np.intp)]
         gains = 10 ** (random.uniform(-GAIN_DB, GAIN_DB, (*who.shape, 1)).astype(np.float32) / 20)
 
         def features(pick: Places, gain: Real) -> Real:
             parts = self.frames[pick]
             return self._features(Frames((gain * parts.low).sum(axis=0), (gain**2 * parts.high).sum(axis=0)))
 
-        prior = np.log(posteriors + 1e-3 / len(posteriors), dtype=np.float32)
+        prior = np.log(chances + 1e-3 / len(chances), dtype=np.float32)
         return prior, zip(truths, map(features, picks, gains), strict=True)
 
     def _logs(self, frames: Frames) -> Real:
@@ -146,6 +164,15 @@ class Classifier:
 
     def _features(self, frames: Frames) -> Real:
         return np.asarray((self._logs(frames) - self._centre) @ self._whitening)
+
+
+def _each_twice(batches: Iterator[tuple[Places, Real]]) -> Iterator[tuple[Places, Real]]:
+    while True:
+        group = list(islice(batches, REUSE_STEPS))
+        if not group:
+            return
+        yield from group
+        yield from group
 
 
 def _as_loud(frames: Frames, level: float) -> Frames:
@@ -159,4 +186,4 @@ def _spectra(frames: Frames) -> Real:
 
 
 def _folds(places: Places) -> Places:
-    return places // STRETCH % 2
+    return places // FOLD_FRAMES % 2

@@ -17,8 +17,10 @@ from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads
 from cmfsep.turns import Turn
 
-SUDDEN = 14.5  # dB in two frames: one frame of dry speech in twenty ends faster than this
-FADE = 64  # samples, where stretches that did not follow each other are joined
+# In dry speech, one frame in twenty is followed by a larger fall than this within two frames.
+SUDDEN_FALL_DB = 14.5
+# Stretches that did not follow each other are faded out and in where they are joined.
+FADE_SAMPLES = 64
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Excerpt:
 
     @property
     def pauses(self) -> Flags:
-        """The room with nobody speaking."""
+        """The frames that hold only the room, with nobody speaking."""
         level = self.frames.level
         return np.asarray(pauses(10 ** (level / 10)) | (level == level.min()))
 
@@ -40,10 +42,10 @@ class Excerpt:
     def reverberant(self) -> bool:
         """Whether a room keeps sounds from ending suddenly."""
         falls = (self.frames.level[:-2] - self.frames.level[2:])[self.speech[:-2]]
-        return bool(np.sum(falls > SUDDEN) < len(falls) / 20)
+        return bool(np.sum(falls > SUDDEN_FALL_DB) < len(falls) / 20)
 
     def variants(self, shifts: Sequence[float], threads: Threads) -> list[tuple[Frames, Places]]:
-        """The frames at other pitches, each with the one that it comes from."""
+        """The frames at each of these pitches, with the index of the original frame that each comes from."""
         shifted = threads.map(
             lambda shift: Frames.of(soxr.resample(self.audio, RATE * shift, RATE, "MQ")), shifts
         )
@@ -58,18 +60,20 @@ class Excerpt:
         for start, stop in runs(which):
             part = self.audio[max(start * STFT.hop - STFT.hop // 2, 0) : stop * STFT.hop - STFT.hop // 2]
             edge = np.minimum(np.arange(len(part)), np.arange(len(part))[::-1])
-            parts.append(part * np.minimum(edge / FADE, 1).astype(np.float32))
+            parts.append(part * np.minimum(edge / FADE_SAMPLES, 1).astype(np.float32))
         return np.concatenate(parts)
 
 
 def take_excerpt(
     downmix: Downmix, voices: NDArray[np.float16], seconds: float, turns: Sequence[Turn], progress: Progress
 ) -> Excerpt:
-    """About so many seconds, evenly spread, with some turns of every name. voices: `Scan.voices`."""
+    """An evenly spread excerpt of about `seconds`, with some turns of every name. voices: `Scan.voices`."""
     parts, places = [], []
     for piece, block in read_pieces(downmix, choose_pieces(downmix.statistics, seconds, turns), progress):
         parts.append(block[:, 0].copy())
         places.append(piece * PIECE_SECONDS * RATE // STFT.hop + np.arange(-(-len(block) // STFT.hop)))
-    audio, where = np.concatenate(parts), np.concatenate([*places, places[-1][-1:] + 1])
+    audio = np.concatenate(parts)
+    # The audio has one frame more than it has hops, which follows the last piece's frames.
+    where = np.concatenate([*places, places[-1][-1:] + 1])
     frames = Frames.of(audio)
     return Excerpt(audio, frames, where, frames.loud & (voices[where, 0] < 0.5))

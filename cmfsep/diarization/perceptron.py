@@ -6,38 +6,41 @@ import numpy as np
 
 from cmfsep.arrays import Real
 
-DECAY = 0.05  # of the weights, for each unit of the learning rate
+# At each step the parameters shrink by this share for each unit of the learning rate.
+WEIGHT_DECAY = 0.05
 
 
 class Perceptron:
     """Layers of these sizes, with a rectifier between each two."""
 
     def __init__(self, sizes: list[int], random: np.random.Generator) -> None:
-        # All the numbers lie in one array, so that a step of Adam is a handful of operations.
-        self._sizes, self._steps = sizes, 0
+        self._sizes = sizes
+        self._steps = 0
+        # All the parameters lie in one array, so that a step of Adam is a handful of operations.
         count = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
         self.values, self._gradient, self._mean, self._square = np.zeros((4, count), np.float32)
-        self._layers, self._gradients = self._views(self.values), self._views(self._gradient)
+        self._layers = self._views(self.values)
+        self._gradients = self._views(self._gradient)
         for weights, _ in self._layers:
             weights[:] = random.standard_normal(weights.shape) / np.sqrt(len(weights))
 
     def forward(self, inputs: Real) -> list[Real]:
         """The inputs, and each layer's outputs."""
-        levels = [inputs]
+        activations = [inputs]
         for weights, bias in self._layers:
-            if len(levels) > 1:
-                np.maximum(levels[-1], 0, out=levels[-1])
-            levels.append(levels[-1] @ weights + bias)
-        return levels
+            if len(activations) > 1:
+                np.maximum(activations[-1], 0, out=activations[-1])
+            activations.append(activations[-1] @ weights + bias)
+        return activations
 
-    def gradient(self, levels: list[Real], slope: Real) -> Real:
-        """Of a loss that has this slope at the outputs, with respect to `values`."""
+    def gradient(self, activations: list[Real], slope: Real) -> Real:
+        """The gradient with respect to `values` of a loss that has this slope at the outputs."""
         for index in reversed(range(len(self._layers))):
             weights, bias = self._gradients[index]
-            np.matmul(levels[index].T, slope, out=weights)
+            np.matmul(activations[index].T, slope, out=weights)
             slope.sum(axis=0, out=bias)
             if index:
-                slope = (slope @ self._layers[index][0].T) * (levels[index] > 0)
+                slope = (slope @ self._layers[index][0].T) * (activations[index] > 0)
         return np.asarray(self._gradient)
 
     def learn(self, gradient: Real, rate: float) -> None:
@@ -45,7 +48,7 @@ class Perceptron:
         self._mean += 0.1 * (gradient - self._mean)
         self._square += 0.01 * (gradient * gradient + 1e-20 - self._square)
         unbiased = (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
-        self.values *= 1 - rate * DECAY
+        self.values *= 1 - rate * WEIGHT_DECAY
         self.values -= rate * unbiased * self._mean / (np.sqrt(self._square) + 1e-8)
 
     def _views(self, flat: Real) -> list[tuple[Real, Real]]:

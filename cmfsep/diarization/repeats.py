@@ -13,9 +13,13 @@ from cmfsep.arrays import TINY, Flags, norms
 from cmfsep.diarization.embedding import Segments
 from cmfsep.dsp.smoothing import smooth
 
-NEAR = 0.75  # of a segment's squared distance from the mean. The same person's other words lie farther.
-SHRINK = 0.3  # of the mean variance, which is added to each before whitening
-BLOCK = 256  # segments that are compared with all earlier ones at once
+# A repeat's squared distance from its original is less than this share of its squared distance from the mean.
+# The same person's other words lie farther.
+MAX_REPEAT_DISTANCE = 0.75
+# This share of the mean variance is added to each variance before whitening.
+SHRINKAGE = 0.3
+# This many segments are compared with all earlier ones at once.
+BLOCK_SEGMENTS = 256
 
 
 @dataclass(frozen=True)
@@ -43,19 +47,22 @@ def first_heard(segments: Segments) -> NDArray[np.intp]:
     points -= points.mean(axis=0)
     # Who speaks fills a few directions. Whitened, those count no more than the many of what is said.
     variances, axes = np.linalg.eigh(points.T @ points)
-    points = points @ (axes / np.sqrt(variances + SHRINK * variances.mean() + TINY))
+    points = points @ (axes / np.sqrt(variances + SHRINKAGE * variances.mean() + TINY))
     squares = np.square(norms(points))
-    nearest, distances = np.zeros(len(points), np.intp), np.zeros_like(squares)
-    for start in range(1, len(points), BLOCK):
-        block = np.s_[start : start + BLOCK]
+    nearest = np.zeros(len(points), np.intp)
+    distances = np.zeros_like(squares)
+    for start in range(1, len(points), BLOCK_SEGMENTS):
+        block = np.s_[start : start + BLOCK_SEGMENTS]
         table = points[block] @ (-2 * points[: block.stop].T) + squares[: block.stop]
         table[:, start:][np.triu_indices(len(table))] = np.inf
-        nearest[block], distances[block] = table.argmin(axis=1), table.min(axis=1) + squares[block]
+        nearest[block] = table.argmin(axis=1)
+        distances[block] = table.min(axis=1) + squares[block]
     # A rare talker is far from the mean, and so near to their own other words by comparison.
     ratios = distances / (np.minimum(squares, np.median(squares)) + TINY)
-    ratios[0] = 2  # as for any two that are unrelated
+    # The first segment has no earlier one, so it gets the ratio of any two that are unrelated.
+    ratios[0] = 2
     first = np.arange(len(points))
     # A repeat may be cut at other places, so its neighbours have a say.
-    for n in np.flatnonzero(np.minimum(ratios, smooth(ratios, 0)) < NEAR):
+    for n in np.flatnonzero(np.minimum(ratios, smooth(ratios, 0)) < MAX_REPEAT_DISTANCE):
         first[n] = first[nearest[n]]
     return first

@@ -13,14 +13,20 @@ from cmfsep.diarization.frames import STFT
 from cmfsep.diarization.powerset import PowersetHmm
 from cmfsep.spatial.filters import filtered, outer, whitening
 
-BINS = slice(8, 264, 2)  # up to 4 kHz; a bin says little that its neighbour does not
+# Every second bin up to about 4 kHz is used, since a bin says little that its neighbour does not.
+BINS = slice(8, 264, 2)
 
-BLOCK = 32  # frames that are judged by the same shapes
-STILL = 10  # blocks over which those are learned
-UNKNOWN = 1.0  # cells of sound from anywhere, which a shape starts from
-WEIGHT = 0.15  # of a frame's log-likelihood, since its cells are far from independent
-CLIP = 4
-NEAR = 0.02  # the squared distance between talkers' leanings at which the evidence counts half
+# The frames of a block are judged by the same shapes, which are the matrices R.
+BLOCK_FRAMES = 32
+# A block's weight in another block's shapes decays with this time constant.
+MEMORY_BLOCKS = 10
+# A shape starts from this many cells' worth of sound from every direction.
+PRIOR_CELLS = 1.0
+# A frame's log-likelihood is scaled by this, since its cells are far from independent.
+EVIDENCE_WEIGHT = 0.15
+MAX_EVIDENCE_NATS = 4
+# The evidence counts half when the talkers' mean cross-spectra are this squared distance apart.
+HALF_TRUST_DISTANCE = 0.02
 
 
 def spatial_spectra(audio: Real) -> Complex:
@@ -52,58 +58,68 @@ class SpatialFeatures:
         # A cell that is faint is the room's noise, and one that is fading is its echo.
         return cls(spectra, level / (level + np.roll(level, 1, axis=0) + 0.03 * level.mean(axis=0)))
 
-    def _leanings(self) -> Complex:
+    def _cross_spectra(self) -> Complex:
         """(sides, frames, bins): how each side goes with the downmix. Noise on a side averages to nothing."""
-        leanings: Complex = self.spectra[1:] * self.spectra[0].conj() * self.weights
-        return leanings
+        crosses: Complex = self.spectra[1:] * self.spectra[0].conj() * self.weights
+        return crosses
 
     def _trust(self, alone: Real) -> float:
-        """From 0 to 1: whether talkers lean differently, and alike in even and odd blocks of frames."""
-        leanings, halves = self._leanings(), []
+        """From 0 to 1: how far the talkers' cross-spectra differ, in both the even and the odd blocks."""
+        crosses = self._cross_spectra()
+        parities = np.arange(len(alone)) // BLOCK_FRAMES % 2
+        halves = []
         for parity in (0, 1):
-            own = alone.T * (np.arange(len(alone)) // BLOCK % 2 == parity)
-            sums, weights = own @ leanings, own @ self.weights + UNKNOWN
+            own = alone.T * (parities == parity)
+            sums = own @ crosses
+            weights = own @ self.weights + PRIOR_CELLS
             means = sums / weights
             halves.append(means[:, :, None] - means[:, None])
         counts = alone.sum(axis=0)
         pairs = np.minimum(counts[:, None], counts) * (1 - np.eye(len(counts)))
         distances = (halves[0] * halves[1].conj()).real.sum(axis=0).mean(axis=2)
         distance = max(float((pairs * distances).sum() / (pairs.sum() + TINY)), 0)
-        return distance**2 / (distance**2 + NEAR**2)
+        return distance**2 / (distance**2 + HALF_TRUST_DISTANCE**2)
 
     def evidence(self, states: PowersetHmm, posteriors: Real) -> Real:
-        """(frames, states) of log-likelihoods, with each talker's shapes learned from where `posteriors` has
-        them alone. A frame has no say in the shapes that judge it, or a mistake would confirm itself."""
+        """Each state's log-likelihood, (frames, states).
+
+        A talker's shapes are learned from the frames in which `posteriors` has them alone. A frame has no
+        say in the shapes that judge it, or a mistake would confirm itself.
+        """
         channels, frames, bins = self.spectra.shape
-        products, starts = outer(self.spectra), np.arange(0, frames, BLOCK)
+        products = outer(self.spectra)
+        starts = np.arange(0, frames, BLOCK_FRAMES)
         alone = posteriors[:, 1 : states.talkers + 1] ** 2
-        parts = [slice(start, start + BLOCK) for start in starts]
+        parts = [slice(start, start + BLOCK_FRAMES) for start in starts]
         moments = np.array([alone[part].T @ (products[:, part] * self.weights[part]) for part in parts])
-        gaps = np.abs(starts[:, None] - starts) / np.float32(BLOCK)
-        memory = (np.exp(-gaps / STILL) * (gaps > 0)).astype(np.float32)
+        gaps = np.abs(starts[:, None] - starts) / np.float32(BLOCK_FRAMES)
+        memory = np.exp(-gaps / MEMORY_BLOCKS).astype(np.float32)
+        np.fill_diagonal(memory, 0)
         moments = (memory @ moments.reshape(len(parts), -1)).reshape(len(parts), channels, channels, -1, bins)
         evidence = np.zeros(posteriors.shape, np.float32)
         for part, planes in zip(parts, moments, strict=True):
-            fits = _fits(planes, products[:, part])
+            fits = _densities(planes, products[:, part])
             first, second = fits[states.members[states.voices == 2].T]
-            either = [
+            # In an overlap, one talker or the other has three quarters of the cells.
+            single, first_leads, second_leads = (
                 np.einsum("stf,tf->ts", np.log(x), self.weights[part])
                 for x in (fits, first + second / 3, first / 3 + second)
-            ]
-            both = np.maximum(*either[1:]) + np.log(0.75) * self.weights[part].sum(axis=1, keepdims=True)
-            scores = np.hstack([either[0], both])
-            evidence[part, 1:] = WEIGHT * (scores - scores.max(axis=1, keepdims=True))
-        return np.maximum(evidence, -CLIP) * np.float32(self._trust(alone))
+            )
+            normaliser = np.log(0.75) * self.weights[part].sum(axis=1, keepdims=True)
+            scores = np.hstack([single, np.maximum(first_leads, second_leads) + normaliser])
+            evidence[part, 1:] = EVIDENCE_WEIGHT * (scores - scores.max(axis=1, keepdims=True))
+        return np.maximum(evidence, -MAX_EVIDENCE_NATS) * np.float32(self._trust(alone))
 
 
-def _fits(planes: Real, products: Real) -> Real:
+def _densities(planes: Real, products: Real) -> Real:
     """Each talker's angular Gaussian density in each cell: (talkers, frames, bins).
 
     planes: (channels, channels, talkers, bins), their moments. products: (channels², frames, bins).
     """
-    channels, matrices = len(planes), planes.transpose(2, 3, 0, 1)
+    channels = len(planes)
+    matrices = planes.transpose(2, 3, 0, 1)
     lower = np.tril(matrices, -1) + 1j * np.triu(matrices, 1).swapaxes(2, 3)
-    shapes = lower + lower.conj().swapaxes(2, 3) + np.eye(channels) * (matrices + UNKNOWN / channels)
+    shapes = lower + lower.conj().swapaxes(2, 3) + np.eye(channels) * (matrices + PRIOR_CELLS / channels)
     inverses = np.linalg.inv(shapes)
     weights = np.tril(inverses.real) + np.tril(inverses.real, -1) - 2 * np.triu(inverses.imag, 1)
     weights *= np.linalg.det(shapes).real[:, :, None, None] ** (1 / channels)
