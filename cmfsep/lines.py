@@ -7,15 +7,25 @@ from typing import NamedTuple
 
 from cmfsep.turns import Turn
 
-ROW_WIDTH = 42  # columns of a subtitle's row, of which two can be read in time
+ROW_WIDTH = 42  # A subtitle has two rows of so many columns, which can be read in time.
 RAGGED_WIDTH = 12  # So many columns of the first row may go unused, as it breaks between words.
-LONGEST_SECONDS = 7.0  # that a subtitle is shown
-SHORTEST_SECONDS = 1.0  # likewise, if the next one leaves the time
+LONGEST_SECONDS = 7.0  # No subtitle is shown for longer.
+SHORTEST_SECONDS = 1.0  # A subtitle is shown for this long at least, if the next one leaves the time.
 PAUSE_SECONDS = 1.5  # No line runs across a longer pause.
-STRAY_WIDTH = 16  # A line narrower than this, two or three words, flashes by.
-STRAY_COST = 6  # of such a line, which is more than any two breaks
+STRAY_WIDTH = 16  # A line narrower than this, two or three words, is a stray that flashes by.
+STRAY_COST = 6  # A stray line costs more than any two breaks.
+SENTENCE_BREAK_COST = 0.3
+CLAUSE_BREAK_COST = 1.5
+WORD_BREAK_COST = 2.5
 SENTENCE_ENDS = tuple(".?!。？！…؟।")
 CLAUSE_ENDS = tuple(",;:，、،")
+
+# These are ranges for regular expressions, of the scripts that put no spaces between words.
+CHINESE_AND_JAPANESE = "\u3000-\u9fff，？！：；"
+THAI = "\u0e00-\u0e7f"
+UNSPACED = CHINESE_AND_JAPANESE + THAI
+
+_DIRECTION_MARKS = dict.fromkeys(map(ord, "\u200e\u200f\u202a\u202b\u202c"))
 
 
 class Word(NamedTuple):
@@ -48,6 +58,10 @@ def width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in shown)
 
 
+def without_direction_marks(text: str) -> str:
+    return text.translate(_DIRECTION_MARKS)
+
+
 def room_for(talker: str) -> int:
     """The columns that a line can have. After a long name it has the second row to itself."""
     return max(2 * ROW_WIDTH - RAGGED_WIDTH - width(talker), ROW_WIDTH)
@@ -74,31 +88,35 @@ def make_cues(talker: str, words: Sequence[Word]) -> list[Cue]:
 def _phrases(words: Sequence[Word], room: int) -> list[Sequence[Word]]:
     """The division into subtitles that costs least, by dynamic programming, as in breaking a paragraph."""
     places = list(accumulate((width(word.text) for word in words), initial=0))
-    # For each number of words: the least cost of so many, and where their last phrase then starts.
-    best = [(0.0, 0)]
+    # The first n words cost costs[n] at the least, and their last phrase then starts at word starts[n].
+    costs, starts = [0.0], [0]
     for last in range(1, len(words) + 1):
         offers: list[tuple[float, int]] = []
         for first in reversed(range(last)):
             columns = places[last] - places[first]
             if offers and (columns > room or words[last - 1].end - words[first].start > LONGEST_SECONDS):
                 break
-            is_stray = columns < STRAY_WIDTH or last - first < 3
-            offers.append(
-                (best[first][0] + (1 - columns / room) ** 2 + (STRAY_COST if is_stray else 0), first)
-            )
+            cost = costs[first] + (1 - columns / room) ** 2
+            if columns < STRAY_WIDTH or last - first < 3:
+                cost += STRAY_COST
+            offers.append((cost, first))
         cost, first = min(offers)
-        best.append((cost + (_cost_of_break(*words[last - 1 : last + 1]) if last < len(words) else 0), first))
+        if last < len(words):
+            cost += _cost_of_break(words[last - 1], words[last])
+        costs.append(cost)
+        starts.append(first)
     edges = [len(words)]
     while edges[-1]:
-        edges.append(best[edges[-1]][1])
+        edges.append(starts[edges[-1]])
     return [words[first:last] for first, last in pairwise(reversed(edges))]
 
 
 def _cost_of_break(before: Word, after: Word) -> float:
     """A sentence's end is the best place, then a comma or a pause."""
     if before.text.endswith(SENTENCE_ENDS):
-        return 0.3
-    return (1.5 if before.text.endswith(CLAUSE_ENDS) else 2.5) - min(after.start - before.end, 1)
+        return SENTENCE_BREAK_COST
+    cost = CLAUSE_BREAK_COST if before.text.endswith(CLAUSE_ENDS) else WORD_BREAK_COST
+    return cost - min(after.start - before.end, 1)
 
 
 def text_within(cues: Sequence[Cue], turn: Turn) -> str:

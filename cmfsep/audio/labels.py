@@ -12,9 +12,10 @@ from cmfsep.system.paths import StrPath, input_name, name_fault, name_key
 from cmfsep.system.text import read_lines
 from cmfsep.turns import Turn
 
-SLACK = 0.5  # seconds by which a label may overhang the recording, as rounded and padded ones do
-RTTM, AUDACITY = ".rttm", ".txt"
-TURNS = "turns"  # the name of the files that separating writes
+SLACK = 0.5  # A label may overhang the recording by so many seconds, as rounded and padded ones do.
+RTTM = ".rttm"
+AUDACITY = ".txt"
+TURNS = "turns"  # The files that separating writes have this name.
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,13 @@ class Labels:
     @property
     def notes(self) -> list[str]:
         """What a user should be told of this file."""
-        reasons = {
-            "a label of no length marks no turn": [m.line for m in self.marks if m.turn.start == m.turn.end],
-            "a cue that names no talker marks no turn": [m.line for m in self.marks if m.kind == "nameless"],
-        }
+        nameless = [mark.line for mark in self.marks if mark.kind == "nameless"]
+        points = [m.line for m in self.marks if m.kind != "nameless" and m.turn.start == m.turn.end]
         notes = []
-        for why, lines in reasons.items():
-            more = f" (and {len(lines) - 1} more)" * (len(lines) > 1)
-            notes += [f"{self.file}, line {line}{more}: {why}, and was left out" for line in lines[:1]]
+        for what, lines in ("a label of no length", points), ("a cue that names no talker", nameless):
+            if lines:
+                more = f" (and {len(lines) - 1} more)" if len(lines) > 1 else ""
+                notes.append(f"{self.file}, line {lines[0]}{more}: {what} marks no turn, and was left out")
         return notes
 
     @property
@@ -138,7 +138,7 @@ def _checked(mark: Mark) -> Mark:
     (start, end, name), line = mark[:2]
     if end < start:
         raise Malformed(line, f"ends at {end:g} s, before its start at {start:g} s")
-    if start < -SLACK or end <= 0 > start:
+    if start < -SLACK or (start < 0 and end <= 0):
         raise Malformed(line, f"starts at {start:g} s; expected times from the start of the recording")
     if not name and start < end and mark.kind == "turn":
         raise Malformed(line, "has no name; type the talker's into the label, or remove it")

@@ -1,21 +1,20 @@
 """The forms that labels come in: tables, RTTM, subtitles, TextGrids and our transcripts (docs/labels.md)."""
 
 import re
-from collections.abc import Iterable
 
 from cmfsep.label_formats import subtitles, tables, text_grid, transcripts
 from cmfsep.label_formats.marks import Mark
 
 
-def parse_marks(lines: list[str]) -> Iterable[Mark]:
+def parse_marks(lines: list[str]) -> list[Mark]:
     """The content decides the format."""
     text = "".join(lines)
     if "ooTextFile" in text[:100] or text_grid.CHRONOLOGICAL in text[:100]:
         return text_grid.parse(text)
     if re.match(r"\s*\[\s*[{\]]", text):
         return transcripts.parse_json(text)
-    if transcripts.PARAGRAPH.match(text.lstrip()):
-        return transcripts.parse_text(lines)
     if any(map(subtitles.TIMING.match, lines)):
         return subtitles.parse(lines)
+    if any(transcripts.TIMES.match(line.lstrip()) for line in lines):
+        return transcripts.parse_text(lines)
     return tables.parse(lines)

@@ -4,56 +4,105 @@ import html
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import takewhile
+from itertools import pairwise
 from typing import NamedTuple
 
-from cmfsep.label_formats.marks import Malformed, Mark, are_names, examples, is_sentence, is_written_as_a_name
+from cmfsep.label_formats.marks import Malformed, Mark, examples
+from cmfsep.label_formats.names import (
+    BRACKETED,
+    are_names,
+    has_case,
+    is_full_name,
+    is_sound,
+    is_speech,
+    is_written_as_a_name,
+)
+from cmfsep.lines import UNSPACED, without_direction_marks
 from cmfsep.system.text import parse_time
 from cmfsep.turns import Turn
 
 TIMING = re.compile(r"\s*(-?\d[^\s>]*?)\s*-->\s*(\S*)")
-DIRECTION_MARKS = dict.fromkeys(map(ord, "\u200e\u200f\u202a\u202b\u202c"))  # for str.translate, to drop them
+FREQUENT_SHARE = 0.1  # What starts this share of the cues is a name, even if it reads like speech.
 
-# Each finds a talker's name before their words. A dash or >> starts a second talker's row.
-_VOICE_TAG = re.compile(r"<v(?:\.[^\s>]*)?\s+([^>]+)>")
-_BEFORE_COLON = re.compile(r"(?:\A(?:-|>>)?|\n(?:-|>>))\s*([^:：\n]{1,200}?) ?(?::(?!\S)|：)")
-_IN_BRACKETS = re.compile(r"\A[\[(]([^\n\[\]()]{1,200})[\])]")
-_BRACKETED = re.compile(r"[\[(]([^\[\]()]*)[\])]")
-_MARKUP = re.compile(r"</?(?:[biuc]|font|lang|\d)[^<>]*>|</v>|\{\\[^{}]*\}")
+_MISTYPED_TIMING = re.compile(r":\d+[.,]\d+\s*\S{1,3}\s*\d+:\d+")
 _FRACTION = re.compile(r"[.,](\d+)$")
+_COMMENT = re.compile(r"(NOTE|STYLE|REGION)(\s|$)")
+_LINE_BREAK = re.compile(r"<br ?/?>")
+_MARKUP = re.compile(r"</?(?:[biuc]|font|lang|ruby|rt)(?:[. ][^<>]*)?>|<[\d:.]+>|</v>|<v ?>|\{\\[^{}]*\}")
+
+# Each of these finds a talker's name before their words. A dash or >> starts a second talker's row.
+_DASH = r"(?:[-–]|>>|&gt;&gt;)"
+_VOICE_TAG = re.compile(r"<v(?:\.[^\s>]*)?\s+([^>]+)>")
+_IN_BRACKETS = re.compile(rf"(?:\A{_DASH}?|\n{_DASH}) *[\[(]([^\n\[\]()]{{1,200}})[\])]")
+_BEFORE_COLON = re.compile(rf"(?:\A{_DASH}?|\n{_DASH})\s*([^:：\n]{{1,200}}?) ?(?::(?!\S)|：)")
+# A name that is known needs no space after its colon, and no dash if a sentence ends the row above.
+_KNOWN_BEFORE_COLON = re.compile(
+    rf"(?:\A{_DASH}?|\n{_DASH}|(?<=[.?!。？！])\n)\s*([^:：\n]{{1,200}}?) ?[:：]"
+)
 
 
-class Cue(NamedTuple):
+class _Subtitle(NamedTuple):
     line: int
     start: float
     end: float
     body: str
 
+    def mark(self, name: str, text: str = "") -> Mark:
+        mark = Mark(Turn(self.start, self.end, name), self.line, text=_words(text))
+        return mark if name else mark.nameless()
 
-def parse(lines: list[str]) -> Iterator[Mark]:
-    cues = _cues(lines)
-    ways = (_VOICE_TAG, _any_name), (_BEFORE_COLON, _names_before_colons), (_IN_BRACKETS, _names_in_brackets)
-    for pattern, names_among in ways:
-        found = [_name(each) for cue in cues for each in pattern.finditer(cue.body)]
-        names = names_among(found, cues)
-        if 2 * sum(name in names for name in found) > len(cues):
-            return (mark for cue in cues for mark in _marks(cue, pattern, names))
+
+def parse(lines: list[str]) -> list[Mark]:
+    cues = _read_cues(lines)
+    for pattern, find_names in (
+        (_VOICE_TAG, _names_in_tags),
+        (_KNOWN_BEFORE_COLON, _names_before_colons),
+        (_IN_BRACKETS, _names_in_brackets),
+    ):
+        if names := find_names(cues):
+            return [mark for cue in cues for mark in _marks(cue, pattern, names)]
     return _only_names(cues)
 
 
-def _cues(lines: list[str]) -> list[Cue]:
-    timings = [(n, found) for n, line in enumerate(lines) if (found := TIMING.match(line))]
-    read_time = _time_reader([time for _, found in timings for time in found.groups()])
+def _read_cues(lines: list[str]) -> list[_Subtitle]:
+    timings = {}
+    for at, line in enumerate(lines):
+        if found := TIMING.match(line):
+            timings[at] = found
+        elif _MISTYPED_TIMING.search(_MARKUP.sub("", line)):
+            raise _bad_times(at + 1, line)
+    read_time = _time_reader([time for found in timings.values() for time in found.groups()])
     cues = []
-    for (at, found), following in zip(timings, [*(n for n, _ in timings[1:]), len(lines)], strict=True):
-        start, end = map(read_time, found.groups())
+    for at, following in pairwise([*timings, len(lines)]):
+        start, end = map(read_time, timings[at].groups())
         if start is None or end is None:
-            raise Malformed(at + 1, f"starts {found[0].strip()[:40]!r}; expected times as in 00:01:02,500")
-        rows = [row.strip() for row in takewhile(str.strip, lines[at + 1 : following])]
-        if at + 1 + len(rows) == following < len(lines) and rows and rows[-1].isdigit():
-            rows.pop()  # It is the next cue's number, where the blank line was lost.
-        cues.append(Cue(at + 1, start, end, _MARKUP.sub("", "\n".join(rows)).translate(DIRECTION_MARKS)))
+            raise _bad_times(at + 1, lines[at])
+        body = _body(lines[at + 1 : following], is_last=following == len(lines))
+        cues.append(_Subtitle(at + 1, start, end, body))
     return cues
+
+
+def _bad_times(number: int, line: str) -> Malformed:
+    return Malformed(
+        number, f"starts {line.strip()[:40]!r}; expected times as in 00:01:02,500 --> 00:01:04,000"
+    )
+
+
+def _body(lines: list[str], *, is_last: bool) -> str:
+    """A cue's text, from all the lines up to the next cue's times. An editor may leave blank ones in it."""
+    first, *later = re.split(r"\n\s*\n", "\n" + "".join(lines))
+    if not is_last:
+        # The next cue's identifier stands above its times. A number is one even if a blank line is astray.
+        if not later:
+            first = re.sub(r"\n *\d+\s*\Z", "", first)
+        elif later[-1]:
+            later.pop()
+        elif len(later) > 1 and later[-2].strip().isdigit():
+            del later[-2:]
+    blocks = [first, *(block for block in later if not _COMMENT.match(block))]
+    text = _LINE_BREAK.sub("\n", "\n".join(blocks))
+    text = without_direction_marks(_MARKUP.sub("", text))
+    return re.sub(r"\n\s+", "\n", text).strip()
 
 
 def _time_reader(times: list[str]) -> Callable[[str], float | None]:
@@ -76,65 +125,84 @@ def _time_reader(times: list[str]) -> Callable[[str], float | None]:
 
 def _name(found: re.Match[str]) -> str:
     name = " ".join(html.unescape(found[1]).split())
-    return bare[1] if (bare := _BRACKETED.fullmatch(name)) else name
+    return bare[1] if (bare := BRACKETED.fullmatch(name)) else name
 
 
-def _any_name(found: list[str], _: list[Cue]) -> set[str]:
-    return set(found)
+def _candidates(pattern: re.Pattern[str], cues: list[_Subtitle]) -> Counter[str]:
+    return Counter(_name(found) for cue in cues for found in pattern.finditer(cue.body))
 
 
-def _names_before_colons(found: list[str], cues: list[Cue]) -> set[str]:
-    """A sentence may hold a colon too. What comes before it is then seen once, and is unlike a name."""
-    counts = Counter(found)
-    names = {name for name in counts if counts[name] > 1 or is_written_as_a_name(name)}
-    # Names in lower case are taken if they are short, and not the exception among longer-standing ones.
-    if not any(counts[name] > 1 and is_written_as_a_name(name) for name in names):
-        names |= {
-            name for name in counts if len(name.split()) <= 2 and name.isascii() and not is_sentence(name)
-        }
+def _names_in_tags(cues: list[_Subtitle]) -> set[str]:
+    return set(_candidates(_VOICE_TAG, cues))
+
+
+def _names_before_colons(cues: list[_Subtitle]) -> set[str]:
+    """A sentence may hold a colon too. What comes before it is then rare, and is unlike a name."""
+    counts = _candidates(_BEFORE_COLON, cues)
+
+    def is_possible(name: str) -> bool:
+        is_frequent = counts[name] >= FREQUENT_SHARE * len(cues)
+        return not is_speech(name) or (counts[name] > 1 and (is_frequent or is_full_name(name)))
+
+    possible = set(filter(is_possible, counts))
+    recurring = {name for name in possible if counts[name] > 1}
+    if not _is_the_files_way(counts, possible, cues):
+        return set()
+    names = recurring | set(filter(is_written_as_a_name, possible))
+    # A name in lower case that comes once is taken if it is short, and the usual names have no capitals.
+    if all(name.islower() or not has_case(name) for name in recurring):
+        names |= {name for name in possible if len(name.split()) <= 2}
     for name in sorted(names):
-        if (bare := _BRACKETED.sub("", name).strip()) != name and bare in names:
-            raise Malformed(
-                next(cue.line for cue in cues if name.split()[-1] in cue.body),
-                f"has {name!r}, and other cues {bare!r}; spell them alike, or rename one",
-            )
+        bare = BRACKETED.sub("", name).strip()
+        if bare != name and bare in names:
+            line = next(cue.line for cue in cues if name in _candidates(_BEFORE_COLON, [cue]))
+            raise Malformed(line, f"has {name!r}, and other cues {bare!r}; spell them alike, or rename one")
     return names
 
 
-def _names_in_brackets(found: list[str], cues: list[Cue]) -> set[str]:
-    """Captions put sounds in brackets too. Those are in lower case, or stand alone somewhere."""
-    alone = {_name(each) for cue in cues if (each := _IN_BRACKETS.fullmatch(cue.body))}
-    return {name for name in found if name not in alone and (not name.islower() or name[-1].isdigit())}
+def _names_in_brackets(cues: list[_Subtitle]) -> set[str]:
+    """Captions put sounds in brackets too. Those are well known, in lower case, or alone in some cue."""
+    counts = _candidates(_IN_BRACKETS, cues)
+    alone = {_name(found) for cue in cues if (found := _IN_BRACKETS.fullmatch(cue.body))}
+    names = {name for name in counts if name not in alone and not is_sound(name)}
+    name_every_cue = sum(counts[name] for name in names) >= len(cues)
+    if not (name_every_cue and all(name.islower() for name in names)):
+        names = {name for name in names if not name.islower() or name[-1].isdigit()}
+    return names if _is_the_files_way(counts, names, cues) else set()
 
 
-def _marks(cue: Cue, pattern: re.Pattern[str], names: set[str]) -> Iterator[Mark]:
+def _is_the_files_way(counts: Counter[str], names: set[str], cues: list[_Subtitle]) -> bool:
+    """Most cues have one of these names, or two recur, as where only a change of talker is marked."""
+    if sum(counts[name] for name in names) > len(cues) / 2:
+        return True
+    return sum(counts[name] > 1 and is_written_as_a_name(name) for name in names) > 1
+
+
+def _marks(cue: _Subtitle, pattern: re.Pattern[str], names: set[str]) -> Iterator[Mark]:
+    """One for each name in the cue, and a nameless one for any words before the first."""
     named = [found for found in pattern.finditer(cue.body) if _name(found) in names]
-    if not named:
-        yield Mark(Turn(cue.start, cue.end, ""), cue.line, kind="nameless", text=_words(cue.body))
-    for found, following in zip(named, [*(each.start() for each in named[1:]), None], strict=False):
-        yield Mark(
-            Turn(cue.start, cue.end, _name(found)), cue.line, text=_words(cue.body[found.end() : following])
-        )
+    edges = [*(found.start() for found in named), len(cue.body)]
+    before = cue.body[: edges[0]]
+    if not named or re.search(r"\w", before):
+        yield cue.mark("", before)
+    for found, end in zip(named, edges[1:], strict=True):
+        yield cue.mark(_name(found), cue.body[found.end() : end])
 
 
 def _words(body: str) -> str:
-    """Chinese and Japanese rows are broken with no space between them."""
-    return " ".join(html.unescape(re.sub(r"(?<=[\u3000-\u9fff，？！])\n", "", body)).split())
+    """Chinese, Japanese and Thai rows are broken with no space between them."""
+    joined = re.sub(rf"(?<=[{UNSPACED}])\n(?=[{UNSPACED}])", "", body)
+    return " ".join(html.unescape(joined).split())
 
 
-def _only_names(cues: list[Cue]) -> Iterator[Mark]:
-    names = [" ".join(html.unescape(cue.body).split()) for cue in cues]
-    spoken = [name for name in names if name and not _BRACKETED.fullmatch(name)]
+def _only_names(cues: list[_Subtitle]) -> list[Mark]:
+    texts = [" ".join(html.unescape(cue.body).split()) for cue in cues]
+    spoken = [text for text in texts if text and not BRACKETED.fullmatch(text)]
     if not spoken or not are_names(spoken):
         raise Malformed(
             cues[0].line,
-            f"has words but names no talker, as in {examples(spoken or names)}; "
+            f"has words but names no talker, as in {examples(spoken or texts)}; "
             "start each cue with NAME and a colon",
         )
-    for cue, name in zip(cues, names, strict=True):
-        is_name = bool(name) and not _BRACKETED.fullmatch(name) and not is_sentence(name)
-        yield Mark(
-            Turn(cue.start, cue.end, name if is_name else ""),
-            cue.line,
-            kind="turn" if is_name else "nameless",
-        )
+    names = {text for text in spoken if not is_speech(text)}
+    return [cue.mark(text if text in names else "") for cue, text in zip(cues, texts, strict=True)]

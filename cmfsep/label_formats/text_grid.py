@@ -3,10 +3,11 @@
 import re
 from bisect import bisect
 from collections.abc import Iterator
-from itertools import permutations
+from itertools import combinations
 from statistics import median
 
-from cmfsep.label_formats.marks import Malformed, Mark, are_names, examples
+from cmfsep.label_formats.marks import Malformed, Mark, examples
+from cmfsep.label_formats.names import are_names, is_written_as_a_name
 from cmfsep.turns import Turn
 
 CHRONOLOGICAL = "Praat chronological TextGrid text file"
@@ -18,55 +19,74 @@ SHORTEST_TURN_SECONDS = 0.25  # Intervals that are mostly shorter are phones or 
 _TOKEN = re.compile(r'"((?:[^"]|"")*)"|![^\n]*|(?<!\S)(-?\d+\.?\d*(?:e[-+]?\d+)?)(?!\S)', re.IGNORECASE)
 _PAUSES = ("", "sil", "sp", "silent", "silence", "<sil>", "<p>", "<p:>", "_", "#")
 _OF_NAMES = re.compile(r"(speaker|talker)s?|turns", re.IGNORECASE)
-_LEVEL = r"(?:word|phone|phoneme|segment|syllable|utterance|sentence|transcript|transcription|text)s?"
+_OF_WORDS = re.compile(r"(.+[-_ ])?(word|phone|phoneme|syllable)s?", re.IGNORECASE)
+_LEVEL = (
+    r"(?:word|phone|phoneme|segment|syllable|utterance|sentence|transcript|transcription|text"
+    r"|translation|gloss|note|comment|silence)s?"
+)
 # Forced aligners write "Anna - words" or only "words", and ELAN writes "gloss@Anna".
 _OF_A_TALKER = re.compile(rf"(?P<aligned>.+?) ?[-_] ?{_LEVEL}|.+@(?P<elan>.+)|{_LEVEL}", re.IGNORECASE)
 
-Tiers = dict[str, list[Mark]]  # by name, with each interval's text as its turn's name
+Tiers = dict[str, list[Mark]]  # Each tier is under its name, with each interval's text as its turn's name.
 
 
 def parse(text: str) -> list[Mark]:
     tiers = _read_tiers(text)
     for name, marks in tiers.items():
-        others = [own for own in tiers.values() if own is not marks]
-        if _lists_names(name, marks, others):
+        if _lists_names(name, tiers):
             return marks
     talkers: Tiers = {}
+    nameless: list[Mark] = []
     for name, marks in tiers.items():
-        found = _OF_A_TALKER.fullmatch(name)
-        if talker := (found["aligned"] or found["elan"]) if found else name:
-            talkers.setdefault(talker, marks)
+        if talker := _talker_of(name):
+            talkers[talker] = max(talkers.get(talker, []), marks, key=_seconds)
+        else:
+            nameless += [mark.nameless() for mark in marks]
     # Short replies may all fall within another's turns, so both tiers must lie within each other.
-    alike = [pair for pair in permutations(talkers.values(), 2) if _within(*pair) and _within(*pair[::-1])]
-    if tiers and (alike or not talkers):
+    are_alike = any(_within(a, b) and _within(b, a) for a, b in combinations(talkers.values(), 2))
+    if tiers and (are_alike or not talkers):
         raise Malformed(
             next(iter(tiers.values()))[0].line,
             f"has the tiers {examples(list(tiers))}, which are not each a talker's; "
             "give each talker a tier, or put their names in one that is called speaker",
         )
-    return [
-        mark._replace(turn=mark.turn._replace(name=name)) for name, marks in talkers.items() for mark in marks
-    ]
+    return [mark.named(name) for name, marks in talkers.items() for mark in marks] + nameless
 
 
-def _lists_names(name: str, marks: list[Mark], others: list[list[Mark]]) -> bool:
-    """A tier called Speaker may also be one talker's, beside an Interviewer's that it does not cover."""
+def _talker_of(tier: str) -> str | None:
+    found = _OF_A_TALKER.fullmatch(tier)
+    return (found["aligned"] or found["elan"]) if found else tier
+
+
+def _seconds(marks: list[Mark]) -> float:
+    return sum(mark.turn.end - mark.turn.start for mark in marks)
+
+
+def _lists_names(name: str, tiers: Tiers) -> bool:
+    """Whether this tier's texts are the talkers' names."""
+    marks = tiers[name]
     texts = [mark.turn.name for mark in marks]
     if _OF_NAMES.fullmatch(name):
-        return are_names(texts) and (
-            not others or any(_within(marks, own) or _within(own, marks) for own in others)
-        )
+        # A tier called Speaker may also be one talker's, beside an Interviewer's that it does not cover.
+        others = [own for tier, own in tiers.items() if tier != name and _talker_of(tier)]
+        covers_others = not others or any(_within(marks, own) or _within(own, marks) for own in others)
+        return covers_others and (are_names(texts) or all(map(is_written_as_a_name, texts)))
+    if len(tiers) > 1 or _OF_WORDS.fullmatch(name):
+        return False
     are_turns = median(mark.turn.end - mark.turn.start for mark in marks) > SHORTEST_TURN_SECONDS
-    return not others and are_turns and 1 < len(set(texts)) < len(texts) and are_names(texts)
+    return are_turns and 1 < len(set(texts)) < len(texts) and are_names(texts)
 
 
 def _within(marks: list[Mark], others: list[Mark]) -> bool:
     """Whether nearly all of these intervals have their middle in one of the others."""
-    starts, inside = [mark.turn.start for mark in others], 0
-    for (start, end, _), *_ in marks:
-        before = bisect(starts, (start + end) / 2)
-        inside += bool(before) and (start + end) / 2 < others[before - 1].turn.end
-    return inside >= SAME_SPEECH * len(marks)
+    starts = [mark.turn.start for mark in others]
+
+    def is_inside(turn: Turn) -> bool:
+        middle = (turn.start + turn.end) / 2
+        begun = bisect(starts, middle)
+        return begun > 0 and middle < others[begun - 1].turn.end
+
+    return sum(is_inside(mark.turn) for mark in marks) >= SAME_SPEECH * len(marks)
 
 
 def _read_tiers(text: str) -> Tiers:
@@ -79,11 +99,14 @@ def _read_tiers(text: str) -> Tiers:
 
     try:
         if CHRONOLOGICAL in text[:100]:
-            headings = [tokens.take(4)[:2] for _ in range(int(tokens.take(4)[3]))]
+            _, _, _, count = tokens.take(4)  # The file's kind, start and end come first.
+            headings = [tokens.take(4) for _ in range(int(count))]
             while tokens.left:
-                read_entry(*headings[int(tokens.take(1)[0]) - 1])
+                (number,) = tokens.take(1)
+                kind, tier, _, _ = headings[int(number) - 1]
+                read_entry(kind, tier)
         else:
-            tokens.take(5)
+            tokens.take(5)  # These are the file's kind, class, start, end and number of tiers.
             while tokens.left:
                 kind, tier, _, _, count = tokens.take(5)
                 for _ in range(int(count)):
@@ -96,10 +119,11 @@ def _read_tiers(text: str) -> Tiers:
 
 
 class _Tokens:
-    """line: that of the last one that was taken."""
+    """A file's strings and numbers. left: those not yet taken, last first. line: of the latest taken."""
 
     def __init__(self, text: str) -> None:
-        self.left, self.line = list(self._with_lines(text))[::-1], 1
+        self.left = list(self._with_lines(text))[::-1]
+        self.line = 1
 
     def take(self, count: int) -> list[str]:
         taken = []
@@ -112,6 +136,7 @@ class _Tokens:
     def _with_lines(text: str) -> Iterator[tuple[str, int]]:
         line, done = 1, 0
         for found in _TOKEN.finditer(text):
-            line, done = line + text.count("\n", done, found.start()), found.start()
+            line += text.count("\n", done, found.start())
+            done = found.start()
             if found[1] is not None or found[2]:
                 yield found[2] or " ".join(found[1].replace('""', '"').split()), line

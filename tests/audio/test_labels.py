@@ -86,6 +86,22 @@ def grid(tiers):
         (cues("anna", "[laughs]", "ben", "anna"), ["anna", "ben"]),
         (cues("李明：好。", "王芳：几点？", "我的意思是这样：不行。", "李明：三点。"), ["李明", "王芳"]),
         (cues("\u200fDana: שלום\u200f", "\u200fAvi: מה?\u200f"), ["Dana", "Avi"]),
+        (cues("Anna: So.", "iPhone: Hi.", "Anna: And?", "talker-3: No."), ["Anna", "iPhone", "talker-3"]),
+        (cues("Anna: So.", "Sandra Oh: Hi.", "Anna: And?", "Note: no."), ["Anna", "Sandra Oh"]),
+        (cues("zoë: So.", "rené: No."), ["zoë", "rené"]),
+        (cues("สมชาย: สวัสดี", "มาลีวัลย์: ขอบคุณ"), ["สมชาย", "มาลีวัลย์"]),
+        (cues("&gt;&gt; Anna: So.", "&gt;&gt; Ben: No."), ["Anna", "Ben"]),
+        (cues("Anna: So.\nBen: No.", "Anna:Why?", "Ben: So.", "Anna: Oh."), ["Anna", "Ben"]),
+        (cues(*["Anna: So", "we", "went", "Ben: And", "then?"] * 2), ["Anna", "Ben"]),
+        (cues("<v Anna>So", "we", "went", "<v Ben>And", "then?"), ["Anna", "Ben"]),
+        (cues("[anna] So.", "[ben] No."), ["anna", "ben"]),
+        (cues("<v A><00:00:00.600>好<00:00:00.900>的"), ["A"]),
+        (cues("[Anna] So.", "[Laughs] No.", "[Ben] Yes."), ["Anna", "Ben"]),
+        (cues("anna", "ben", "carl"), ["anna", "ben", "carl"]),
+        ("0 1 anna\n1 2 [laughs]\n2 3 ben\n", ["anna", "ben"]),
+        (grid({"Anna": ["yes", "no", "yes"]}), ["Anna"]),
+        (grid({"speaker": ["李明", "王芳"], "notes": ["", "", "door"]}), ["李明", "王芳"]),
+        (grid({"A": ["x", ""], "B": ["", "y"], "translation": ["X", "Y"]}), ["A", "B"]),
         (
             grid({"Interviewer": ["where", "", "and", ""], "Speaker": ["", "home", "", "left"]}),
             ["Interviewer", "Speaker"],
@@ -111,6 +127,14 @@ def test_the_whole_file_decides_what_names_its_talkers(text, names, read):
         (cues("我们明天见面吧。", "好，几点？", "下午三点。"), "我们明天见面吧"),
         (cues("我们明天见面吧", "下午三点可以吗"), "我们明天见面吧"),
         (cues("so this week we", "looked at the", "budget"), "so this week we"),
+        (cues("Yes.", "No."), "'Yes.', 'No.'"),
+        (cues("SO THIS WEEK", "WE LOOKED AT", "THE BUDGET"), "SO THIS WEEK"),
+        (cues("שלום לכולם", "מה נשמע", "תודה רבה"), "שלום לכולם"),
+        (cues("[Music] so we went", "[Applause] thanks"), "Music"),
+        (grid({"words": ["the", "cat", "the", "dog", "the"]}), "'words'"),
+        ("0\t1\tso this week we\n1\t2\tlooked at the\n2\t3\tbudget\n", "so this week we"),
+        ("start\tend\ttext\n0\t2\tCiao\n", "'text'"),
+        ("0\t2\t2\tanna\n2\t5\t3\tben\n", "'2', '3'"),
         (cues("[laughs] no", "[music] la", "[laughs] yes"), "laughs"),
         (cues("Anna: So.", "Anna (laughs): No.", "Anna: Yes."), "Anna .laughs."),
         (grid({"words": ["we", "met"], "phones": ["W", "M"]}), "'words', 'phones'"),
@@ -123,6 +147,26 @@ def test_the_whole_file_decides_what_names_its_talkers(text, names, read):
 def test_words_are_never_taken_for_names_and_the_refusal_says_what_was_seen(text, seen, read):
     with pytest.raises(CmfsepError, match=seen):
         read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Start\tDuration\tSpeaker\n0.5\t1.75\tZoë\n2\t59.5\tben 2\n",
+        "Start\tEnd\tLabel\tWho\n0.5\t2.25\tx\tZoë\n2\t61.5\ty\tben 2\n",
+        'Speaker;Start;End\nZoë;0,5;2,25\n;;\n"ben 2";2;61,5\n',
+        "start,end,speaker\n0.5,2.25,Zoë\n2,61.5,ben 2\n",
+        "1\n\n0:0,5 --> 0:2,25\n\nZoë: So.\n\n2\n\n0:2,0 --> 1:1,5\n\nben 2: No.\n",
+        "An interview\n# checked\n[0:0:0.5 — 0:0:2.25] Zoë: So. [0:0:2.0 - 0:1:1.5] ben 2: No.\n",
+    ],
+)
+def test_headings_and_an_editors_changes_give_the_same_turns(text, read):
+    assert read(text).turns() == TURNS
+
+
+def test_a_cue_loses_no_word(read):
+    said = read(cues("Anna: So <inaudible>\n\nwe went", "home.\n- Ben: Why?", "Anna: Oh.")).said
+    assert [text for _, text in said] == ["So <inaudible> we went", "home.", "Why?", "Oh."]
 
 
 def test_odd_times_are_read_as_their_writers_mean_them(read):
@@ -154,6 +198,11 @@ def test_points_are_left_out_with_a_note(read):
         ("\n", "holds no labels"),
         ("1\t2\ta\n2\t3\tZoë".encode("cp1252"), "line 2: is not UTF-8"),
         ("1\n0:01,0 --> 0:02,0\nWell, who is this?", "line 2: has words but names no talker"),
+        ("0:01,0 --> 0:02,0\nA: So.\n\n0:03,0 -> 0:04,0\nB: No.", "line 4: starts '0:03,0 -> "),
+        ("[0:01.0 - 0:02.0] Anna: So.\n\nBen: No.", "line 3: starts 'Ben: No.', with no times"),
+        ("[0:01.0 - 0:02.0] Anna: So.\n0:03.0 - 0:04.0] Ben: No.", "line 2: starts '0:03.0"),
+        ("[0:01.0 - 0:02.0] we met at 9:30", "line 1: starts "),
+        ("[0:01.0 - 0:02.0] what I mean is this: no", "line 1: has 'what I mean is this'"),
         ('[{"start": 1, "end": 2}]', "line 2: lacks a start, an end or a talker"),
         (
             '"ooTextFile" "TextGrid" 0 9 1\n"IntervalTier" "a" 0 9 2 0 1 "x"',
