@@ -17,18 +17,27 @@ from cmfsep.audio.libav import logged, open_container, picture_streams
 from cmfsep.audio.source import View, open_source, shielded
 from cmfsep.errors import CmfsepError
 
-MUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".webm": "webm", ".mkv": "matroska"}
-MUXERS |= {".wmv": "asf", ".avi": "avi"}
+MUXERS = {
+    ".mp4": "mp4",
+    ".m4v": "mp4",
+    ".mov": "mov",
+    ".webm": "webm",
+    ".mkv": "matroska",
+    ".wmv": "asf",
+    ".avi": "avi",
+}
+NO_CODEC_TAG = "\0\0\0\0"  # With this, the muxer chooses the tag.
 KEPT_TAGS = ("timecode", "language")
 
 
 @dataclass(frozen=True)
 class Picture:
-    """view: of the video. start: of the sound, on its clock. suffix: of the file to make.
+    """name, view: of the video. start: of the sound, on its clock. suffix: of the file to make.
 
     format: of that file's sound. losses: what the file cannot keep, as a user should be told.
     """
 
+    name: str
     view: View
     start: float
     suffix: str
@@ -36,7 +45,7 @@ class Picture:
     losses: tuple[str, ...]
 
     @classmethod
-    def of(cls, view: View, start: float, suffix: str, stream: int) -> "Picture | None":
+    def of(cls, name: str, view: View, start: float, suffix: str, stream: int) -> "Picture | None":
         """None if the file has none. stream: the audio stream that is replaced, counted from 1."""
         with suppress(av.FFmpegError), logged(), open_container(view) as container:
             if not (pictures := picture_streams(container)):
@@ -45,20 +54,15 @@ class Picture:
                 raise CmfsepError(f"its picture cannot be copied into a {suffix} file; convert it to H.264")
             is_uncompressed = container.streams.audio[stream - 1].codec_context.name.startswith("pcm_")
             format = "float" if is_uncompressed and suffix != ".webm" else VIDEO_FORMATS[suffix]
-            return cls(view, start, suffix, format, tuple(_losses(container, suffix)))
+            return cls(name, view, start, suffix, format, tuple(_losses(container, suffix)))
         return None
 
 
 def video_suffix(path: Path) -> str:
     """Of the first kind of file that can hold this one's picture. A bad one is refused later."""
     usual = usual_video_suffix(path)
-    candidates = [
-        usual,
-        ".mkv",
-        *([".wmv"] if path.suffix.lower() in (".wmv", ".asf") else []),
-        ".mov",
-        ".avi",
-    ]
+    own = ".wmv" if path.suffix.lower() == ".asf" else path.suffix.lower()
+    candidates = [kind for kind in (usual, ".mkv", own, ".mov", ".avi") if kind in MUXERS]
 
     def first_that_holds(view: View) -> str:
         with logged(), open_container(view) as container:
@@ -72,10 +76,35 @@ def video_suffix(path: Path) -> str:
 
 
 def _holds(suffix: str, stream: Any) -> bool:
-    """PyAV has no other way to ask than to try."""
-    with av.open(io.BytesIO(), "w", MUXERS[suffix]) as trial, suppress(ValueError):
-        return bool(stream.codec_context and trial.add_stream_from_template(stream, opaque=True))
-    return False
+    """PyAV has no other way to ask than to try. A muxer may refuse a codec only as it writes its header."""
+    if not stream.codec_context:
+        return False
+    try:
+        with av.open(io.BytesIO(), "w", MUXERS[suffix]) as trial:
+            _add_copy(trial, stream, suffix)
+            trial.start_encoding()
+    except (ValueError, av.FFmpegError):
+        return False
+    return True
+
+
+def _add_copy(output: OutputContainer, stream: Any, suffix: str) -> Any:
+    copy = output.add_stream_from_template(stream, opaque=True)
+    copy.time_base, copy.disposition = stream.time_base, stream.disposition
+    copy.metadata.update({key: text for key, text in stream.metadata.items() if key in KEPT_TAGS})
+    if stream.type != "video":
+        return copy
+    # The tag tells the kinds of ProRes and of HEVC apart, but only a like container knows it.
+    is_alike = suffix in (".mov", ".avi") and MUXERS[suffix] in stream.container.format.name.split(",")
+    is_raw = stream.codec_context.name == "rawvideo"  # Raw pixels cannot be read without their tag.
+    keeps_tag = is_alike or is_raw or stream.codec_tag == "hvc1"
+    copy.codec_context.codec_tag = stream.codec_tag if keeps_tag else NO_CODEC_TAG
+    # A timecode is written only beside a frame rate.
+    if rate := stream.average_rate or stream.base_rate:
+        copy.codec_context.framerate = rate
+    if stream.sample_aspect_ratio:
+        copy.codec_context.sample_aspect_ratio = stream.sample_aspect_ratio
+    return copy
 
 
 def _losses(container: InputContainer, suffix: str) -> Iterator[str]:
@@ -93,16 +122,17 @@ class PictureCopier:
     """delay: the new sound's start in the copy, in which whichever comes first starts at zero."""
 
     def __init__(self, picture: Picture, output: OutputContainer) -> None:
-        self._output, self._view = output, picture.view.again()
+        self._name = picture.name
+        self._output = output
+        self._view = picture.view.again()
         self._input: InputContainer = open_container(self._view)
         pictures = picture_streams(self._input)
-        self._origin = min(
-            picture.start, *(float((x.start_time or 0) * (x.time_base or 0)) for x in pictures)
-        )
+        starts = [float((each.start_time or 0) * (each.time_base or 0)) for each in pictures]
+        self._origin = min(picture.start, *starts)
         self.delay = picture.start - self._origin
         try:
             streams = [*pictures, *filter(partial(_holds, picture.suffix), self._input.streams.subtitles)]
-            self._copies = {stream.index: self._copy_of(stream, picture.suffix) for stream in streams}
+            self._copies = {stream.index: _add_copy(output, stream, picture.suffix) for stream in streams}
             self._shown_at = {each.index: self._presentation_times(each) for each in pictures}
         except BaseException:
             self.close()
@@ -112,31 +142,20 @@ class PictureCopier:
 
     def copy_until(self, seconds: float) -> None:
         """Keeping level with the sound bounds what the muxer holds back."""
-        while (packet := self._next) is not None and (packet.dts or 0) * packet.time_base <= seconds:
-            packet.stream = self._copies[packet.stream.index]
-            self._output.mux(packet)
-            self._next = next(self._packets, None)
+        try:
+            while (packet := self._next) is not None and (packet.dts or 0) * packet.time_base <= seconds:
+                packet.stream = self._copies[packet.stream.index]
+                self._output.mux(packet)
+                self._next = next(self._packets, None)
+        except av.FFmpegError as error:
+            self._view.check()
+            raise CmfsepError(
+                f"{self._name}: its picture cannot be copied ({error.strerror}); convert it to H.264"
+            ) from error
         self._view.check()
 
     def close(self) -> None:
         self._input.close()
-
-    def _copy_of(self, stream: Any, suffix: str) -> Any:
-        copy = self._output.add_stream_from_template(stream, opaque=True)
-        copy.time_base, copy.disposition = stream.time_base, stream.disposition
-        copy.metadata.update({key: text for key, text in stream.metadata.items() if key in KEPT_TAGS})
-        if stream.type == "video":
-            # The tag tells the kinds of ProRes and of HEVC apart, but only a like container knows it.
-            is_alike = MUXERS[suffix] in self._input.format.name.split(",") and suffix == ".mov"
-            copy.codec_context.codec_tag = (
-                stream.codec_tag if is_alike or stream.codec_tag == "hvc1" else "\0" * 4
-            )
-            # A timecode is written only beside a frame rate.
-            if rate := stream.average_rate or stream.base_rate:
-                copy.codec_context.framerate = rate
-            if stream.sample_aspect_ratio:
-                copy.codec_context.sample_aspect_ratio = stream.sample_aspect_ratio
-        return copy
 
     def _presentation_times(self, stream: Any) -> dict[int, int]:
         """By decoding time, where a file stores only that and its frames are shown in another order.

@@ -104,7 +104,9 @@ class AudioFile:
         self._check_open()
         view = View(self._source, 0, self._source.size)
         try:
-            picture = shielded(partial(Picture.of, view, self._timeline.start, suffix, self._stream))
+            picture = shielded(
+                partial(Picture.of, self.name, view, self._timeline.start, suffix, self._stream)
+            )
         except CmfsepError as error:
             raise CmfsepError(f"{self.name}: {error}") from error
         if not picture:

@@ -72,6 +72,7 @@ def test_a_cameras_timecode_and_rotation_are_kept(run, tmp_path):
     [
         ("a.webm", "-c:v libx264 -c:a libopus -f matroska", "mkv"),
         ("a.wmv", "-c:v wmv2 -c:a wmav2", "wmv"),
+        ("a.avi", "-c:v rawvideo -c:a pcm_s16le", "mkv"),
         ("a.flv", "-c:v flv -c:a aac", "avi"),
         ("a.avi", "-c:v libx264 -bf 2 -c:a pcm_s16le", "mkv"),
     ],
@@ -104,6 +105,11 @@ def test_subtitles_that_cannot_be_kept_are_mentioned(run, tmp_path):
     (tmp_path / "a.srt").write_text("1\n00:00:00,200 --> 00:00:00,900\nHello\n")
     ffmpeg(f"{PICTURE} -i a.wav -i a.srt -pix_fmt yuv420p -c:s mov_text -f mp4 a.3gp", tmp_path)
     assert "subtitle track 1 is left out" in run("a.3gp", "--video", "talker-1").stderr
+
+
+def test_a_picture_that_no_file_can_hold_is_refused(run, tmp_path):
+    ffmpeg(f"{PICTURE} -i a.wav -c:v rv20 -c:a ac3 -ar 44100 a.rm", tmp_path)
+    assert "a.rm: its picture cannot be copied" in run("a.rm", "--video", "talker-1").stderr
 
 
 def test_no_picture_or_no_such_stem_is_refused(run):
