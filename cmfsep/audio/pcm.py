@@ -10,8 +10,19 @@ import soundfile
 from cmfsep.audio.recording import Block
 
 LOW_24 = "PCM_24_LOW"  # ALSA's S24_LE has 24 bits low in four bytes. libsndfile has no name for it.
-WIDTHS = {"PCM_S8": 1, "PCM_U8": 1, "ULAW": 1, "ALAW": 1, "PCM_16": 2, "PCM_24": 3}  # in bytes
-WIDTHS |= {LOW_24: 4, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
+# A sample of each kind takes so many bytes.
+WIDTHS = {
+    "PCM_S8": 1,
+    "PCM_U8": 1,
+    "ULAW": 1,
+    "ALAW": 1,
+    "PCM_16": 2,
+    "PCM_24": 3,
+    LOW_24: 4,
+    "PCM_32": 4,
+    "FLOAT": 4,
+    "DOUBLE": 8,
+}
 
 
 class Pcm(NamedTuple):

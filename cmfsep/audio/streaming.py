@@ -19,7 +19,11 @@ UNKNOWN = 0xFFFF_FFFF  # A header's size, where its writer cannot go back to put
 _WAV = re.compile(rb"(RIFF|RF64)....WAVE", re.DOTALL)
 # A recorder that starts again, or files that are joined, put another header amid the samples.
 _HEADER = re.compile(_WAV.pattern + rb"|\.snd\0\0\0.........|dns\..\0\0\0....", re.DOTALL)
-_HEADER_BEGUN = re.compile(rb"(R|RI|RIF|RIFF.{0,7})\Z", re.DOTALL)
+_LONGEST_MATCH = 16  # That pattern needs so many bytes to know a header.
+# Bytes that end so are held back, until the next ones show whether a header has begun.
+_HEADER_BEGUN = re.compile(
+    rb"(R|RI|RIF|RF|RF6|(RIFF|RF64).{0,7}|\.|\.s|\.sn|d|dn|dns|(\.snd|dns\.).{0,11})\Z", re.DOTALL
+)
 _TRAILER = re.compile(rb"\0?(%s|JUNK|PEAK|smpl|_PMX)(....)" % b"|".join(TRAILERS), re.DOTALL)
 
 
@@ -31,24 +35,31 @@ class Pipe:
         self._promised: int | None = None  # The bytes of samples that the last header says are left.
 
     def header(self) -> Pcm:
-        header, arecords = self._take(12), None
-        if order := AU_ORDERS.get(header[:4]):
-            offset, size = struct.unpack(f"{order}II", header[4:])
-            header += self._take(min(max(offset, 24), MAX_CHUNK_BYTES) - 12)
-        elif _WAV.match(header):
-            while True:
-                header += self._take(8)
-                tag, size = struct.unpack("<4sI", header[-8:])
-                if tag == b"data" or size > MAX_CHUNK_BYTES:
-                    break
-                header += (body := self._take(size + size % 2))
-                arecords = with_24_in_32_bits(body) if tag == b"fmt " else arecords
-        else:
-            raise CmfsepError(
-                f"{NAME}: is neither WAV nor Sun AU; for raw samples, give --rate and --encoding"
-            )
+        start = self._take(12)
+        if start[:4] in AU_ORDERS:
+            return self._au_header(start)
+        if _WAV.match(start):
+            return self._wav_header(start)
+        raise CmfsepError(f"{NAME}: is neither WAV nor Sun AU; for raw samples, give --rate and --encoding")
+
+    def _au_header(self, start: bytes) -> Pcm:
+        offset, size = struct.unpack(f"{AU_ORDERS[start[:4]]}II", start[4:])
         self._promised = size or None
-        return arecords or _described_by(header)
+        return _described_by(start + self._take(min(max(offset, 24), MAX_CHUNK_BYTES) - len(start)))
+
+    def _wav_header(self, header: bytes) -> Pcm:
+        chunks: dict[bytes, bytes] = {}
+        while True:
+            header += self._take(8)
+            tag, size = struct.unpack("<4sI", header[-8:])
+            if tag == b"data" or size > MAX_CHUNK_BYTES:
+                break
+            chunks[tag] = self._take(size + size % 2)
+            header += chunks[tag]
+        if b"ds64" in chunks:
+            size = int.from_bytes(chunks[b"ds64"][8:16], "little")  # RF64 keeps the true size there.
+        self._promised = size or None
+        return with_24_in_32_bits(chunks.get(b"fmt ", b"")) or _described_by(header)
 
     def blocks(self, pcm: Pcm) -> Iterator[Block]:
         """As they come. A header's size is often untrue, so it only says where metadata may follow."""
@@ -74,7 +85,8 @@ class Pipe:
                 yield pcm.decode(self._take(len(self._held) // pcm.frame * pcm.frame))
 
     def _before_any_header(self) -> int:
-        found = _HEADER.search(self._held) or _HEADER_BEGUN.search(self._held, max(len(self._held) - 11, 0))
+        tail = max(len(self._held) - _LONGEST_MATCH, 0)
+        found = _HEADER.search(self._held) or _HEADER_BEGUN.search(self._held, tail)
         return found.start() if found else len(self._held)
 
     def _skip_metadata(self) -> None:

@@ -18,10 +18,18 @@ from cmfsep.roster import make_roster
 from cmfsep.settings import LATENCIES, Settings
 from cmfsep.stems import OTHER, VOICE
 
-# Little-endian, as sox and ffmpeg name them -> as audio/pcm.py does. s24_32 is ALSA's S24_LE.
-ENCODINGS = {"u8": "PCM_U8", "s16": "PCM_16", "s24": "PCM_24", "s24_32": "PCM_24_LOW", "s32": "PCM_32"}
-ENCODINGS |= {"f32": "FLOAT", "alaw": "ALAW", "mulaw": "ULAW"}
-BEHIND = 0.5  # seconds of work beyond the audio's own time, from which the user is told
+# These map the names that sox and ffmpeg use to those of audio/pcm.py. s24_32 is ALSA's S24_LE.
+ENCODINGS = {
+    "u8": "PCM_U8",
+    "s16": "PCM_16",
+    "s24": "PCM_24",
+    "s24_32": "PCM_24_LOW",
+    "s32": "PCM_32",
+    "f32": "FLOAT",
+    "alaw": "ALAW",
+    "mulaw": "ULAW",
+}
+BEHIND_SECONDS = 0.5  # The user is told once the work has taken this much longer than the audio.
 
 
 @click.command(short_help="Separate a stream as it comes, in a pipe.")
@@ -114,7 +122,7 @@ def live(
             for block in pipe.blocks(samples):
                 began, stems = time.perf_counter(), separator.push(block)
                 behind = max(behind + time.perf_counter() - began - len(block) / samples.rate, 0)
-                if behind > BEHIND and not told:
+                if behind > BEHIND_SECONDS and not told:
                     print_error("is falling behind the audio; close other programs, or give fewer sources")
                     told = True
                 count += len(block)

@@ -90,6 +90,13 @@ def test_a_second_header_is_not_played(promised, trailer, size):
         decoded(one + float_header(8000, 1), size)
 
 
+@pytest.mark.parametrize("format", ["AU", "RF64"])
+def test_no_kind_of_second_header_is_played_when_it_comes_in_pieces(format, two_voices):
+    soundfile.write(file := io.BytesIO(), two_voices[:99], RATE, "PCM_16", format=format)
+    data = file.getvalue() + (b"LIST\4\0\0\0INFO" if format == "RF64" else b"")
+    np.testing.assert_allclose(decoded(data * 2, 3)[:, 0], np.tile(two_voices[:99], 2), atol=1e-4)
+
+
 def test_the_noise_is_turned_down_by_as_much_as_was_asked(two_voices):
     data = float_header(RATE, 1) + in_noise(two_voices, 0).astype("<f4").tobytes()
     stems, mix = (decoded(live(data, *words).stdout, 9999) for words in ([], ["--turn-down", "other=6"]))
@@ -126,7 +133,7 @@ def test_a_closed_pipe_ends_it_quietly(two_voices):
 
 
 def test_it_says_once_that_it_falls_behind(two_voices):
-    slow = "from cmfsep.cli import live, main; live.BEHIND = -1; main()"
+    slow = "from cmfsep.cli import live, main; live.BEHIND_SECONDS = -1; main()"
     data = float_header(RATE, 1) + two_voices.tobytes()
     result = subprocess.run([CMFSEP[0], "-c", slow, "live"], input=data, capture_output=True, check=True)
     assert result.stderr.count(b"falling behind") == 1
