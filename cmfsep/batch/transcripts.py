@@ -3,7 +3,6 @@
 import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -23,17 +22,28 @@ def write_transcripts(paths: Mapping[str, Path], cues: Sequence[Cue]) -> None:
 def keep_edited(paths: Mapping[str, Path]) -> Iterator[str]:
     """Copy each transcript that no longer agrees with the JSON beside it, and yield a note of that."""
     found = {suffix: path.read_bytes() for suffix, path in paths.items() if path.is_file()}
-    edited = set(found)
-    with suppress(ValueError, KeyError, TypeError, AttributeError):
-        cues = [_cue(row) for row in json.loads(found[".json"])]
-        edited = {suffix for suffix in found if found[suffix] != _content(suffix, cues)}
-        # If none of the others agrees with it, it is the JSON that may have been edited.
-        edited |= {".json"} if edited >= found.keys() - {".json"} else set()
-    for suffix in sorted(edited):
+    for suffix in sorted(_edited(found)):
         names = (paths[suffix].with_suffix(f".edited-{number}{suffix}") for number in count(1))
         copy = next(name for name in names if not name.exists() or name.read_bytes() == found[suffix])
         shutil.copyfile(paths[suffix], copy)
         yield f"{paths[suffix]}: had been edited, so a copy is kept as {copy.name}"
+
+
+def _edited(found: Mapping[str, bytes]) -> set[str]:
+    """The suffixes of those that may have been edited. Without a sound JSON, all may have been."""
+    try:
+        cues = [_cue(row) for row in json.loads(found[".json"])]
+        edited = {suffix for suffix in found if found[suffix] != _content(suffix, cues)}
+        words_agree = all(map(_words_make_the_line, cues))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return set(found)
+    # Only subtitles hold every line's times, so only they can show that the JSON is as it was written.
+    subtitles_agree = bool({".srt", ".vtt"} & (found.keys() - edited))
+    return edited if subtitles_agree and words_agree else edited | {".json"}
+
+
+def _words_make_the_line(cue: Cue) -> bool:
+    return "".join(cue.line.text.split()) == "".join("".join(word.text for word in cue.words).split())
 
 
 def _content(suffix: str, cues: Sequence[Cue]) -> bytes:

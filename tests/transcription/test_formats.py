@@ -4,8 +4,11 @@ import json
 
 import pytest
 
+from cmfsep import Turn
 from cmfsep.audio.labels import read_labels
+from cmfsep.batch.transcripts import keep_edited, write_transcripts
 from cmfsep.lines import ROW_WIDTH, Cue, Line, Word, make_cues, width
+from cmfsep.transcription.corrections import notes_on_corrections, with_corrections
 from cmfsep.transcription.formats import FORMATS, as_subrip, as_text, as_webvtt
 
 LINES = [
@@ -73,6 +76,46 @@ def test_chinese_has_shorter_rows_and_no_spaces():
     text = "我们明天下午三点在图书馆门口见面然后一起去吃饭" * 3
     cues = make_cues("a", spoken(text))
     assert max(map(width, as_subrip(cues).splitlines())) <= ROW_WIDTH and text in as_text(cues)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize(
+    ("texts", "old", "new"),
+    [
+        ([" we", " met", " in", " Rome,", " twice."], "Rome", "Oslo"),
+        (["我们", "明天", "在", "图书馆", "见面，", " iPhone", " 很好。"], "明天", "后天"),
+        ([" วันนี้", "เรา", "จะ", "ไป", "เที่ยว", "ที่", "เชียงใหม่", "กัน", "นะ", "ครับ", "ทุกคน"], "เรา", "พวกเขา"),
+        ([" आज", " हम", " घर", " चलेंगे।"], "घर", "शहर"),
+        ([" שלום", " לכולם,", " מה", " נשמע?"], "נשמע", "קורה"),
+    ],
+    ids=["en", "zh", "th", "hi", "he"],
+)
+def test_a_correction_comes_back_in_rows_that_fit(texts, old, new, suffix, tmp_path):
+    heard = spoken(texts * 6)
+    (tmp_path / "a").write_text(FORMATS[suffix](make_cues("a", heard)).replace(old, new), "utf-8")
+    words = with_corrections({"a": heard}, read_labels(tmp_path / "a").said)["a"]
+    assert "".join(word.text for word in words).replace(" ", "") == "".join(texts * 6).replace(
+        old, new
+    ).replace(" ", "")
+    assert max(map(width, as_subrip(make_cues("a", words)).splitlines())) <= ROW_WIDTH
+
+
+def test_speech_outside_a_transcripts_lines_is_mentioned():
+    heard = {"a": spoken([" word"] * 40)}
+    assert not list(notes_on_corrections(heard, [(Turn(0, 10, "a"), "so")]))
+    added, left_out = notes_on_corrections(heard, [(Turn(0, 2, "a"), "so"), (Turn(6, 8, "a"), "no")])
+    assert "only from 0.0 to 8.0 s" in added and "first at 2 s" in left_out
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [('"text": "met"', '"text": "sat"'), ('"start": 0.0', '"start": 0.05')]
+)
+def test_an_edit_to_the_json_that_the_text_does_not_show_is_kept(old, new, tmp_path):
+    paths = {suffix: tmp_path / f"a{suffix}" for suffix in FORMATS}
+    write_transcripts(paths, make_cues("a", spoken([" we", " met"])))
+    assert not list(keep_edited(paths))
+    paths[".json"].write_text(paths[".json"].read_text().replace(old, new, 1))
+    assert any("a.edited-1.json" in note for note in keep_edited(paths))
 
 
 def test_hebrew_after_a_latin_name_still_runs_from_the_right():
