@@ -19,11 +19,23 @@ def relative(clip: Path, manifest: Path) -> str:
     return Path(os.path.relpath(clip, manifest.parent)).as_posix()
 
 
+def is_complete(manifest: Path) -> bool:
+    """Whether it can be read, and all of its clips exist."""
+    try:
+        return all((manifest.parent / row[FILE]).is_file() for row in _rows(manifest))
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
 def join_manifests(manifests: Iterable[Path], joined: Path) -> None:
     rows = (
         row | {FILE: relative(manifest.parent / row[FILE], joined)}
         for manifest in manifests
-        for row in map(json.loads, manifest.read_bytes().splitlines())
+        for row in _rows(manifest)
     )
     with atomic_outputs([joined]) as (temporary,):
         temporary.write_bytes(format_manifest(rows))
+
+
+def _rows(manifest: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in manifest.read_bytes().splitlines() if line.strip()]

@@ -1,5 +1,7 @@
 """Writing one mixture's clips, in a folder that has the name of their manifest."""
 
+import hashlib
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -16,16 +18,20 @@ from cmfsep.separation.survey import Survey
 from cmfsep.system.outputs import atomic_outputs
 from cmfsep.turns import Turn
 
-NAME_CHARACTERS = 30  # of the mixture's name begin each clip's, as data sets take a file's name for its id.
+MOST_PREFIX_BYTES = 64  # This leaves room in a file's name for the talker's.
+DIGEST_CHARACTERS = 8
 
 
 def write_clips(
     job: Job, stems: Stems, survey: Survey, format: AudioFormat, offset: float, cues: Sequence[Cue] | None
-) -> None:
-    """offset: when the stems start in the recording, in seconds. cues: the transcript, if there is one."""
+) -> int:
+    """Return how many there are.
+
+    offset: when the stems start in the recording, in seconds. cues: the transcript, if there is one.
+    """
     manifest = job.outputs.clips
     assert manifest
-    folder, prefix = manifest.with_suffix(""), job.name[:NAME_CHARACTERS]
+    folder, prefix = manifest.with_suffix(""), _prefix(job)
     voices = [turn for turn in survey.turns if turn.name in survey.plan.voices]
     clips = cut_clips(
         stems, survey.names, [Turn(start - offset, end - offset, name) for start, end, name in voices]
@@ -42,13 +48,22 @@ def write_clips(
 
     earlier = sorted(_earlier_clips(folder, prefix) - set(paths))
     with atomic_outputs([manifest, *paths, *earlier], [job.mixture]) as temporaries:
-        del temporaries[1 + len(paths) :]
+        del temporaries[1 + len(paths) :]  # An output that is taken off this list is removed.
         temporaries[0].write_bytes(format_manifest(rows))
         for (start, end, name), path, temporary in zip(clips, paths, temporaries[1:], strict=True):
+            samples = stems.read(round(start * stems.rate), round(end * stems.rate))
             with AudioWriter(temporary, stems.rate, stems.channels, format, name=path) as writer:
-                writer.write(
-                    stems.read(round(start * stems.rate), round(end * stems.rate))[survey.names.index(name)]
-                )
+                writer.write(samples[survey.names.index(name)])
+    return len(clips)
+
+
+def _prefix(job: Job) -> str:
+    """Data sets take a file's name for its id, so each clip's begins with what is its mixture's alone."""
+    name = os.fsencode("-".join([*job.subfolders, job.name]))
+    if len(name) <= MOST_PREFIX_BYTES:
+        return os.fsdecode(name)
+    start = name[: MOST_PREFIX_BYTES - DIGEST_CHARACTERS - 1].decode(errors="ignore")
+    return f"{start}-{hashlib.sha256(name).hexdigest()[:DIGEST_CHARACTERS]}"
 
 
 def _earlier_clips(folder: Path, prefix: str) -> set[Path]:

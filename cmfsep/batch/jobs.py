@@ -55,6 +55,7 @@ class Job:
     labels: Labels | None = None
     notes: tuple[str, ...] = ()  # from planning it
     roster: Roster = field(default_factory=Roster)
+    subfolders: Sequence[str] = ()  # These tell it from a batch's other mixtures of its name.
 
     def absolute(self) -> "Job":
         """For a worker that has another current folder."""

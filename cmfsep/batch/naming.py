@@ -15,10 +15,12 @@ from cmfsep.system.paths import name_fault
 from cmfsep.transcription.formats import FORMATS
 
 TEMPLATE = "{folder}/{mixture}/{stem}"
-PLOT, TRANSCRIPT, CLIPS = "spectrograms", "transcript", "clips"
+PLOT = "spectrograms"
+TRANSCRIPT = "transcript"
+CLIPS = "clips"
 MANIFEST = ".jsonl"
 
-_ANY = "\0"  # stands for any stem's name, and is in no real one
+_ANY = "\0"  # This stands for any stem's name, and is in no real one.
 _FIELD = re.compile(r"\{(folder|mixture|stem)\}")
 
 
@@ -105,6 +107,11 @@ class Naming:
             folder=folder,
             tail=tail and tail + self.suffix,
         )
+
+    @property
+    def joint_manifest(self) -> Path:
+        """Of all the clips of a batch."""
+        return self.root / f"{CLIPS}{self.part}{MANIFEST}"
 
     def _steps(self) -> list[str]:
         """The template's folders, and then its file's name."""

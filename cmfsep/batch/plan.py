@@ -9,6 +9,7 @@ from cmfsep.audio.folders import audio_files, is_folder
 from cmfsep.audio.labels import Labels
 from cmfsep.audio.labels_matching import match_labels
 from cmfsep.audio.leftovers import is_left_over
+from cmfsep.batch.clip_manifests import is_complete
 from cmfsep.batch.finding import Mixture
 from cmfsep.batch.jobs import Job, Recipe, Source
 from cmfsep.batch.naming import Naming
@@ -50,6 +51,8 @@ def finished_stems(job: Job) -> list[str] | None:
         return os.path.isfile(path) and not is_left_over(path)  # noqa: PTH113
 
     if not all(map(current, job.outputs.only(job.roster.stems(job.roster.least)).paths)):
+        return None
+    if job.outputs.clips and not is_complete(job.outputs.clips):
         return None
     return [name for name, path in job.outputs.stems.items() if current(path)]
 
@@ -94,6 +97,7 @@ def _plan(
         labels,
         tuple(labels.notes if labels else notes),
         roster,
+        mixture.subfolders,
     )
 
 

@@ -35,39 +35,41 @@ class Writers:
     ) -> None:
         metadata = mixture.metadata.excerpt(part.first, part.length)
         self._start = partial(AudioWriter, rate=part.rate, channels=part.channels, metadata=metadata)
-        self._mixture, self._recipe, self._files, self._names, self._stack = (
-            mixture,
-            recipe,
-            files,
-            names,
-            stack,
-        )
+        self._mixture = mixture
+        self._recipe = recipe
+        self._files = files
+        self._names = names
+        self._stack = stack
         self._opened: dict[str, list[AudioWriter]] = {}
         self.notes: list[str] = []
         # These are opened at once, so that a format that cannot hold this audio is refused before the work.
-        for name in next(iter(files.stems)), *files.videos:
-            self._of(name)
+        first_stem = next(iter(files.stems))
+        for name in first_stem, *files.videos:
+            self._writers_of(name)
 
     def write(self, name: str, block: Real) -> None:
-        for writer in self._of(name):
+        for writer in self._writers_of(name):
             writer.write(block)
 
-    def _of(self, name: str) -> list[AudioWriter]:
+    def _writers_of(self, name: str) -> list[AudioWriter]:
         if name not in self._opened:
-            file, path = (
-                outputs.stems.get(name) or str(outputs.remix) for outputs in (self._files, self._names)
-            )
-            self._opened[name] = [
-                self._stack.enter_context(self._start(file, format=self._recipe.format, name=path))
-            ]
-            if video := self._names.videos.get(name):
-                picture = self._mixture.picture(video.suffix)
-                self.notes += [f"{video}: {loss}" for loss in picture.losses]
-                writer = self._start(
-                    self._files.videos[name], format=picture.format, name=video, picture=picture
-                )
-                self._opened[name].append(self._stack.enter_context(writer))
+            self._opened[name] = [self._stack.enter_context(self._audio_writer(name))]
+            if name in self._names.videos:
+                self._opened[name].append(self._stack.enter_context(self._video_writer(name)))
         return self._opened[name]
+
+    def _audio_writer(self, name: str) -> AudioWriter:
+        file = self._files.stems.get(name, self._files.remix)
+        assert file
+        return self._start(
+            file, format=self._recipe.format, name=self._names.stems.get(name, self._names.remix)
+        )
+
+    def _video_writer(self, name: str) -> AudioWriter:
+        video = self._names.videos[name]
+        picture = self._mixture.picture(video.suffix)
+        self.notes += [f"{video}: {loss}" for loss in picture.losses]
+        return self._start(self._files.videos[name], format=picture.format, name=video, picture=picture)
 
 
 def with_remix(blocks: Iterable[Real], names: Sequence[str], recipe: Recipe) -> Iterator[list[Real]]:
@@ -77,7 +79,7 @@ def with_remix(blocks: Iterable[Real], names: Sequence[str], recipe: Recipe) -> 
 
 
 def with_level_mix(spool: Spool, plan: Plan, recipe: Recipe, *, under_picture: bool) -> Iterator[list[Real]]:
-    """The same with a level mix."""
+    """Each block's stems, and then their level mix."""
     assert recipe.level is not None
     talkers = [plan.stems.index(name) for name in plan.voices]
     gains = turned_down_gains(plan.stems, recipe.turn_down)

@@ -32,9 +32,13 @@ from cmfsep.separation.survey import Survey
 from cmfsep.stems import REMIX
 from cmfsep.system.outputs import atomic_outputs
 
-# Where each pass ends on the progress bar.
-OPENED, TRAINED, SEPARATED = 0.05, 0.08, 0.95
-UNHEARD = 0.05  # of the bar is all of those, if a transcript follows
+# Each pass ends at this share of the progress bar.
+OPENED = 0.05
+TRAINED = 0.08
+SEPARATED = 0.95
+STEMS_SHARE = 0.05  # If a transcript follows, all of those passes together take only this share.
+
+LISTED_FILES = 5  # A message names no more files than this.
 
 
 def run(recipe: Recipe, jobs: Sequence[Job], progress: Progress) -> Iterator[Outcome]:
@@ -51,11 +55,11 @@ class Worker:
 
     def __init__(self, recipe: Recipe, threads: int | None = None, progress: Progress = no_progress) -> None:
         self.recipe, self._threads = recipe, threads
-        self.notes: list[str] = []  # for the user, until an outcome takes them
+        self.notes: list[str] = []  # These wait here until an outcome takes them to the user.
         self._common = load_sources(recipe.sources, {}, self.notes.append, progress)
         self._separator: Separator | None = None
         self._recogniser: Any = None
-        self._sources: Mapping[str, Source] = {}  # that it has beside the common ones
+        self._sources: Mapping[str, Source] = {}  # The separator has these beside the common ones.
         if self._common:
             self._separator_for({}, no_progress)
 
@@ -73,7 +77,7 @@ class Worker:
 
     def _do(self, job: Job, progress: Progress) -> Survey:
         """The stems come first, so that they stay if the transcript or the clips fail."""
-        middle = UNHEARD if job.outputs.transcripts else 1
+        middle = STEMS_SHARE if job.outputs.transcripts else 1
         with ExitStack() as stack:
             survey, spool = self._write_stems(job, stack, part_of(progress, 0, middle))
             cues, failed = None, "transcript"
@@ -83,7 +87,8 @@ class Worker:
                     write_transcripts(job.outputs.transcripts, cues)
                 if spool and job.outputs.clips:
                     failed = "clips"
-                    write_clips(job, spool, survey, self.recipe.format, self.recipe.start or 0, cues)
+                    if not write_clips(job, spool, survey, self.recipe.format, self.recipe.start or 0, cues):
+                        self.notes.append(f"{job.mixture}: has no clips, as no speech was found in it")
             except (CmfsepError, OSError, MemoryError) as error:
                 raise CmfsepError(
                     f"{job.mixture}: has its stems, but no {failed}: {describe(error)}"
@@ -103,8 +108,8 @@ class Worker:
             survey, spool = self._separate(job, file, files, stack, progress)
             written = job.outputs.only(survey.names)
             unfound = [path for path in paths if path not in written.paths]
-            # Earlier ones of what is still to come go too, or after a failure they would pass for this run's.
             self.notes += keep_edited(written.transcripts)
+            # Old transcripts and clips' manifests go too, or after a failure they would pass for this run's.
             for path in filter(None, (*unfound, *written.transcripts.values(), written.clips)):
                 temporaries.remove(temporary[path])
             old = [path for path in unfound if path.exists()]
@@ -182,7 +187,7 @@ class Worker:
     def _transcribe(self, job: Job, survey: Survey, progress: Progress) -> list[Cue]:
         """From the stems as they were written. As with turns, a preview's times are the whole's."""
         from cmfsep.recogniser import Recogniser
-        from cmfsep.transcription.corrections import with_corrections
+        from cmfsep.transcription.corrections import notes_on_corrections, with_corrections
         from cmfsep.transcription.transcriber import cues_of, hear_stems
 
         recipe, start = self.recipe, self.recipe.start or 0
@@ -191,11 +196,12 @@ class Worker:
         with ExitStack() as stack:
             stems = {name: stack.enter_context(open_audio(job.outputs.stems[name])) for name in survey.names}
             heard = hear_stems(stems, survey.plan.voices, turns, self._recogniser, progress).shifted(start)
-        said = job.labels.said if job.labels else []
-        if said := [
-            (turn, text) for turn, text in said if turn.end > start and turn.start < (recipe.end or math.inf)
-        ]:
-            return cues_of(with_corrections(heard.words, said))
+        if job.labels:
+            end = recipe.end or math.inf
+            said = [(turn, text) for turn, text in job.labels.said if turn.end > start and turn.start < end]
+            if said:
+                self.notes += [f"{job.labels.file}: {x}" for x in notes_on_corrections(heard.words, said)]
+                return cues_of(with_corrections(heard.words, said))
         if heard.note:
             self.notes.append(f"{job.mixture}: {heard.note}")
         return cues_of(heard.words)
@@ -204,7 +210,7 @@ class Worker:
         """Only the latest is kept, so that memory does not grow with a set's talkers."""
         if self._separator and list(sources.items()) == list(self._sources.items()):
             return self._separator
-        self._separator = None  # before the next is made
+        self._separator = None  # Its memory is freed before the next is made.
         settings = self.recipe.settings
         bases = load_sources(sources, self._common, self.notes.append, progress)
         self._separator, self._sources = Separator(bases, settings, threads=self._threads), sources
@@ -214,9 +220,9 @@ class Worker:
         if folder := job.outputs.folder:
             labels = [Path(job.labels.file)] if job.labels else []
             if old := note_leftovers(folder, [*job.outputs.paths, job.mixture, *labels], job.outputs.tail):
-                names = ", ".join(str(path.relative_to(folder)) for path in old[:5]) + " and more" * (
-                    len(old) > 5
-                )
+                names = ", ".join(str(path.relative_to(folder)) for path in old[:LISTED_FILES])
+                if len(old) > LISTED_FILES:
+                    names += " and more"
                 self.notes.append(f"{folder}: also holds {names}, which this run did not write")
 
 

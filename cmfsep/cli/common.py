@@ -51,10 +51,21 @@ FORMAT_HELP = (
 )
 
 
+class _Loudness(click.FloatRange):
+    """A number as people type it: -16, −16,5 or -16LUFS."""
+
+    PATTERN = re.compile(r"([-−+]?\d+(?:[.,]\d*)?)(?: ?lufs)?", re.IGNORECASE)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not (found := self.PATTERN.fullmatch(str(value))):
+            self.fail(f"{value!r} is not a loudness such as {LUFS}.", param, ctx)
+        return super().convert(float(found[1].replace("−", "-").replace(",", ".")), param, ctx)
+
+
 def level_option(help: str) -> dict[str, Any]:
     """The details of --level, which both `separate` and `debleed` have."""
     return {
-        "type": click.FloatRange(QUIETEST_LUFS, LOUDEST_LUFS),
+        "type": _Loudness(QUIETEST_LUFS, LOUDEST_LUFS),
         "metavar": "[LUFS]",
         "help": f"Also write remix.wav, {help}, at {LUFS} LUFS unless a number follows.",
     }
@@ -62,17 +73,16 @@ def level_option(help: str) -> dict[str, Any]:
 
 def with_levels_joined(words: list[str]) -> list[str]:
     """Give each --level its number. With click's optional values, -19 would be taken for an option."""
-    joined, rest = [], list(words)
+    joined: list[str] = []
+    rest = list(words)
     while rest:
-        joined.append(word := rest.pop(0))
+        word = rest.pop(0)
         if word == "--":
-            return joined + rest
+            return [*joined, word, *rest]
         if word == "--level":
-            found = (
-                re.fullmatch(r"([-−+]?\d+(?:[.,]\d*)?)(?: ?lufs)?", rest[0], re.IGNORECASE) if rest else None
-            )
-            joined[-1] += f"={found[1].replace('−', '-').replace(',', '.') if found else LUFS}"
-            del rest[: bool(found)]
+            has_number = rest and _Loudness.PATTERN.fullmatch(rest[0])
+            word = f"--level={rest.pop(0) if has_number else LUFS}"
+        joined.append(word)
     return joined
 
 

@@ -25,9 +25,8 @@ class Printer:
                 self._told.add(note)
                 print_error(note)
         if outcome.talkers is not None and not (self._quiet or self._as_json):
-            print_error(
-                f"{outcome.job.mixture}: found {outcome.talkers} talker{'s' * (outcome.talkers != 1)}"
-            )
+            noun = "talker" if outcome.talkers == 1 else "talkers"
+            print_error(f"{outcome.job.mixture}: found {outcome.talkers} {noun}")
         if outcome.error:
             self.failed.append(outcome.job)
             print_error(outcome.error)

@@ -13,7 +13,7 @@ from cmfsep.audio.formats import AudioFormat, suffix
 from cmfsep.batch.clip_manifests import join_manifests
 from cmfsep.batch.finding import find_mixtures
 from cmfsep.batch.jobs import Job, Outcome, Recipe
-from cmfsep.batch.naming import CLIPS, MANIFEST, Naming, name_part
+from cmfsep.batch.naming import Naming, name_part
 from cmfsep.batch.plan import finished_stems, name_sources, plan_jobs
 from cmfsep.batch.running import run
 from cmfsep.cli.common import (
@@ -161,7 +161,8 @@ def separate(
     recipe = replace(recipe, turn_down=parse_turn_down(turn_down, stems))
 
     printer = Printer(as_json=as_json, quiet=quiet, verbose=verbose)
-    if todo := _skip_complete(jobs, printer, quiet) if skip_existing else jobs:
+    todo = _skip_complete(jobs, printer, quiet) if skip_existing else jobs
+    if todo:
         label = "Separating" if len(todo) == 1 else f"Separating {len(todo)} mixtures"
         with progress_bar(label, quiet) as progress:
             outcomes = run(
@@ -172,7 +173,8 @@ def separate(
                     printer.show(outcome)
     # One file alone gets no joint manifest, or runs of Make that share a folder would replace each other's.
     if clips and [mixture.path for mixture in found] != list(mixtures[:1]):
-        _join_clips([job for job in jobs if job not in printer.failed], output, quiet or as_json)
+        complete = [job for job in jobs if job not in printer.failed]
+        _join_clips(complete, naming.joint_manifest, quiet or as_json)
     if printer.failed and len(jobs) > 1:
         raise CmfsepError(f"{len(printer.failed)} of {len(jobs)} mixtures failed")
     if printer.failed:
@@ -226,11 +228,8 @@ def _settings(
         raise click.UsageError(f"{error}.") from error
 
 
-def _join_clips(jobs: Sequence[Job], output: Path, quiet: bool) -> None:
-    joined, manifests = (
-        output / f"{CLIPS}{MANIFEST}",
-        [job.outputs.clips for job in jobs if job.outputs.clips],
-    )
+def _join_clips(jobs: Sequence[Job], joined: Path, quiet: bool) -> None:
+    manifests = [job.outputs.clips for job in jobs if job.outputs.clips]
     if manifests and joined not in manifests:
         join_manifests(manifests, joined)
         print_paths([joined], quiet)

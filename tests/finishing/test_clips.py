@@ -69,3 +69,24 @@ def test_confidence_falls_with_overlap_and_a_rerun_leaves_no_stale_clip(cli, wri
     assert cli(*words, "--talkers", 1).exit_code == 0
     listed = {tmp_path / "a" / row["audio_filepath"] for row in rows()}
     assert set((tmp_path / "a/clips").iterdir()) == listed | {tmp_path / "a/clips/mine.wav"}
+
+
+def test_a_batchs_clips_have_unique_names_and_stay_whole(cli, speech, tmp_path):
+    for name in "a/take", "b/take", "x" * 70 + "1", "x" * 70 + "2":
+        (path := tmp_path / f"in/{name}.wav").parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(path, speech("carlo", "test-1")[: 2 * RATE], RATE)
+    words = ["separate", tmp_path / "in", "-r", "--talkers", 1, "--clips", "-o", tmp_path / "out"]
+
+    def clips():
+        lines = (tmp_path / "out/clips.jsonl").read_text().splitlines()
+        return [tmp_path / "out" / json.loads(line)["audio_filepath"] for line in lines]
+
+    assert cli(*words).exit_code == 0
+    first = clips()
+    assert len({path.name for path in first}) == len(first) >= 4
+
+    first[0].unlink()
+    assert "skipped 3 of 4" in cli(*words, "--skip-existing").stderr and first[0].exists()
+
+    assert "has no clips" in cli(*words, "--end", 0.1, "--level=-19LUFS").stderr
+    assert clips() == first and (tmp_path / "out/clips_0s-0.1s.jsonl").exists()
