@@ -47,8 +47,12 @@ _IXML = (
         b"TRACK_LIST",
     ),
 )
-# Places in bext (EBU Tech 3285).
-_TIME, _VERSION, _UMID, _LOUDNESS_END, _HISTORY = 338, 346, 348, 422, 602
+# The fields of bext lie at these offsets (EBU Tech 3285).
+_TIME = 338
+_VERSION = 346
+_UMID = 348
+_LOUDNESS_END = 422
+_HISTORY = 602
 
 
 def chunk(tag: bytes, body: bytes) -> bytes:

@@ -93,7 +93,7 @@ class Timeline:
             (overlaps, "overruns by {}, which is left out"),
         ):
             if found:
-                more = f" and {len(found) - LISTED} more" * (len(found) > LISTED)
+                more = f" and {len(found) - LISTED} more" if len(found) > LISTED else ""
                 yield "its audio " + text.format(", ".join(found[:LISTED]) + more)
         if self.stretch != 1:
             way = "slower" if self.stretch < 1 else "faster"

@@ -13,7 +13,8 @@ from cmfsep.audio.metadata import Metadata, speaker_mask
 from cmfsep.audio.riff import EXTENSIBLE, chunk, to_chunks
 
 MAX_RIFF_BYTES = 0xFFFF_FFFE
-_INTEGER, _FLOAT = 1, 3
+_INTEGER = 1
+_FLOAT = 3
 _GUID_END = bytes.fromhex("0000 1000 8000 00aa00389b71")
 
 

@@ -10,9 +10,9 @@ from cmfsep.turns import Turn
 
 LONGEST_SECONDS = 20.0  # Recognisers are seldom trained on longer ones.
 BRIEFEST_SECONDS = 0.2  # A briefer turn holds no word.
-MARGIN_SECONDS = 0.15  # on either side of a turn, for its faint first and last sounds
+MARGIN_SECONDS = 0.15  # This is added on either side of a turn, for its faint first and last sounds.
 PAUSE_SECONDS = 0.2  # A long turn is cut in the middle of its quietest stretch of this length.
-CELLS = 10  # in such a stretch
+PAUSE_CELLS = 10  # A pause is looked for in steps of its length divided by this.
 
 
 def cut_clips(stems: Stems, names: Sequence[str], turns: Sequence[Turn]) -> list[Turn]:
@@ -33,10 +33,12 @@ def cut_clips(stems: Stems, names: Sequence[str], turns: Sequence[Turn]) -> list
 
 def _cuts(stems: Stems, row: int, start: int, stop: int) -> Iterator[int]:
     """Each leaves at least a quarter of the longest clip on either side of it."""
-    longest, cell = int(LONGEST_SECONDS * stems.rate), max(int(PAUSE_SECONDS * stems.rate / CELLS), 1)
+    longest = int(LONGEST_SECONDS * stems.rate)
+    cell = max(int(PAUSE_SECONDS * stems.rate / PAUSE_CELLS), 1)
     while stop - start > longest:
         first, last = start + longest // 4, min(start + longest, stop - longest // 4)
         squares = np.square(stems.read(first, last)[row]).sum(axis=1)
         energies = np.add.reduceat(squares, np.arange(0, len(squares), cell))
-        start = first + cell * (int(np.convolve(energies, np.ones(CELLS), "valid").argmin()) + CELLS // 2)
+        quietest = int(np.convolve(energies, np.ones(PAUSE_CELLS), "valid").argmin())
+        start = first + cell * (quietest + PAUSE_CELLS // 2)
         yield start

@@ -20,15 +20,15 @@ from cmfsep.finishing.spool import ArrayStems, Stems, block_spans
 from cmfsep.settings import LOUDEST_LUFS, LUFS, QUIETEST_LUFS
 from cmfsep.stems import OTHER
 
-CEILING_DB = -1.2  # of true peak. Meters differ a little, and it must read under -1 on all.
+CEILING_DB = -1.2  # Meters differ a little, and the true peak must read under -1 on all.
 LOSSY_CEILING_DB = -2.0  # A lossy codec adds to the peaks.
 LEAK_SHARE = 0.01  # A stem with less of a block's power than this holds only another's leak there.
-FAINTEST_TALKER = 1e-3  # of the loudest one's power. A fainter stem holds nobody, and is not brought up.
-SPEAKING_SHARE = 0.01  # of a talker's usual power, above which a block tells how far they have drifted
-DRIFT_SECONDS = 6.0  # of a talker's own speech: the deviation of the Gaussian over which they are followed
+FAINTEST_TALKER = 1e-3  # A stem with less of the loudest talker's power holds nobody, and is left alone.
+SPEAKING_SHARE = 0.01  # Only blocks above this share of a talker's usual power show how they drift.
+DRIFT_SECONDS = 6.0  # A talker is followed by a Gaussian of this deviation, over their own speech.
 MOST_DRIFT_DB = 12.0
-CLOSE_ENOUGH_DB = 0.2  # to the target
-MOST_TRIES = 4  # to make up for what the limiter takes
+CLOSE_ENOUGH_DB = 0.2  # A mix this near the target is not corrected again.
+MOST_TRIES = 4  # The gain is corrected so often at most, for what the limiter takes.
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,9 @@ def level_mix(
     mix = Mix(stems, gains, 10 ** ((LOSSY_CEILING_DB if lossy else CEILING_DB) / 20))
     # The first guess adds the stems' powers. The mix itself is measured after that, with its limiter.
     power = gated_power((gains**2 * powers).sum(axis=0))
-    for _ in range(MOST_TRIES if power else 0):
+    if not power:
+        return mix
+    for _ in range(MOST_TRIES):
         mix = replace(mix, gains=mix.gains * np.sqrt(power_of(target) / power))
         power = gated_power(block_powers((block[None] for block in mix.blocks()), stems.rate)[0])
         if not power or abs(10 * np.log10(power / power_of(target))) < CLOSE_ENOUGH_DB:
@@ -79,7 +81,7 @@ def level_mix(
 
 def _equal_gains(powers: Powers, talkers: Collection[int]) -> Powers:
     """(stems, hops): those that bring each talker to the loudest one, and are one for everything else."""
-    own = powers * (powers > LEAK_SHARE * powers.sum(axis=0))
+    own = np.where(powers > LEAK_SHARE * powers.sum(axis=0), powers, 0)
     usual = {talker: gated_power(own[talker]) for talker in talkers}
     loudest, gains = max(usual.values(), default=0), np.ones_like(powers)
     for talker in talkers:

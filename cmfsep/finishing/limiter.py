@@ -5,10 +5,10 @@ import soxr
 
 from cmfsep.arrays import Real
 
-OVERSAMPLING = 4  # ITU-R BS.1770's, which finds the peaks between the samples
+OVERSAMPLING = 4  # ITU-R BS.1770 finds the peaks between the samples at this multiple of the rate.
 CELL_SECONDS = 0.001  # The gain is found for cells this long.
-RAMP_CELLS = 12  # It falls and recovers over twice so many, which is slower than a deep voice's period.
-MARGIN_CELLS = 4 * RAMP_CELLS  # on either side of a block, that its gain depends on
+RAMP_CELLS = 12  # The gain falls and recovers over twice so many cells, more than a deep voice's period.
+MARGIN_CELLS = 4 * RAMP_CELLS  # A block's gain depends on so many cells on either side of it.
 
 
 def cell_length(rate: int) -> int:

@@ -12,7 +12,7 @@ from cmfsep.arrays import Real
 
 Powers = NDArray[np.float64]
 
-HOP_SECONDS = 0.1  # between blocks
+HOP_SECONDS = 0.1  # One block starts so long after another.
 BLOCK_HOPS = 4
 OFFSET_DB = -0.691  # With it, a sine at 1 kHz has the loudness of its power.
 RELATIVE_GATE = 0.1  # Blocks under this share of the mean power, which is 10 LU, are pauses.
@@ -20,9 +20,12 @@ RELATIVE_GATE = 0.1  # Blocks under this share of the mean power, which is 10 LU
 # faint recording can be measured before it is turned up.
 ABSOLUTE_GATE = 1e-7
 
-# The analogue filters that give the standard's coefficients at 48 kHz (De Man, 2018).
-SHELF_HZ, SHELF_DB, SHELF_Q = 1681.974, 3.99984, 0.707175
-HIGH_PASS_HZ, HIGH_PASS_Q = 38.1355, 0.500327
+# These analogue filters give the standard's coefficients at 48 kHz (De Man, 2018).
+SHELF_HZ = 1681.974
+SHELF_DB = 3.99984
+SHELF_Q = 0.707175
+HIGH_PASS_HZ = 38.1355
+HIGH_PASS_Q = 0.500327
 
 
 def hop_length(rate: int) -> int:
@@ -55,7 +58,8 @@ def block_powers(blocks: Iterable[Real], rate: int) -> Powers:
     from scipy.ndimage import uniform_filter1d
     from scipy.signal import sosfilt
 
-    sections, hop, state, hops = k_weighting(rate), hop_length(rate), None, []
+    sections, hop = k_weighting(rate), hop_length(rate)
+    state, hops = None, []
     for block in blocks:
         if state is None:
             state = np.zeros((len(sections), len(block), block.shape[2], 2))
