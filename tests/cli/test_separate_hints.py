@@ -52,7 +52,7 @@ def surveys(monkeypatch):
                 turn_confidences=[],
                 matches={},
                 notes=["a.wav: heard a dog"],
-                plan=Plan(names, (), 0, Sharing.found if roster.counting else None),
+                plan=Plan(names, (), 0, talkers=Sharing.found if roster.counting else None),
             )
 
         def stream(self, mixture, progress, *, survey, start, end):
