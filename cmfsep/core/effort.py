@@ -16,6 +16,7 @@ class Budget:
     candidates: the shortlisted waveforms that learned phase tries to align.
     atoms: the aligned waveforms that learned phase then fits.
     rounds: the rounds of learned phase. Between two entries the weights are fitted again.
+    guided: whether those fits start from a guide's estimates, where the caller has a guide.
     literal: whether every training frame is a basis, at its own pitch only.
     plain: whether the magnitudes are just bases times weights, as in the papers.
     """
@@ -30,6 +31,7 @@ class Budget:
     atoms: int
     rounds: tuple[int, ...]
     kameoka_steps: int
+    guided: bool = False
     literal: bool = False
     plain: bool = False
 
@@ -45,6 +47,6 @@ BUDGETS = {
     ),
     "best": Budget(
         pitches=13, pitch_step=0.015, stride=2, shortlist=256, together=1, steps=39,
-        candidates=96, atoms=32, rounds=(3, 3, 3, 3), kameoka_steps=20,
+        candidates=96, atoms=32, rounds=(3, 3, 3, 3), kameoka_steps=20, guided=True,
     ),
 }  # fmt: skip

@@ -17,6 +17,9 @@ from cmfsep.system.threads import Threads
 
 PENALTY = 2.5  # on a unit of weight, beside the 5 to 15 that its basis costs in the KL divergence
 
+# From a fit that is under way to better estimates of the sources' spectra than its own.
+Guide = Callable[[Fit], Complex]
+
 
 @dataclass(frozen=True)
 class Solver:
@@ -28,7 +31,7 @@ class Solver:
     model: str
     sparsity: float | None = None
 
-    def fit(self, spectrum: Complex, among: Sequence[int] | None = None) -> Fit:
+    def fit(self, spectrum: Complex, among: Sequence[int] | None = None, guide: Guide | None = None) -> Fit:
         """Fit (frames, bins) with all of the sources, or with those `among` them."""
         dictionary = self.dictionary if among is None else self.dictionary.only(among)
         grid, budget, threads = dictionary.grid, self.budget, self.threads
@@ -47,7 +50,8 @@ class Solver:
             refitted = self.reweigh(dictionary, magnitudes)
             return refitted, source_models(dictionary, refitted, observed, threads)
 
-        return alternate(self.start_phase(dictionary, spectrum, weights, models), models, observed, refit)
+        phase = self.start_phase(dictionary, spectrum, weights, models)
+        return alternate(phase, models, observed, refit, guide)
 
     # A stream's solver replaces these three steps with ones that go on from the frames before.
 
@@ -64,7 +68,11 @@ class Solver:
 
 
 def alternate(
-    phase: LearnedPhase, models: Real, observed: Real, refit: Callable[[Real], tuple[Weights, Real]]
+    phase: LearnedPhase,
+    models: Real,
+    observed: Real,
+    refit: Callable[[Real], tuple[Weights, Real]],
+    guide: Guide | None = None,
 ) -> Fit:
     """Improve the phases and the magnitudes in turn, unless the sources' waveforms do not repeat.
 
@@ -74,7 +82,12 @@ def alternate(
     if phase.hopeless:
         return Fit(grid, models**2)
     for rounds in earlier:
-        phase.improve(rounds)
-        weights, models = refit(phase.magnitudes(models, observed))
+        so_far = Fit(grid, models**2, phase.improve(rounds))
+        if guide:
+            estimates = guide(so_far)[:, :, : grid.bins]
+            phase.estimates = np.ascontiguousarray(estimates[:, :, : grid.low])
+            weights, models = refit(grid.detail.pool(np.abs(estimates)))
+        else:
+            weights, models = refit(phase.magnitudes(models, observed))
         phase.adopt(weights, models)
     return Fit(grid, models**2, phase.improve(last))

@@ -79,7 +79,7 @@ def _relate(track: Fingerprint, other: Fingerprint) -> tuple[Clock | None, Probe
     clock = match(track, other)
     probes = probe(track, other, None if clock is None else clock.start * FINGERPRINT_RATE)
     if clock and clock.speed == 1 and in_step(track, other, probes):
-        return Clock(), probes
+        return Clock(), probes._replace(all_echoes=True)
     if clock and -probes.delay > 2 * MIN_JUMP_SAMPLES:
         # An echo is as late each way, so the start lies midway between the two talkers' offsets.
         lags = probes.clock + (probes.drift + 1 - clock.speed) * probes.places

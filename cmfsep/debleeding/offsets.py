@@ -54,6 +54,7 @@ class Probes(NamedTuple):
     places: where each is in the track. offsets: how much later the same sound is in the other.
     theirs: 1 where the other track's talker speaks, and 0 where this track's does.
     delay: how much larger the offsets are while the other's talker speaks. drift: the offsets' slope.
+    all_echoes: whether the tracks are `in_step`, so that no change of offset is a jump.
     """
 
     places: Floats
@@ -61,6 +62,7 @@ class Probes(NamedTuple):
     theirs: Floats
     delay: float = 0
     drift: float = 0
+    all_echoes: bool = False
 
     @property
     def clock(self) -> Floats:
@@ -140,6 +142,8 @@ def _explained(places: Floats, offsets: Floats, ratios: Floats) -> Probes:
 
 def find_gaps(track: Fingerprint, other: Fingerprint, probes: Probes) -> tuple[list[Gap], list[Gap]]:
     """The gaps in the track, and those in the other."""
+    if probes.all_echoes:
+        return [], []
     clock = probes.clock
     starts = [0]
     for n in range(1, len(clock) - 1):

@@ -22,7 +22,7 @@ BRIEF, AMPLE = 10, 20  # seconds. A brief recording has less to teach than sampl
 # Shares of the speech in which someone is alone. Between these:
 LONE = 0.2, 0.45  # there comes to be enough to learn from
 SAMPLED = 0.35, 0.55  # the turns come to do better than a sample of everyone does without them
-ABSENT = 0.65, 0.85  # one whom no turn was found for is away, and not always talking under the other
+ABSENT = 0.85, 0.97  # one whom no turn was found for is away, and not always talking under the other
 OVERLAID = 0.42, 0.25  # a second talker comes to be heard over the first
 
 

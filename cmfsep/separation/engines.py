@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmfsep.arrays import Complex, power, shares
+from cmfsep.core.fit import Fit
 from cmfsep.core.rendering import Render
 from cmfsep.core.solver import Solver
 from cmfsep.diarization.activity import Activity
@@ -14,6 +15,9 @@ from cmfsep.dsp.bands import Grid
 from cmfsep.enhancement.denoiser import Denoiser
 from cmfsep.separation.corrector import corrections
 from cmfsep.separation.gating import split_by_turns
+
+# A fit that the corrector has guided has fewer errors than those it learned from, so it gets this much of it.
+GUIDED_STRENGTH = 0.5
 
 
 @dataclass(frozen=True)
@@ -81,15 +85,20 @@ class Engine:
         grid = model.dictionary.grid
 
         def factorise(frames: Complex, among: list[int]) -> Complex:
-            return self._correct(render(model.fit(frames, among), frames), among, grid)
+            def corrected(fit: Fit, strength: float = 1) -> Complex:
+                return self._correct(render(fit, frames), among, grid, strength)
+
+            if model.budget.guided and self.corrected:
+                return corrected(model.fit(frames, among, guide=corrected), GUIDED_STRENGTH)
+            return corrected(model.fit(frames, among))
 
         if self.activity:
             return split_by_turns(spectrum, *self.activity.at(seconds), grid.overlap - 1, factorise)
         return factorise(spectrum, everyone)
 
-    def _correct(self, parts: Complex, sources: list[int], grid: Grid) -> Complex:
+    def _correct(self, parts: Complex, sources: list[int], grid: Grid, strength: float = 1) -> Complex:
         voices = [n for n, source in enumerate(sources) if source in self.corrected]
         if len(voices) > 1:
             changes = self.corrections(parts[voices, :, : grid.bins], grid)
-            parts[voices, :, : changes.shape[2]] += changes
+            parts[voices, :, : changes.shape[2]] += strength * changes
         return parts

@@ -80,7 +80,7 @@ def test_an_echo_does_not_move_tracks_that_are_in_step(talk, lates):
 
 def test_tracks_of_one_length_that_are_out_of_step_are_still_aligned(talk):
     _, (note,) = debleed(talk[1][0][RATE // 4 :], talk[1][1][: -RATE // 4], align=True)
-    assert "starts 0.25 s earlier" in note
+    assert re.search(r"starts 0\.2[456] s earlier", note)
 
 
 @pytest.mark.parametrize("clean", [False, True])

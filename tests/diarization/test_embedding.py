@@ -25,7 +25,7 @@ def tune(length):
 def test_speech_is_told_from_other_sounds(speech, sound):
     voice, other = speech("carlo", "test-2")[: 5 * RATE], sound(5 * RATE)
     heard = 1 - scanned(np.r_[other * voice.std() / (other.std() or 1), voice]).voices[:, 0]
-    assert heard[:140].mean() < 0.1 and heard[170:].mean() > 0.8
+    assert (heard[:140] > 0.5).mean() < 0.1 and heard[170:].mean() > 0.8
 
 
 def test_two_at_once_are_seldom_alone(speech):

@@ -104,7 +104,9 @@ def test_a_part_is_separated_as_it_is_in_the_whole(talk, counted):
 
 
 def test_bases_do_better_when_they_adapt(talk, samples):
-    (adapted, _), (plain, _) = (separate(talk.mixture, samples, adapt=adapt) for adapt in (True, False))
+    (adapted, _), (plain, _) = (
+        separate(talk.mixture, samples, adapt=adapt, correction=False) for adapt in (True, False)
+    )
     assert gain(adapted, talk.references) > gain(plain, talk.references) + 0.3
     assert leak(adapted, talk) < -25 < leak(plain, talk)
 
@@ -260,7 +262,7 @@ def test_the_command_reports_its_probabilities(cli, write_audio, talk, clips, tm
 
 
 def test_talk_that_is_played_again_and_again_gains_no_talkers(talk):
-    recording = ArrayRecording(np.tile(talk.mixture[: 30 * RATE + 77], 6), RATE, "loop")
+    recording = ArrayRecording(np.tile(talk.mixture[: 15 * RATE + 77], 12), RATE, "loop")
     assert Separator(None, Settings(effort="fast")).survey(recording).plan.talkers == 2
 
 
@@ -396,7 +398,9 @@ def test_silence_has_no_turns_and_says_so():
         ({"labels": [(0, 1, "a"), (0, 1, "b")], "talkers": 1}, "at most the 1 talkers"),
         ({"talkers": 2, "adapt": False}, "need adaptation"),
         ({"talkers": (3, 2)}, "most of talkers"),
-        ({"talkers": "many"}, "expected one of auto"),
+        ({"talkers": "many"}, "expected a number such as 2"),
+        ({"talkers": "2"}, "expected a number such as 2"),
+        ({"talkers": [1, 2]}, "a tuple such as"),
     ],
 )
 def test_bad_hints_are_named(options, message):

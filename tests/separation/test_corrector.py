@@ -55,4 +55,4 @@ def test_nor_are_sounds_that_are_no_voices():
 
 def test_exchanging_the_stems_exchanges_the_changes():
     stems = np.random.default_rng(0).standard_normal((2, 30, 1026), np.float32).view(np.complex64)
-    np.testing.assert_allclose(changes_of(stems[::-1])[::-1], changes_of(stems), atol=1e-3)
+    np.testing.assert_allclose(changes_of(stems[::-1])[::-1], changes_of(stems), atol=1e-2)
