@@ -1,7 +1,7 @@
 """The engine of a plan's stage, which splits a recording's spectra once it has been fitted to it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,16 @@ from cmfsep.core.rendering import Render
 from cmfsep.core.solver import Solver
 from cmfsep.diarization.activity import Activity
 from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.levels import ramp
 from cmfsep.enhancement.denoiser import Denoiser
 from cmfsep.separation.corrector import corrections
 from cmfsep.separation.gating import split_by_turns
 
-# A fit that the corrector has guided has fewer errors than those it learned from, so it gets this much of it.
+# A fit that the corrector has guided has fewer errors than it learned from, so it gets this much of it.
 GUIDED_STRENGTH = 0.5
+# The corrector learned from voices that are well above their noise, and can do harm in a loud one. So it
+# comes in between these shares of the power that are the voices'.
+CLEAR_SHARES = 0.6, 0.9
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Engine:
     model: Solver | Denoiser | None
     rows: list[int | None]
     weight: float
-    corrected: Sequence[int] = ()
+    corrected: list[int] = field(default_factory=list)
     activity: Activity | None = None
     background: "Engine | None" = None
     pauses: int | None = None
@@ -81,7 +85,13 @@ class Engine:
             return np.repeat(spectrum[None] / len(self.rows), len(self.rows), axis=0)
         everyone = list(range(len(self.rows)))
         if isinstance(model, Denoiser):
-            return self._correct(model.split(spectrum, scale, render), everyone, model.grid)
+            parts = model.split(spectrum, scale, render)
+            if not self.corrected:
+                return parts
+            energies = shares(power(parts[:, :, : model.grid.bins]).sum(axis=(1, 2)))
+            return self._correct(
+                parts, everyone, model.grid, float(ramp(energies[self.corrected].sum(), *CLEAR_SHARES))
+            )
         grid = model.dictionary.grid
 
         def factorise(frames: Complex, among: list[int]) -> Complex:

@@ -25,7 +25,7 @@ from cmfsep.system.threads import Threads
 KEPT = 3  # dictionaries, the latest
 TRIAL_SECONDS = 8  # of each sample, on which the mask is tried
 # Between these shares of a sample on its right side, the mask comes to be trusted.
-AGREEMENTS = 0.3, 0.6
+AGREEMENTS = 0.03, 0.12
 
 
 class Samples:

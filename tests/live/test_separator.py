@@ -97,9 +97,9 @@ def test_a_talker_who_was_silent_for_long_is_heard_at_once(voices, speech):
 
 
 def test_other_takes_the_noise_from_beside_two_samples(brief_voices, speech):
-    voice = speech("carlo", "test-3")[: 4 * RATE]
+    voice = speech("allison", "test-3")[: 4 * RATE]
     stems = streamed(Live(RATE, brief_voices, other=True), in_noise(voice, 0))
-    assert list(stems) == ["allison", "carlo", "other"] and si_sdr(stems["carlo"], voice) > 5
+    assert list(stems) == ["allison", "carlo", "other"] and si_sdr(stems["allison"], voice) > 5
 
 
 def test_hum_is_subtracted_from_under_the_voice(speech):
