@@ -14,7 +14,7 @@ from cmfsep.networks.inference import fitted
 from cmfsep.networks.wiring import WIRING
 from fitting.job import Job
 from fitting.network import stored_layer
-from fitting.speakers import FRAMES, SPEEDS, TALKERS, Studio
+from fitting.speakers import FRAMES, RECORDINGS, SPEEDS, Studio
 
 BATCHES = 60
 STOCK_SHARE = 0.15  # of the speaker network's rooms and backgrounds are enough for so few weights.
@@ -22,12 +22,12 @@ RIDGE = 0.01  # of the mean variance within a talker, which is added in every di
 
 
 def spectra(studio: Studio, random: Generator) -> Real:
-    """(recordings, TALKERS, 2, bands), of a segment's length from the middle of each stretch of a batch."""
+    """(recordings, talkers, 2, bands), of a segment's length from the middle of each stretch of a batch."""
     features = np.concatenate(studio.batch(random).features.numpy())
     starts = np.arange((FRAMES - LONGEST_FRAMES) // 2, len(features), FRAMES)
     weights = attention_of(fitted("speakers")(features))[:, None]
     means = mean_spectra(features, weights, np.column_stack([starts, starts + LONGEST_FRAMES]))
-    return means.reshape(-1, TALKERS, 2, means.shape[1])
+    return means.reshape(RECORDINGS, -1, 2, means.shape[1])
 
 
 def covariances(studio: Studio, batches: int) -> tuple[Real, Real]:

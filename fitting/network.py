@@ -66,7 +66,10 @@ class Trainable(nn.Module):
             if layer.skip is not None:
                 x = x + outputs[layer.skip].reshape(x.shape)
             outputs.append(x)
-        return _convolve(x, weights, self.last_bias, layer, causal=causal).squeeze(2)
+        y = _convolve(x, weights, self.last_bias, layer, causal=causal)
+        if len(self.weights) == 1:
+            y = y + self.step_biases
+        return y.squeeze(2)
 
     @torch.no_grad()
     def stored(self) -> dict[str, np.ndarray]:

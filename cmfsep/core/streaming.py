@@ -20,7 +20,7 @@ from cmfsep.core.phase.learned import LearnedPhase
 from cmfsep.core.solver import Solver
 from cmfsep.dsp.levels import usual_level
 
-BUDGET = replace(BUDGETS["normal"], together=1, steps=15, rounds=(1, 1))
+BUDGET = replace(BUDGETS["fast"], together=1, candidates=24, atoms=16, rounds=(1, 1))
 CONTEXT_FRAMES = 4  # The latest so many are fitted together.
 LEVEL_FRAMES = 750  # The sources' level is judged from these 12 s.
 REFRESH_FRAMES = 16  # It is judged again after so many.

@@ -3,10 +3,7 @@
 At each step it is given the latest CONTEXT_FRAMES, of which `step` are new, and splits them all again.
 """
 
-from copy import copy
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from cmfsep.arrays import Complex
 from cmfsep.core.rendering import Render
@@ -43,13 +40,12 @@ class _StreamDenoiser(Denoiser):
 
 
 class _StreamCorrector:
-    """The solver changes a frame while it is in the context, so only those that leave are remembered."""
+    """Each frame is corrected once, as it comes. Doing so again as the solver refines it gains nothing."""
 
     def __init__(self, voices: int, step: int) -> None:
         self._pasts: list[Past] = [{} for _ in range(voices)]
         self._step = step
 
     def __call__(self, parts: Complex, grid: Grid) -> Complex:
-        leaving = changes_of(parts[:, : self._step], self._pasts)
-        staying = changes_of(parts[:, self._step :], [copy(past) for past in self._pasts])
-        return np.concatenate([leaving, staying], axis=1)
+        new = changes_of(parts[:, -self._step :], self._pasts).swapaxes(0, 1)
+        return with_earlier("changes", new, CONTEXT_FRAMES - self._step, 0, self._pasts[0]).swapaxes(0, 1)

@@ -12,7 +12,7 @@ TOP_HZ = 8000
 BINS = 513  # up to there
 
 LEVEL_FRAMES = 512  # The recording's level is taken over these 8 s.
-STREAM_LEVEL_FRAMES = 128  # A stream's is taken over 2 s, as it cannot hear a quieter talker coming.
+RECENT_FRAMES = 128  # A stream's is also taken over these 2 s.
 LEVEL_EXPONENT = 0.15  # Powers are compressed this much before they are averaged, so a bang counts little.
 FAINTEST = np.float32(1e-7)  # Power that is this far under the level counts as silence.
 
@@ -23,9 +23,16 @@ _UNTURN = ((-1j) ** (np.arange(BINS) % OVERLAP)).astype(np.complex64)
 def usual_power(powers: Real, past: Past | None) -> Real:
     """(frames, bands) -> (frames, 1). A frame counts by its own loudness, so a silence does not."""
     loudness = (powers.mean(axis=1, keepdims=True) + np.float32(1e-25)) ** LEVEL_EXPONENT
-    frames = LEVEL_FRAMES if past is None else STREAM_LEVEL_FRAMES
-    sums = running("level", np.add, np.hstack([loudness**2, loudness]), frames, 0, past)
-    return np.asarray((sums[:, :1] / sums[:, 1:]) ** (1 / LEVEL_EXPONENT))
+    usual = _weighted_mean("level", loudness, LEVEL_FRAMES, past)
+    if past is not None:
+        # A stream cannot hear a quieter talker coming, so its level may fall sooner than it rises.
+        usual = np.minimum(usual, _weighted_mean("recent level", loudness, RECENT_FRAMES, past))
+    return np.asarray(usual ** (1 / LEVEL_EXPONENT))
+
+
+def _weighted_mean(name: str, loudness: Real, frames: int, past: Past | None) -> Real:
+    sums = running(name, np.add, np.hstack([loudness**2, loudness]), frames, 0, past)
+    return np.asarray(sums[:, :1] / sums[:, 1:])
 
 
 def phase_turns(name: str, spectrum: Complex, bands: Bands, silence: Real, past: Past | None) -> list[Real]:
