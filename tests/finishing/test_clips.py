@@ -22,6 +22,16 @@ def test_a_long_turn_is_cut_at_its_pauses_and_loses_nothing():
     assert all(a.end == b.start for a, b in pairwise(clips)) and clips[0].start == 0
 
 
+@pytest.mark.parametrize(("pauses", "ends"), [((3, 6), [3.1, 6.1, 10]), ((), [10])])
+def test_an_overlapped_turn_is_cut_only_where_it_pauses(pauses, ends):
+    audio = np.ones((2, 10 * RATE, 1), np.float32)
+    for pause in pauses:
+        audio[0, pause * RATE :][: RATE // 4] = 0
+    turns = [cmfsep.Turn(0, 10, "a"), cmfsep.Turn(4, 5, "b")]
+    clips = cut_clips(ArrayStems(audio, RATE), ["a", "b"], turns)
+    assert [clip.end for clip in clips if clip.name == "a"] == pytest.approx(ends, abs=0.05)
+
+
 @pytest.fixture(scope="module")
 def talk(speech):
     clips = {name: speech(name, "train")[: 25 * RATE] for name in ("allison", "carlo")}
