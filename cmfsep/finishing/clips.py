@@ -24,6 +24,7 @@ def cut_clips(stems: Stems, names: Sequence[str], turns: Sequence[Turn]) -> list
     for row, name in enumerate(names):
         own = [turn for turn in turns if turn.name == name and turn.end - turn.start >= BRIEFEST_SECONDS]
         others = np.array([(turn.start, turn.end) for turn in turns if turn.name != name]).reshape(-1, 2)
+        others = others * stems.rate
         # Two clips of one talker share the pause between them, and no sample.
         limits = [0, *((a.end + b.start) / 2 for a, b in pairwise(own)), np.inf]
         for turn, earliest, latest in zip(own, limits, limits[1:], strict=False):
@@ -32,7 +33,7 @@ def cut_clips(stems: Stems, names: Sequence[str], turns: Sequence[Turn]) -> list
             if stop - start >= BRIEFEST_SECONDS * stems.rate:
                 edges = [start, *_cuts(stems, row, start, stop), stop]
                 for piece in pairwise(edges):
-                    for a, b in _round_overlaps(stems, row, *piece, others * stems.rate):
+                    for a, b in _round_overlaps(stems, row, *piece, others):
                         clips.append(Turn(a / stems.rate, b / stems.rate, name))
     return sorted(clips)
 
