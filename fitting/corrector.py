@@ -34,7 +34,7 @@ from fitting.simulation.casting import Casting
 from fitting.simulation.overlaps import Talker, talkers_at_once
 from fitting.simulation.signals import excerpt, faster, gain, log_uniform, pick, pick_by_weight
 
-SCHEDULE = Schedule(steps=4000, rate=3e-3, decay=0.05, cooling=0.6)
+SCHEDULE = Schedule(steps=12_000, rate=3e-3, decay=0.05, cooling=0.6, restart=1 / 3)
 SETUPS = 900  # Each is two or three talkers with their samples, in one place.
 STFT = Stft(1024)
 LENGTH = 24_576  # samples of an example in a batch, which is 1.5 s

@@ -28,7 +28,7 @@ from fitting.simulation.backgrounds import Backgrounds, for_a_while
 from fitting.simulation.signals import add_at, faster, gain, log_uniform, pick, pick_by_weight, unit
 from fitting.simulation.voices import in_manner, laugh, utter, whistle
 
-SCHEDULE = Schedule(steps=8000, rate=3e-3, decay=0.03, cooling=0.7)
+SCHEDULE = Schedule(steps=16_000, rate=3e-3, decay=0.03, cooling=0.7, restart=1 / 2)
 STFT = Stft(1024)
 LENGTH = 49_152  # samples of a mixture, which is 3 s
 MIXTURES = 8  # in a batch

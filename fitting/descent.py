@@ -21,18 +21,22 @@ Batch = TypeVar("Batch")
 class Schedule(NamedTuple):
     """rate, decay: AdamW's learning rate and weight decay.
 
-    cooling: the last share of the steps, over which the learning rate falls to zero.
+    cooling: the last share of a cycle, over which the learning rate falls to zero.
+    restart: the share of the steps after which a second cycle begins (Loshchilov and Hutter, 2017), if any.
     """
 
     steps: int
     rate: float
     decay: float
     cooling: float = 0.4
+    restart: float = 0.0
     seed: int = 0
 
     def rate_at(self, step: int) -> float:
-        warming = (step + 1) / WARM_UP_STEPS
-        cooling = (self.steps - step) / (self.cooling * self.steps)
+        restart_step = round(self.restart * self.steps)
+        start, end = (0, restart_step) if step < restart_step else (restart_step, self.steps)
+        warming = (step - start + 1) / WARM_UP_STEPS
+        cooling = (end - step) / (self.cooling * (end - start))
         return self.rate * min(warming, 1, cooling)
 
 
