@@ -15,8 +15,8 @@ from scipy.optimize import linear_sum_assignment
 import cmfsep
 from cmfsep.audio import read_audio
 from cmfsep.audio.folders import audio_files
-from cmfsep.audio.labels import read_labels
 from cmfsep.audio.recording import ArrayRecording
+from cmfsep.labels.files import read_labels
 
 LEAST_SECONDS, LABEL_SECONDS, CAP = 3, 10, 25
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from cmfsep.errors import CmfsepError
     from cmfsep.factorization.factorizing import factorize
     from cmfsep.finishing.levelling import level
+    from cmfsep.labels.files import read_labels
     from cmfsep.live.separator import Live
     from cmfsep.mixing.arrays import mix, mix_conversation
     from cmfsep.scoring.arrays import evaluate, ideal_stems
@@ -38,6 +39,7 @@ __all__ = [
     "level",
     "mix",
     "mix_conversation",
+    "read_labels",
     "separate",
     "train",
     "transcribe",
@@ -58,6 +60,7 @@ _MODULES = {
     "level": "finishing.levelling",
     "mix": "mixing.arrays",
     "mix_conversation": "mixing.arrays",
+    "read_labels": "labels.files",
     "separate": "separation.separator",
     "train": "training.learning",
     "transcribe": "transcription.transcriber",

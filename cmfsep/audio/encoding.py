@@ -13,8 +13,8 @@ import soxr
 
 from cmfsep.audio.formats import LOSSY, OPUS_RATES, AudioFormat
 from cmfsep.audio.metadata import Marker, Metadata, speaker_mask
-from cmfsep.audio.picture import MUXERS, Picture, PictureCopier
 from cmfsep.audio.source import shielded
+from cmfsep.video.picture import MUXERS, Picture, PictureCopier
 
 # Container, encoder, its sample format, and its most bits a second for each channel.
 _CODECS = {

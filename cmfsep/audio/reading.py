@@ -28,7 +28,7 @@ from cmfsep.progress import Progress, no_progress
 from cmfsep.system.paths import StrPath, check_path, input_name
 
 if TYPE_CHECKING:
-    from cmfsep.audio.picture import Picture
+    from cmfsep.video.picture import Picture
 
 _SLOW_TO_DECODE = ("FLAC", "MP3", "Ogg", "")
 _PLAYLIST = re.compile(
@@ -99,7 +99,7 @@ class AudioFile:
 
     def picture(self, suffix: str) -> "Picture":
         """For an AudioWriter to copy, into a video of this suffix."""
-        from cmfsep.audio.picture import Picture
+        from cmfsep.video.picture import Picture
 
         self._check_open()
         view = View(self._source, 0, self._source.size)

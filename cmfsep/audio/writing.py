@@ -20,7 +20,7 @@ from cmfsep.errors import CmfsepError
 from cmfsep.system.paths import StrPath, check_path
 
 if TYPE_CHECKING:
-    from cmfsep.audio.picture import Picture
+    from cmfsep.video.picture import Picture
 
 INTEGER_CEILING = 1 + 1e-5  # a recording at full scale gives stems that pass it by a rounding error
 LOSSY_CEILING = 2.0  # these codecs hold samples past full scale, and a loud MP3 decodes to some

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from cmfsep.audio.formats import AudioFormat
-from cmfsep.audio.labels import Labels
 from cmfsep.batch.naming import Outputs
+from cmfsep.labels.files import Labels
 from cmfsep.roster import Roster
 from cmfsep.settings import Settings
 

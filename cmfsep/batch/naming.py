@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from cmfsep.audio.formats import AUDIO_SUFFIXES
-from cmfsep.audio.labels import AUDACITY, RTTM, TURNS
 from cmfsep.batch.finding import Mixture
 from cmfsep.errors import CmfsepError
+from cmfsep.labels.files import AUDACITY, RTTM, TURNS
 from cmfsep.stems import REMIX
 from cmfsep.system.paths import name_fault
 from cmfsep.transcription.formats import FORMATS
@@ -92,7 +92,7 @@ class Naming:
             tail = "/".join(steps[steps.index(_ANY) + 1 :])
         kind = ""
         if self.videos:
-            from cmfsep.audio.picture import video_suffix
+            from cmfsep.video.picture import video_suffix
 
             kind = video_suffix(mixture.path)
         return Outputs(

@@ -6,14 +6,14 @@ from functools import cache
 from pathlib import Path
 
 from cmfsep.audio.folders import audio_files, is_folder
-from cmfsep.audio.labels import Labels
-from cmfsep.audio.labels_matching import match_labels
 from cmfsep.audio.leftovers import is_left_over
 from cmfsep.batch.clip_manifests import is_complete
 from cmfsep.batch.finding import Mixture
 from cmfsep.batch.jobs import Job, Recipe, Source
 from cmfsep.batch.naming import Naming
 from cmfsep.errors import CmfsepError
+from cmfsep.labels.files import Labels
+from cmfsep.labels.matching import match_labels
 from cmfsep.roster import make_roster
 from cmfsep.stems import REMIX
 from cmfsep.system.outputs import check_outputs

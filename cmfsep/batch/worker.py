@@ -12,7 +12,6 @@ from typing import Any
 
 from cmfsep.arrays import Real
 from cmfsep.audio import open_audio
-from cmfsep.audio.labels import format_audacity, format_rttm
 from cmfsep.audio.leftovers import note_leftovers
 from cmfsep.audio.reading import AudioFile
 from cmfsep.audio.recording import Excerpt
@@ -24,6 +23,7 @@ from cmfsep.batch.tracks import Writers, with_level_mix, with_remix
 from cmfsep.batch.transcripts import keep_edited, write_transcripts
 from cmfsep.errors import CmfsepError, describe
 from cmfsep.finishing.spool import Spool
+from cmfsep.labels.files import format_audacity, format_rttm
 from cmfsep.lines import Cue
 from cmfsep.plots import SeparationPlot
 from cmfsep.progress import Progress, no_progress, part_of

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import click
 
 from cmfsep.audio.formats import AUDIO_SUFFIXES, LOSSY, AudioFormat, format_of, suffix
-from cmfsep.audio.labels import AUDACITY, RTTM, format_audacity, format_rttm, one_word
 from cmfsep.cli.common import (
     FORMAT_HELP,
     FORMATS,
@@ -24,6 +23,7 @@ from cmfsep.cli.common import (
     stream_option,
 )
 from cmfsep.errors import CmfsepError
+from cmfsep.labels.files import AUDACITY, RTTM, format_audacity, format_rttm, one_word
 from cmfsep.system.outputs import atomic_outputs
 from cmfsep.system.paths import name_fault, name_key, short_name
 from cmfsep.turns import Turn

@@ -9,8 +9,6 @@ import click
 
 from cmfsep.audio.folders import audio_at, is_folder
 from cmfsep.audio.formats import AUDIO_SUFFIXES
-from cmfsep.audio.labels import Labels
-from cmfsep.audio.labels_matching import match_labels
 from cmfsep.bases.limits import MAX_RANK, MAX_WINDOW, MIN_WINDOW, RANK, SUFFIX, WINDOW, Method
 from cmfsep.cli.common import (
     PATH,
@@ -25,6 +23,8 @@ from cmfsep.cli.common import (
     stream_option,
 )
 from cmfsep.errors import CmfsepError
+from cmfsep.labels.files import Labels
+from cmfsep.labels.matching import match_labels
 from cmfsep.settings import Cost, Model
 from cmfsep.system.outputs import atomic_outputs
 from cmfsep.system.paths import STDIN, short_name

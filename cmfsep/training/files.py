@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from cmfsep.audio import open_audio
-from cmfsep.audio.labels import Labels
 from cmfsep.audio.recording import Recording
 from cmfsep.bases.stored import Bases
+from cmfsep.labels.files import Labels
 from cmfsep.progress import Progress, no_progress, part_of
 from cmfsep.training.learning import train_recordings
 from cmfsep.training.ranges import Range, Spliced, alone

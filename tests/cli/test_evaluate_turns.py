@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from cmfsep import Turn
-from cmfsep.audio.labels import format_audacity, format_rttm
 from cmfsep.audio.leftovers import note_leftovers
+from cmfsep.labels.files import format_audacity, format_rttm
 
 TRUE = [Turn(0, 4, "anna"), Turn(3, 9, "ben")]
 FOUND = [Turn(0, 3, "talker-2"), Turn(3, 9, "talker-1")]

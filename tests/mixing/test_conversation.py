@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cmfsep import CmfsepError, mix_conversation
-from cmfsep.audio.labels import read_labels
+from cmfsep.labels.files import read_labels
 
 RATE = 1000
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from cmfsep import Turn
-from cmfsep.audio.labels import read_labels
 from cmfsep.batch.transcripts import keep_edited, write_transcripts
+from cmfsep.labels.files import read_labels
 from cmfsep.lines import ROW_WIDTH, Cue, Line, Word, make_cues, width
 from cmfsep.transcription.corrections import notes_on_corrections, with_corrections
 from cmfsep.transcription.formats import FORMATS, as_subrip, as_text, as_webvtt

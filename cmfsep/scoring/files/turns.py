@@ -4,9 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
-from cmfsep.audio.labels import RTTM, one_word, read_labels
 from cmfsep.audio.leftovers import is_left_over
 from cmfsep.errors import CmfsepError
+from cmfsep.labels.files import RTTM, one_word, read_labels
 from cmfsep.scoring.diarisation import Span, diarisation_error
 from cmfsep.scoring.scoresheet import Row, as_row
 from cmfsep.system.text import parse_time, read_lines

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import combinations
 from statistics import median
 
-from cmfsep.label_formats.marks import Malformed, Mark, examples
-from cmfsep.label_formats.names import are_names, is_written_as_a_name
+from cmfsep.labels.marks import Malformed, Mark, examples
+from cmfsep.labels.names import are_names, is_written_as_a_name
 from cmfsep.turns import Turn
 
 CHRONOLOGICAL = "Praat chronological TextGrid text file"

@@ -6,8 +6,8 @@ from pathlib import Path, PureWindowsPath
 
 from cmfsep.audio.folders import is_folder
 from cmfsep.audio.formats import AUDIO_SUFFIXES
-from cmfsep.audio.labels import AUDACITY, RTTM, TURNS, Labels, format_rttm, one_word, read_labels
 from cmfsep.errors import CmfsepError
+from cmfsep.labels.files import AUDACITY, RTTM, TURNS, Labels, format_rttm, one_word, read_labels
 from cmfsep.system.paths import input_name, short_name
 
 # A recording's file, and its name: an ID, or the file's own after any subfolders that it was found in.

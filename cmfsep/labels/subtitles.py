@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from cmfsep.label_formats.marks import Malformed, Mark, examples
-from cmfsep.label_formats.names import (
+from cmfsep.labels.marks import Malformed, Mark, examples
+from cmfsep.labels.names import (
     BRACKETED,
     are_names,
     has_case,

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cmfsep import CmfsepError, Turn
-from cmfsep.audio.labels import format_audacity, format_rttm, read_labels
-from cmfsep.audio.labels_matching import match_labels
+from cmfsep.labels.files import format_audacity, format_rttm, read_labels
+from cmfsep.labels.matching import match_labels
 
 TURNS = [Turn(0.5, 2.25, "Zoë"), Turn(2, 61.5, "ben 2")]
 

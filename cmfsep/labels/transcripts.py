@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from cmfsep.label_formats.marks import Malformed, Mark
-from cmfsep.label_formats.names import is_full_name, is_speech, is_written_as_a_name
+from cmfsep.labels.marks import Malformed, Mark
+from cmfsep.labels.names import is_full_name, is_speech, is_written_as_a_name
 from cmfsep.lines import CHINESE_AND_JAPANESE, without_direction_marks
 from cmfsep.system.text import parse_time
 from cmfsep.turns import Turn

@@ -1,4 +1,4 @@
-"""Who speaks when, in files: reading any of `label_formats`, and writing RTTM and Audacity's."""
+"""Who speaks when, in files: reading them in any form, and writing RTTM and Audacity's."""
 
 import math
 import unicodedata
@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cmfsep.errors import CmfsepError
-from cmfsep.label_formats import parse_marks
-from cmfsep.label_formats.marks import Malformed, Mark
+from cmfsep.labels import parse_marks
+from cmfsep.labels.marks import Malformed, Mark
 from cmfsep.system.paths import StrPath, input_name, name_fault, name_key
 from cmfsep.system.text import read_lines
 from cmfsep.turns import Turn

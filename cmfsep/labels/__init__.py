@@ -2,8 +2,8 @@
 
 import re
 
-from cmfsep.label_formats import subtitles, tables, text_grid, transcripts
-from cmfsep.label_formats.marks import Mark
+from cmfsep.labels import subtitles, tables, text_grid, transcripts
+from cmfsep.labels.marks import Mark
 
 
 def parse_marks(lines: list[str]) -> list[Mark]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from cmfsep.label_formats.marks import Malformed, Mark, examples
-from cmfsep.label_formats.names import BRACKETED, is_speech, recur
+from cmfsep.labels.marks import Malformed, Mark, examples
+from cmfsep.labels.names import BRACKETED, is_speech, recur
 from cmfsep.system.text import parse_time, unquote
 from cmfsep.turns import Turn
 
