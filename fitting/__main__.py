@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from cmfsep.networks.inference import FOLDER
 from fitting import corpus
-from fitting.datasets import MANIFEST, DataError
+from fitting.datasets import MANIFEST, DataError, Entry, read_manifest
 from fitting.job import Job
 
 MODELS = ("speech", "speakers", "colour", "verification", "confidence", "corrector", "denoiser", "fusion")
@@ -21,6 +21,8 @@ USES = {
     "confidence": ("speech", "speakers", "colour", "verification"),
     "fusion": ("speech", "denoiser"),
 }
+# Speech Commands adds many talkers, but they say single words. Only the models that need talkers hear it.
+HEAR_SINGLE_WORDS = ("speech", "speakers", "colour")
 Folder = click.Path(file_okay=False, path_type=Path)
 
 
@@ -36,7 +38,7 @@ def main(
     model: str, data: Path, manifest: Path, work: Path, weights: Path, fraction: float, threads: int
 ) -> None:
     try:
-        corpora = corpus.load(manifest, data, work / "audio")
+        corpora = corpus.load(_tables(model, manifest), data, work / "audio")
     except DataError as error:
         raise click.ClickException(str(error)) from error
     threadpool_limits(1, "blas")
@@ -47,6 +49,14 @@ def main(
     job = Job(corpora, work / _run_name(model, manifest, fraction), weights, fraction)
     figure = importlib.import_module(f"fitting.{model}").fit(job)
     print(f"{model}: {figure}")
+
+
+def _tables(model: str, manifest: Path) -> dict[str, list[Entry]]:
+    """The data sets that the model learns from."""
+    tables = read_manifest(manifest)
+    if model not in HEAR_SINGLE_WORDS:
+        tables.pop("speech_commands", None)
+    return tables
 
 
 def _run_name(model: str, manifest: Path, fraction: float) -> str:

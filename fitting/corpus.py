@@ -14,7 +14,7 @@ import soundfile
 import soxr
 
 from cmfsep.arrays import Real
-from fitting.datasets import Entry, check_presence, read_files, read_manifest
+from fitting.datasets import Entry, check_presence, read_files
 
 RATE = 16_000
 SPOKEN_KINDS = ("talker", "character")
@@ -50,9 +50,8 @@ class Corpus:
     sounds: dict[str, list[Real]]
 
 
-def load(manifest: Path, data: Path, cache: Path) -> dict[str, Corpus]:
+def load(tables: dict[str, list[Entry]], data: Path, cache: Path) -> dict[str, Corpus]:
     """The corpus of each role. A kind of sound that a role lacks is borrowed from the role "fit"."""
-    tables = read_manifest(manifest)
     check_presence(tables, data)
     utterances, sounds = defaultdict(list), defaultdict(lambda: defaultdict(list))
     for name, entries in tables.items():

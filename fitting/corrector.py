@@ -34,15 +34,15 @@ from fitting.simulation.casting import Casting
 from fitting.simulation.overlaps import Talker, talkers_at_once
 from fitting.simulation.signals import excerpt, faster, gain, log_uniform, pick, pick_by_weight
 
-SCHEDULE = Schedule(steps=12_000, rate=3e-3, decay=0.05, cooling=0.6, restart=1 / 3)
-SETUPS = 900  # Each is two or three talkers with their samples, in one place.
+SCHEDULE = Schedule(steps=18_000, rate=3e-3, decay=0.05, cooling=0.6)
+SETUPS = 1400  # Each is two or three talkers with their samples, in one place.
 STFT = Stft(1024)
 LENGTH = 24_576  # samples of an example in a batch, which is 1.5 s
 EXAMPLES = 8  # in a batch
 CAUSAL_EVERY = 8  # One batch in so many may not look ahead, as `live` cannot.
 
 SHORTEST_VOICE_SECONDS = 11
-VOICES = {"LibriSpeech": 2.0, "debian": 1.0, "speechocean762": 0.35, "speech_commands": 0.1}  # by data set
+VOICES = {"LibriSpeech": 2.0, "debian": 1.0, "speechocean762": 0.35}  # by data set
 EFFORTS = {"fast": 45, "normal": 53, "best": 2}  # How often the factorisation has each.
 UNSAMPLED_SHARE = 0.06  # of the setups have one talker with no sample, who gets the universal dictionary.
 
@@ -54,7 +54,7 @@ THREADS = Threads(1)
 def examples(casting: Casting, corpus: Corpus, random: Generator) -> Iterator[Real]:
     """Each is (3, samples), in half precision: the first talker's stem, the others', and its truth."""
     talkers, in_room = talkers_at_once(casting, corpus, random)
-    stft = Stft.lasting(0.088 if in_room and random.random() < 0.3 else 0.064, RATE)
+    stft = Stft.lasting(0.088 if in_room and random.random() < 0.6 else 0.064, RATE)
     grid, budget = Grid(stft.bins, RATE / stft.size), BUDGETS[pick_by_weight(EFFORTS, random)]
     sources = [_bases(talker, grid, budget) for talker in talkers]
     if random.random() < UNSAMPLED_SHARE:
@@ -136,7 +136,7 @@ def _stock(voices: Sequence[Voice], role: str, setups: int, job: Job) -> list[Re
 
 
 def fit(job: Job) -> str:
-    network = Trainable(WIRING["corrector"], normalised=False, mirrored=True)
+    network = Trainable(WIRING["corrector"], normalised=False, mirrored=True, large=True)
     stock = _stock([*job.corpora["fit"].voices, *job.corpora["calibrate"].voices], "fit", SETUPS, job)
 
     def draw(random: Generator, step: int) -> Batch:

@@ -28,28 +28,28 @@ from fitting.simulation.backgrounds import Backgrounds, for_a_while
 from fitting.simulation.signals import add_at, faster, gain, log_uniform, pick, pick_by_weight, unit
 from fitting.simulation.voices import in_manner, laugh, utter, whistle
 
-SCHEDULE = Schedule(steps=16_000, rate=3e-3, decay=0.03, cooling=0.7, restart=1 / 2)
+SCHEDULE = Schedule(steps=20_000, rate=3e-3, decay=0.03, cooling=0.7)
 STFT = Stft(1024)
 LENGTH = 49_152  # samples of a mixture, which is 3 s
 MIXTURES = 8  # in a batch
 ECHOING = 3  # The first so many of them are mostly in rooms, and teach the second mask too.
 CAUSAL_EVERY = 6  # One batch in so many may not look ahead, as `live` cannot.
 
-BACKGROUNDS = 3000
+BACKGROUNDS = 6000
 FILTERS = 1000  # of each kind
 EARLY_SECONDS = 0.05  # Reflections this soon after the direct sound are heard as part of the voice.
 ODD_SHARE = 0.06  # of the mixtures have each oddity, such as a bang, a digital silence or a narrow line.
 
 ERROR_FLOOR = 6e-5  # of the mixture's power. A clean voice is asked to stay within these 42 dB.
 MOST_GAIN_DB = 24  # No more is asked of a mixture, or the easy ones would rule.
-DISTURBANCE_WEIGHT = 6.0  # dB of error that are worth a point of PESQ
+DISTURBANCE_WEIGHT = 5.0  # dB of error that are worth a point of PESQ
 ECHO_WEIGHT = 0.3  # of the second mask's losses
 
 # How often each is drawn. Talkers who were recorded at home have a noise of their own.
-VOICES = {"LibriSpeech": 5.0, "debian": 1.5, "speechocean762": 0.2, "speech_commands": 0.02}
+VOICES = {"LibriSpeech": 5.0, "debian": 1.5, "speechocean762": 0.2}
 MANNERS = {"plain": 82, "intoned": 7, "raised": 6, "slow": 2, "sung": 2, "whispered": 1}
-NOISES = {"places": 20, "babble": 15, "music": 15, "calls": 13, "steady": 11, "clatter": 10, "machine": 6}
-NOISES |= {"effects": 4, "chirp": 2, "melody": 2, "cry": 1, "puff": 1}
+NOISES = {"places": 18, "music": 18, "babble": 12, "melody": 10, "steady": 10, "calls": 9, "clatter": 9}
+NOISES |= {"machine": 5, "tune": 4, "effects": 3, "chirp": 2, "cry": 1, "puff": 1}
 
 
 class Batch(NamedTuple):
@@ -191,7 +191,7 @@ def losses(network: Trainable, batch: Batch) -> dict[str, Tensor]:
 
 
 def fit(job: Job) -> str:
-    network, corpus = Trainable(WIRING["denoiser"], normalised=False), job.corpora["fit"]
+    network, corpus = Trainable(WIRING["denoiser"], normalised=False, large=True), job.corpora["fit"]
     studio = Studio([*corpus.voices, *job.corpora["calibrate"].voices], corpus, job)
 
     def draw(random: Generator, step: int) -> Batch:

@@ -21,29 +21,32 @@ Batch = TypeVar("Batch")
 class Schedule(NamedTuple):
     """rate, decay: AdamW's learning rate and weight decay.
 
-    cooling: the last share of a cycle, over which the learning rate falls to zero.
-    restart: the share of the steps after which a second cycle begins (Loshchilov and Hutter, 2017), if any.
+    cooling: the last share of the steps, over which the learning rate falls to zero.
     """
 
     steps: int
     rate: float
     decay: float
     cooling: float = 0.4
-    restart: float = 0.0
     seed: int = 0
 
     def rate_at(self, step: int) -> float:
-        restart_step = round(self.restart * self.steps)
-        start, end = (0, restart_step) if step < restart_step else (restart_step, self.steps)
-        warming = (step - start + 1) / WARM_UP_STEPS
-        cooling = (end - step) / (self.cooling * (end - start))
+        warming = (step + 1) / WARM_UP_STEPS
+        cooling = (self.steps - step) / (self.cooling * self.steps)
         return self.rate * min(warming, 1, cooling)
+
+
+def half_precision(*, wanted: bool = True) -> torch.autocast:
+    """A context in which products are taken in bfloat16, if the processor has it. That halves their time."""
+    return torch.autocast(
+        "cpu", torch.bfloat16, wanted and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    )
 
 
 class Muon(torch.optim.Optimizer):
     """Momentum that is made nearly orthogonal (Jordan and others, 2024), at the scale of AdamW's steps.
 
-    PyTorch's own works in bfloat16, which most processors only emulate.
+    PyTorch's own always works in bfloat16, which many processors only emulate.
     """
 
     def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
@@ -55,7 +58,8 @@ class Muon(torch.optim.Optimizer):
         for matrix in group["params"]:
             momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
             momentum.lerp_(matrix.grad, 0.08)
-            direction = _orthogonalised(matrix.grad.lerp(momentum, 0.92))
+            with half_precision():
+                direction = _orthogonalised(matrix.grad.lerp(momentum, 0.92))
             matrix *= 1 - group["lr"] * group["weight_decay"]
             matrix -= group["lr"] * 0.2 * max(matrix.shape) ** 0.5 * direction
 

@@ -9,17 +9,21 @@ import torch
 from torch import Tensor, nn
 
 from cmfsep.networks.wiring import Layer, Wiring
+from fitting.descent import half_precision
 
 
 class Trainable(nn.Module):
     """normalised: whether the hidden layers have batch normalisation, which `stored` folds into them.
 
     mirrored: whether channels come in pairs, so that exchanging each pair of inputs exchanges the outputs.
+    large: whether it takes so long to fit that `half_precision` pays.
     """
 
-    def __init__(self, wiring: Wiring, *, normalised: bool = True, mirrored: bool = False) -> None:
+    def __init__(
+        self, wiring: Wiring, *, normalised: bool = True, mirrored: bool = False, large: bool = False
+    ) -> None:
         super().__init__()
-        self.wiring = wiring
+        self.wiring, self.large = wiring, large
         self.weights, self.norms = nn.ParameterList(), nn.ModuleList()
         for layer in wiring.layers:
             inputs = len(layer.taps) * layer.inputs
@@ -49,6 +53,10 @@ class Trainable(nn.Module):
 
     def forward(self, x: Tensor, *, causal: bool = False) -> Tensor:
         """(examples, frames, steps, inputs) -> the same with outputs. An axis of one step is left out."""
+        with half_precision(wanted=self.large):
+            return self._layers(x, causal=causal).float()
+
+    def _layers(self, x: Tensor, *, causal: bool) -> Tensor:
         x = x.reshape(*x.shape[:2], self.wiring.steps, -1)
         outputs = []
         for n, (layer, weights) in enumerate(zip(self.wiring.layers, self.weights, strict=True)):
@@ -58,7 +66,7 @@ class Trainable(nn.Module):
             norm = self.norms[n]
             y = _convolve(x, weights, norm.bias if isinstance(norm, _Bias) else None, layer, causal=causal)
             if n == 0:
-                y = y + self.step_biases
+                y = y + self.step_biases.to(y.dtype)
             if not isinstance(norm, _Bias):
                 y = norm(y.flatten(0, 2)).unflatten(0, y.shape[:3])
             y = y.relu()

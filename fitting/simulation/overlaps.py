@@ -15,7 +15,7 @@ from fitting.simulation.signals import faster, gain, log_uniform, pick_by_weight
 SAMPLE_SECONDS = 12, 90
 TALK_SECONDS = 16
 # How often the talk is dry or in a room, with samples that were made there or elsewhere.
-PLACES = {("dry", "there"): 36, ("room", "there"): 34, ("room", "elsewhere"): 22, ("dry", "elsewhere"): 8}
+PLACES = {("dry", "there"): 30, ("room", "there"): 36, ("room", "elsewhere"): 28, ("dry", "elsewhere"): 6}
 
 
 class Talker(NamedTuple):

@@ -30,7 +30,7 @@ def test_the_manifest_gives_each_talker_one_role_and_leaves_test_sets_alone():
 
 def test_missing_files_are_counted_and_their_publisher_named(tmp_path):
     with pytest.raises(DataError) as refusal:
-        corpus.load(MANIFEST, tmp_path, tmp_path / "cache")
+        corpus.load(read_manifest(MANIFEST), tmp_path, tmp_path / "cache")
     assert all(place in str(refusal.value) for place in PUBLISHERS.values())
     assert "ambientsounds lacks 6 of 6 files, such as fireplace.ogg" in str(refusal.value)
 
@@ -39,17 +39,17 @@ def test_a_file_that_is_not_the_manifests_is_refused(copied, tmp_path):
     manifest, data = copied
     shutil.copy(data / "LibriSpeech/talker-1.flac", data / "LibriSpeech/talker-0.flac")
     with pytest.raises(DataError, match=r"talker-0\.flac differs from the manifest's"):
-        corpus.load(manifest, data, tmp_path / "cache")
+        corpus.load(read_manifest(manifest), data, tmp_path / "cache")
 
 
 def test_the_cache_follows_the_manifest(copied, tmp_path):
     manifest, data = copied
-    before = corpus.load(manifest, data, tmp_path / "cache")["fit"].voices
+    before = corpus.load(read_manifest(manifest), data, tmp_path / "cache")["fit"].voices
     old, new = ((data / f"LibriSpeech/talker-{n}.flac").read_bytes() for n in (0, 1))
     (data / "LibriSpeech/talker-0.flac").write_bytes(new)
     table = manifest / "LibriSpeech.tsv"
     table.write_text(table.read_text().replace(checksum(old), checksum(new)))
-    after = corpus.load(manifest, data, tmp_path / "cache")["fit"].voices
+    after = corpus.load(read_manifest(manifest), data, tmp_path / "cache")["fit"].voices
     assert after[0].seconds == before[1].seconds != before[0].seconds
 
 
