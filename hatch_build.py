@@ -30,7 +30,12 @@ BASELINE = {"baseline": ["-mcpu=baseline"]}
 X86 = BASELINE | {
     "avx2": ["-mcpu=x86_64_v3"],
     # Our rows are too short to be taken four such registers at a time, as Clang would.
-    "avx512": ["-mcpu=x86_64_v4", "-mprefer-vector-width=512", "-mllvm", "-force-vector-interleave=1"],
+    "avx512": [
+        "-mcpu=x86_64_v4+avx512vnni",
+        "-mprefer-vector-width=512",
+        "-mllvm",
+        "-force-vector-interleave=1",
+    ],
 }
 
 FLAGS = [

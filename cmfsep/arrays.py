@@ -4,6 +4,7 @@ Spectra are (frames, bins), so that a frame is contiguous; several sources' are 
 """
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ Flags = NDArray[np.bool_]
 
 # Guards divisions. It can be absolute because audio is scaled to a peak of one before it gets here.
 TINY = np.float32(1e-15)
+CACHE_LINE_BYTES = 64
 
 
 def shares(amounts: Real, axis: int = 0) -> Real:
@@ -50,10 +52,10 @@ def largest(values: Real, count: int) -> NDArray[np.intp]:
     return np.argpartition(values, -count, axis=-1)[..., -count:]
 
 
-def aligned_stack(parts: list[Real]) -> Real:
+def aligned_stack(parts: list[NDArray[Any]]) -> NDArray[Any]:
     """Concatenate into memory that starts on a cache line, so that the widest loads do not straddle two."""
-    size = sum(part.size for part in parts)
-    memory = np.empty(size + 16, np.float32)
-    start = -memory.ctypes.data % 64 // 4
+    size = sum(part.nbytes for part in parts)
+    memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE_BYTES
     shape = (sum(map(len, parts)), *parts[0].shape[1:])
-    return np.concatenate(parts, out=memory[start : start + size].reshape(shape))
+    return np.concatenate(parts, out=memory[start : start + size].view(parts[0].dtype).reshape(shape))

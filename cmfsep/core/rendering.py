@@ -66,5 +66,8 @@ def _widen(parts: Complex, spectrum: Complex) -> Complex:
     if bins == spectrum.shape[1]:
         return parts
     octave = parts[:, :, bins // 2 :].view(np.float32)
-    treble = shares(np.einsum("jtf,jtf->jt", octave, octave))[:, :, None] * spectrum[:, bins:]
-    return np.concatenate([parts, treble], axis=2)
+    octave_shares = shares(np.einsum("jtf,jtf->jt", octave, octave))
+    wide = np.empty((len(parts), *spectrum.shape), np.complex64)
+    wide[:, :, :bins] = parts
+    np.multiply(octave_shares.astype(np.complex64)[:, :, None], spectrum[:, bins:], out=wide[:, :, bins:])
+    return wide

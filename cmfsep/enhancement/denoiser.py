@@ -17,7 +17,7 @@ from cmfsep.dsp.running import Past, running
 from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement.decomposition import Decomposer
 from cmfsep.enhancement.estimator import estimate, estimator_grid, mask
-from cmfsep.enhancement.treble import steady_share
+from cmfsep.enhancement.treble import POOLED_BINS, move_steady_noise
 from cmfsep.networks.cells import LEVEL_FRAMES, TOP_HZ
 
 # A hum begins to be taken off, and is wholly taken off, at these A-weighted dB under the loud sound.
@@ -63,12 +63,8 @@ class Denoiser:
         parts = render(fit, rest)
 
         top = round(TOP_HZ / self.grid.spacing) + 1
-        if top < spectrum.shape[1]:
-            steady = steady_share(spectrum[:, top:], self.past)
-            for voice in voices:
-                noise = steady * parts[voice, :, top:]
-                parts[voice, :, top:] -= noise
-                parts[background, :, top:] += noise
+        if top + POOLED_BINS <= spectrum.shape[1]:
+            move_steady_noise(parts[:, :, top:], spectrum[:, top:], voices, background, self.past)
         loud = self._loud_power(spectrum, scale)
         if hum is not None:
             audible = self._audible(hum, loud)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cmfsep.arrays import TINY, Complex, Real, power
+from cmfsep.arrays import TINY, Complex
 from cmfsep.dsp.noise_floor import lowest_nearby
 from cmfsep.dsp.running import Past, running
 
@@ -12,12 +12,20 @@ SMOOTHING_FRAMES = 2  # More would blur the start of an "s".
 OVER_SUBTRACTION = 4
 
 
-def steady_share(treble: Complex, past: Past | None = None) -> Real:
-    """(frames, bins), from 0 to 1: how much of each cell is a hiss or a whine, by spectral subtraction."""
-    cells = np.pad(power(treble), ((0, 0), (0, -treble.shape[1] % POOLED_BINS)))
-    powers = sum(cells[:, n::POOLED_BINS] for n in range(POOLED_BINS))
-    recent = running("treble", np.add, np.asarray(powers), SMOOTHING_FRAMES, 0, past) / SMOOTHING_FRAMES
-    share = np.minimum(
-        OVER_SUBTRACTION * lowest_nearby("treble", np.asarray(powers), past) / (recent + TINY), 1
-    )
-    return np.repeat(share, POOLED_BINS, axis=1)[:, : treble.shape[1]]
+def move_steady_noise(
+    parts: Complex, treble: Complex, voices: list[int], background: int, past: Past | None
+) -> None:
+    """Move a hiss or a whine from the voices to the background, by spectral subtraction.
+
+    parts: (sources, frames, bins), which are changed in place. treble: (frames, bins), their sum.
+    """
+    bins = treble.shape[1] - treble.shape[1] % POOLED_BINS
+    cells = np.square(treble[:, -bins:].view(np.float32)).reshape(-1, 2 * POOLED_BINS)
+    powers = (cells @ np.ones(2 * POOLED_BINS, np.float32)).reshape(len(treble), -1)
+    recent = running("treble", np.add, powers, SMOOTHING_FRAMES, 0, past) / SMOOTHING_FRAMES
+    steady = np.minimum(OVER_SUBTRACTION * lowest_nearby("treble", powers, past) / (recent + TINY), 1)
+    steady = np.repeat(steady.astype(np.complex64), POOLED_BINS, axis=1)
+    for voice in voices:
+        noise = steady * parts[voice, :, -bins:]
+        parts[voice, :, -bins:] -= noise
+        parts[background, :, -bins:] += noise

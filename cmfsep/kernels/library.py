@@ -31,23 +31,23 @@ _LIBRARY = load(INSTRUCTION_SETS[-1])
 
 def reals(array: NDArray[Any], *shape: int) -> NDArray[np.float32]:
     """The array itself, once it is known to be what C will take it for."""
-    return _checked(array, np.float32, shape)
+    return checked(array, np.float32, shape)
 
 
 def complexes(array: NDArray[Any], *shape: int) -> NDArray[np.complex64]:
     """Check an array of complex numbers, which C takes for real and imaginary parts in turn."""
-    return _checked(array, np.complex64, shape)
+    return checked(array, np.complex64, shape)
 
 
 def indices(array: NDArray[Any], *shape: int, below: int) -> NDArray[np.int32]:
     """Check an array of indices into another array, which has `below` rows."""
     # Viewed as unsigned, a negative index is too large, so one comparison checks both bounds.
-    if _checked(array, np.int32, shape).view(np.uint32).max(initial=0) >= below:
+    if checked(array, np.int32, shape).view(np.uint32).max(initial=0) >= below:
         raise ValueError(f"a kernel was given an index outside 0 to {below - 1}")
     return array
 
 
-def _checked(array: NDArray[Any], dtype: type, shape: tuple[int, ...]) -> NDArray[Any]:
+def checked(array: NDArray[Any], dtype: type, shape: tuple[int, ...]) -> NDArray[Any]:
     if array.dtype != dtype or array.shape != shape or not array.flags.c_contiguous:
         raise ValueError(
             f"a kernel was given {array.dtype} {array.shape}; expected contiguous {dtype.__name__} {shape}"

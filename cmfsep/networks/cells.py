@@ -5,6 +5,7 @@ import numpy as np
 from cmfsep.arrays import Complex, Real
 from cmfsep.dsp.bands import Bands
 from cmfsep.dsp.running import Past, running, with_earlier
+from cmfsep.kernels.turns import pooled_turns
 
 WINDOW_SECONDS = 0.064
 OVERLAP = 4  # frames that cover each sample
@@ -35,19 +36,10 @@ def _weighted_mean(name: str, loudness: Real, frames: int, past: Past | None) ->
     return np.asarray(sums[:, :1] / sums[:, 1:])
 
 
-def phase_turns(name: str, spectrum: Complex, bands: Bands, silence: Real, past: Past | None) -> list[Real]:
-    """(frames, BINS) -> four of (frames, bands): the cosine and the sine of two turns of each cell's phase.
+def phase_turns(name: str, spectrum: Complex, bands: Bands, silence: Real, past: Past | None) -> Real:
+    """(frames, BINS) -> (4, frames, bands): the cosine and the sine of two turns of each cell's phase.
 
     The turn from the frame before tells the exact frequency, and that from the bin below tells when in the
     frame the sound falls. Over a band they shrink as far as its bins disagree.
     """
-    conjugates = spectrum.conj()
-    in_time = with_earlier(name, conjugates, 1, 0, past)[:-1] * _UNTURN
-    in_frequency = np.zeros_like(conjugates)
-    np.negative(conjugates[:, :-1], out=in_frequency[:, 1:])
-    maps = []
-    for turn in in_time, in_frequency:
-        turn *= spectrum
-        size = bands.pool(np.abs(turn)) + 10 * silence
-        maps += [bands.pool(turn.real) / size, bands.pool(turn.imag) / size]
-    return maps
+    return pooled_turns(with_earlier(name, spectrum, 1, 0, past), _UNTURN, bands.edges, 10 * silence)

@@ -38,10 +38,14 @@ class Layer(NamedTuple):
 
 
 class Wiring(NamedTuple):
-    """steps: of the input. The first layer has a bias for each, which tells it the frequency."""
+    """steps: of the input. The first layer has a bias for each, which tells it the frequency.
+
+    largest: where the kernel's fixed point saturates. It is at least twice the activations that speech gives.
+    """
 
     steps: int
     layers: tuple[Layer, ...]
+    largest: int = 32
 
 
 VOICE_SIZE = 128  # numbers in the embedding of a voice
@@ -103,6 +107,7 @@ WIRING = {
             Layer(32, 32, frames=1, steps=1),
             Layer(32, 8),
         ),
+        largest=512,
     ),
     # For each band and each of two stems, the complex share of it that belongs in the other.
     "corrector": Wiring(
@@ -121,6 +126,7 @@ WIRING = {
             Layer(32, 32, frames=1, steps=1),
             Layer(32, 8),
         ),
+        largest=256,
     ),
     # How far samples correct the denoiser's log-odds of speech.
     "fusion": Wiring(
@@ -133,6 +139,7 @@ WIRING = {
             Layer(32, 32, frames=9),
             Layer(32, 8),
         ),
+        largest=128,
     ),
     # The log-odds that two clusters are different people, and that a talker is a sample's owner.
     "verification": Wiring(1, (Layer(17, 16), Layer(16, 1))),

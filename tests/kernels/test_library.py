@@ -9,21 +9,26 @@ import numpy as np
 import pytest
 
 import cmfsep
-from cmfsep.kernels import library
+from cmfsep.kernels import library, network
 from cmfsep.kernels.bleed import TAPS, cancel_bleed, gate_bleed, keep_voice
 from cmfsep.kernels.fourier import synthesise
 from cmfsep.kernels.markov import forward_backward
-from cmfsep.kernels.network import convolve
 from cmfsep.kernels.phase import align, project
 from cmfsep.kernels.position import place, sides
 from cmfsep.kernels.shortlist import shortlist
+from cmfsep.kernels.turns import pooled_turns
 from cmfsep.kernels.weights import combine, refine
 from cmfsep.system.threads import Threads
+
+
+def convolve(x, weights, scales, biases, **how):
+    return network.convolve(x, network.Parameters(weights, scales, biases, BINS), **how)
+
 
 # Sizes that fill no register, so that every loop has a remainder.
 FRAMES, ROWS, BINS, PLACES = 19, 43, 37, 12
 KERNELS = [shortlist, refine, combine, align, project, forward_backward, convolve, synthesise]
-KERNELS += [cancel_bleed, keep_voice, gate_bleed, sides, place]
+KERNELS += [cancel_bleed, keep_voice, gate_bleed, sides, place, pooled_turns]
 
 
 def arguments(kernel):
@@ -115,15 +120,21 @@ def arguments(kernel):
             ratios=False,
         ),
         convolve: {
-            "x": signed(FRAMES, 3, BINS),
-            "weights": signed(3, BINS, 64),
+            "x": random.integers(-999, 999, (FRAMES, 3, 38), np.int16),
+            "weights": random.integers(-127, 127, (3, 19, 64, 2), np.int16),
+            "scales": positive(64) / 128,
             "biases": signed(3, 64),
             "taps": [(0, -1), (0, 0), (0, 1)],
-            "outputs": BINS,
             "stride": 1,
             "rectified": True,
-            "residual": False,
+            "added": None,
             "first": 0,
+        },
+        pooled_turns: {
+            "spectrum": spectrum(1 + FRAMES, BINS),
+            "expected": spectrum(BINS),
+            "starts": [0, 1, 2, 5, 20],
+            "silence": positive(FRAMES, 1),
         },
         synthesise: {
             "spectrum": spectrum(FRAMES, BINS),
