@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmfsep.arguments import check_flag, check_number, check_type
-from cmfsep.dsp.assignment import best_pairs
 from cmfsep.errors import CmfsepError
 from cmfsep.scoring.metrics import Floats
 from cmfsep.turns import Turn
@@ -48,6 +47,8 @@ def diarisation_error(
     skip_overlap: do not score where several truly speak at once.
     scored, unscored: each (start, end). Score only within the first, as in a UEM, and not within the second.
     """
+    from scipy.optimize import linear_sum_assignment
+
     check_number("collar", collar, 0)
     check_flag("skip_overlap", skip_overlap)
     found, true = _checked("found", found), _checked("true", true)
@@ -67,7 +68,8 @@ def diarisation_error(
         raise CmfsepError("the true turns hold no speech to score; check them, and the collar")
 
     together = np.array([heard[:, talker] @ seconds[talker] for talker in speaking])
-    pairs = [pair for pair in zip(*best_pairs(together), strict=True) if together[pair]]
+    rows, columns = linear_sum_assignment(together, maximize=True)
+    pairs = [(j, k) for j, k in zip(rows, columns, strict=True) if together[j, k] > 0]
     right = sum(speaking[j] & heard[k] for j, k in pairs)
     counts = (
         np.maximum(actual - claimed, 0),

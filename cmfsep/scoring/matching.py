@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from cmfsep.audio.recording import Recording
-from cmfsep.dsp.assignment import best_pairs
 from cmfsep.errors import CmfsepError
 from cmfsep.scoring.metrics import decibels
 from cmfsep.scoring.options import Matching
@@ -43,10 +42,12 @@ def by_score(
     background: Collection[str] = (),
 ) -> Pairs:
     """The pairs with the highest total SI-SDR. A source goes by its reference's name."""
+    from scipy.optimize import linear_sum_assignment
+
     wanted, offered = _candidates(stems, references, rule, background)
     inner = products([*(references[name] for name in wanted), *(stems[name] for name in offered)])
     shares = likeness(inner)[: len(wanted), len(wanted) :]
-    places = best_pairs(decibels(shares, 1 - shares))
+    places = linear_sum_assignment(decibels(shares, 1 - shares), maximize=True)
     pairs = {wanted[j]: Pair(offered[k], [wanted[j]]) for j, k in zip(*places, strict=True)}
     return _complete(pairs, stems, references, rule, background, _AS_MANY)
 
