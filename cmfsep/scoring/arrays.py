@@ -50,11 +50,11 @@ def evaluate(
         check_flag(name, flag)
     check_type("other_name", other_name, str, "a name")
     stems, truths = _recordings("estimate", estimates, rate), _recordings("reference", references, rate)
-    whole = _mixture(mixture, rate)
+    whole = None if mixture is None else ArrayRecording(mixture, rate, "the mixture")
     texts = {} if transcripts is None else transcripts
     _check_words(recogniser, texts)
-    if unknown := [name for name in texts if name not in (truths if permute else stems)]:
-        kind = "reference" if permute else "estimate"
+    kind, sources = ("reference", truths) if permute else ("estimate", stems)
+    if unknown := [name for name in texts if name not in sources]:
         raise CmfsepError(f"there is a transcript for {listed(unknown)}, but no {kind} of that name")
     rule = Matching(permute=permute, skip_unpaired=skip_unpaired, other_name=other_name)
     measures = Measures(bss=bss, stoi=stoi, pesq=pesq, recogniser=recogniser)
@@ -67,8 +67,9 @@ def ideal_stems(
 ) -> dict[str, NDArray[np.float32]]:
     """What an ideal "binary", "ratio" or "wiener" mask makes of the mixture, or of the references' sum."""
     check_choice("mask", mask, Mask)
-    truths, whole = _recordings("reference", references, rate), _mixture(mixture, rate)
-    check_alike([*truths.values(), *([whole] if whole else [])])
+    truths = _recordings("reference", references, rate)
+    whole = None if mixture is None else ArrayRecording(mixture, rate, "the mixture")
+    check_alike(list(truths.values()), whole)
     with serial_blas():
         truth = Truth.of(truths, {name: [name] for name in truths}, whole)
     stems = {name: np.zeros(np.shape(audio), np.float32) for name, audio in references.items()}
@@ -86,15 +87,11 @@ def _recordings(kind: str, arrays: Mapping[str, ArrayLike], rate: int) -> dict[s
     return {name: ArrayRecording(audio, rate, f"{kind} {name!r}") for name, audio in arrays.items()}
 
 
-def _mixture(audio: ArrayLike | None, rate: int) -> Recording | None:
-    return None if audio is None else ArrayRecording(audio, rate, "the mixture")
-
-
 def _check_words(recogniser: Listener | None, transcripts: Mapping[str, str]) -> None:
     check_type("transcripts", transcripts, Mapping, "a dict of texts by name")
     for name, text in transcripts.items():
         check_type(f"the transcript of {name!r}", text, str, "text")
     if recogniser is not None:
         check_type("recogniser", recogniser, Listener, "a cmfsep.recogniser.Recogniser")
-    if (recogniser is None) != (not transcripts):
+    if (recogniser and not transcripts) or (transcripts and not recogniser):
         raise CmfsepError("counting words takes both a recogniser and transcripts; give both or neither")

@@ -1,4 +1,4 @@
-"""One mixture's stems beside its references, wherever they came from: paired, checked and ready to score."""
+"""One mixture's stems and references, from files or from arrays: paired, checked and ready to score."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -9,7 +9,7 @@ from cmfsep.scoring import matching
 from cmfsep.scoring.masks import ideal_stems
 from cmfsep.scoring.options import Mask, Matching, Measures
 from cmfsep.scoring.scores import Score, check_limits, score_stems
-from cmfsep.scoring.signals import check_alike, held
+from cmfsep.scoring.signals import cached, check_alike
 from cmfsep.scoring.truth import Truth
 
 
@@ -28,23 +28,24 @@ class Comparison:
         self.rule, self.measures = rule, measures
         if not rule.permute:
             self.pairs = matching.by_name(stems, references, rule, background)
+            # A stem that was skipped for having no reference need not match the others in shape.
             stems = {name: audio for name, audio in stems.items() if name in (*self.pairs, rule.other_name)}
-        check_alike([*references.values(), *stems.values(), *([mixture] if mixture else [])])
-        stems, references = (
-            {name: held(audio) for name, audio in own.items()} for own in (stems, references)
-        )
+        check_alike([*references.values(), *stems.values()], mixture)
+        stems = {name: cached(audio) for name, audio in stems.items()}
+        references = {name: cached(audio) for name, audio in references.items()}
         if rule.permute:
             self.pairs = matching.by_score(stems, references, rule, background)
         self.stems = {source: stems[pair.stem] for source, pair in self.pairs.items()}
         parts = {source: pair.references for source, pair in self.pairs.items()}
-        self.truth = Truth.of(references, parts, mixture and held(mixture))
+        self.truth = Truth.of(references, parts, cached(mixture) if mixture else None)
         check_limits(self.truth.sources, measures)
         self.truth.check_mixture(list(self.stems.values()))
-        if rule.other_name in stems and all(rule.other_name != stem for stem, _ in self.pairs.values()):
+        paired_stems = {pair.stem for pair in self.pairs.values()}
+        if rule.other_name in stems and rule.other_name not in paired_stems:
             self.truth.check_one_run(self.stems, stems[rule.other_name])
 
     def scores(self, transcripts: Mapping[str, str]) -> dict[str, Score]:
-        """By source, as the transcripts are."""
+        """The scores and the transcripts are both keyed by the name of the source."""
         if recogniser := self.measures.recogniser:
             for source in transcripts.keys() & self.truth.targets.keys():
                 try:

@@ -13,7 +13,7 @@ SPELLED = re.findall(
 )
 _NUM2WORDS_CODES = {"kk": "kz"}
 
-# What Whisper writes short, as a pattern, and how it is said.
+# These map a pattern for each sign or abbreviation that Whisper writes to the words that are spoken.
 _SIGNS = {
     "en": {
         r"%|\bper cent\b": "percent",
@@ -39,9 +39,10 @@ _SIGNS = {
 }
 
 _CODE = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{2}|\d{3}))?", re.IGNORECASE | re.ASCII)
-_ENGLISH = re.compile(r"(\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15})(\.\d{1,9}|(?:st|nd|rd|th)\b)?")
-# Elsewhere a comma or a point may mean either, and is taken to group thousands only before three digits.
-_WHOLE = re.compile(r"([1-9]\d{0,2}(?:[.,]\d{3}){1,4}(?!\d)|\d{1,15})()")
+# An English number groups thousands with commas, and may end in decimals or as an ordinal: 1,500.25 or 3rd.
+_ENGLISH = re.compile(r"(\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15})(?P<ending>\.\d{1,9}|(?:st|nd|rd|th)\b)?")
+# In other languages a comma or a point is taken to group thousands only if three digits follow it.
+_WHOLE = re.compile(r"([1-9]\d{0,2}(?:[.,]\d{3}){1,4}(?!\d)|\d{1,15})(?P<ending>)")
 
 
 def split_code(code: object) -> tuple[str, str]:
@@ -52,27 +53,29 @@ def split_code(code: object) -> tuple[str, str]:
 
 
 def spell_signs(text: str, code: str) -> str:
-    """In text with no capitals: "mr." and "%" as a transcript spells them."""
+    """Spell out signs and abbreviations, such as "%" and "mr.", in lower-case text."""
     for pattern, words in _SIGNS.get(split_code(code)[0], {}).items():
         text = re.sub(pattern, f" {words} ", text)
     return text
 
 
 def spell_numbers(text: str, code: str) -> str:
-    """Whisper writes "15" and wav2vec2 "fifteen", and transcripts do either. What has no words stays."""
+    """Spell out digits where num2words can, since Whisper writes "15" and wav2vec2 writes "fifteen"."""
     language, region = split_code(code)
     if language not in SPELLED:
         return text
-    # For a region that it lacks, num2words falls back on the first two letters.
-    known = _NUM2WORDS_CODES.get(language, language) + (f"_{region}" if region and len(language) == 2 else "")
+    known = _NUM2WORDS_CODES.get(language, language)
+    # For a region that it lacks, num2words falls back on the first two letters, so a longer code gets none.
+    if region and len(language) == 2:
+        known += f"_{region}"
 
     def spell(match: re.Match[str]) -> str:
-        digits, ending = re.sub("[.,]", "", match[1]), match[2] or ""
+        digits, ending = re.sub("[.,]", "", match[1]), match["ending"] or ""
         number = digits + ending if ending.startswith(".") else int(digits)
         kind = "ordinal" if ending.isalpha() else "cardinal"
         try:
             return f" {import_extra('num2words', 'asr').num2words(number, lang=known, to=kind)} "
-        except (NotImplementedError, OverflowError):  # a size that it has no words for
+        except (NotImplementedError, OverflowError):  # The number is too large to have words.
             return match[0]
 
     return (_ENGLISH if language == "en" else _WHOLE).sub(spell, text)

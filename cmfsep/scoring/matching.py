@@ -12,10 +12,10 @@ from cmfsep.scoring.signals import likeness, products
 
 class Pair(NamedTuple):
     stem: str
-    references: list[str]  # which sum to what the stem should be
+    references: list[str]  # Their sum is what the stem should be.
 
 
-Pairs = dict[str, Pair]  # by the name under which the source is reported
+Pairs = dict[str, Pair]  # The key is the name under which the source is reported.
 
 _AS_MANY = "as many stems as references, or --other-name or --skip-unpaired"
 
@@ -23,7 +23,10 @@ _AS_MANY = "as many stems as references, or --other-name or --skip-unpaired"
 def by_name(
     stems: Collection[str], references: Collection[str], rule: Matching, background: Collection[str] = ()
 ) -> Pairs:
-    """A source goes by its stem's name. The references in `background` need no stem."""
+    """Pair by `rule.renames`, and otherwise by equal names. A source is reported under its stem's name.
+
+    background: the references that need no stem.
+    """
     partners = {stem: name for stem, name in rule.renames.items() if stem in stems and name in references}
     for stem in stems:
         if stem in references and stem not in partners.values():
@@ -41,7 +44,7 @@ def by_score(
     rule: Matching,
     background: Collection[str] = (),
 ) -> Pairs:
-    """The pairs with the highest total SI-SDR. A source goes by its reference's name."""
+    """The pairs with the highest total SI-SDR. A source is reported under its reference's name."""
     from scipy.optimize import linear_sum_assignment
 
     wanted, offered = _candidates(stems, references, rule, background)
@@ -73,6 +76,7 @@ def listed(names: Iterable[str]) -> str:
 def _candidates(
     stems: Collection[str], references: Collection[str], rule: Matching, background: Collection[str]
 ) -> tuple[list[str], list[str]]:
+    """The references that want a stem, and the stems that are on offer."""
     wanted = [name for name in references if name not in background or name in stems]
     # The catch-all is a stem like any other only when that gives each reference exactly one.
     offered = [name for name in stems if name != rule.other_name or len(stems) == len(wanted)]
@@ -89,14 +93,18 @@ def _complete(
 ) -> Pairs:
     """Give the catch-all the references that are left, and refuse whatever still has no partner."""
     other = rule.other_name
-    free_stems = [name for name in stems if all(name != pair.stem for pair in pairs.values())]
-    free = [name for name in references if all(name not in pair.references for pair in pairs.values())]
-    lone_stems = [name for name in free_stems if name != other]
-    lone_references = [name for name in free if name not in background]
-    if free_stems == [other] and lone_references and other not in pairs:
-        pairs, lone_references = pairs | {other: Pair(other, free)}, []
-    faults = [f"no reference for the stem {listed(lone_stems)}"] if lone_stems else []
-    faults += [f"no stem for the reference {listed(lone_references)}"] if lone_references else []
+    paired_stems = {pair.stem for pair in pairs.values()}
+    paired_references = {name for pair in pairs.values() for name in pair.references}
+    free_stems = [name for name in stems if name not in paired_stems]
+    free_references = [name for name in references if name not in paired_references]
+    faults = []
+    if unpaired := [name for name in free_stems if name != other]:
+        faults.append(f"no reference for the stem {listed(unpaired)}")
+    if unpaired := [name for name in free_references if name not in background]:
+        if free_stems == [other] and other not in pairs:
+            pairs = pairs | {other: Pair(other, free_references)}
+        else:
+            faults.append(f"no stem for the reference {listed(unpaired)}")
     if not pairs or (faults and not rule.skip_unpaired):
         raise CmfsepError(f"{' and '.join(faults) or 'nothing to score'}; expected {advice}")
     return pairs

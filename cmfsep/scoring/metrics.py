@@ -1,7 +1,7 @@
 """SI-SDR and BSS Eval, over audio that arrives in chunks.
 
 A chunk is a pair of float64 arrays, estimates and references, each (sources, channels, samples) and at most
-CHUNK samples long. Estimate k belongs to reference `owners[k]`; all other references interfere with it.
+CHUNK samples long. Estimate k belongs to reference `targets[k]`; all other references interfere with it.
 All channels share one gain or filter, so a source that has moved in the stereo image scores lower.
 """
 
@@ -14,10 +14,12 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.float64]
 Chunk = tuple[Floats, Floats]
 
-TAPS = 512  # of the filter by which BSS Eval lets an estimate differ from its reference
-_FFT = 1 << 14
+# BSS Eval lets an estimate differ from its reference by a filter of this many samples, as mir_eval does.
+TAPS = 512
+_FFT = 1 << 14  # The filters are applied by overlap-save, with transforms of this many samples.
 CHUNK = _FFT - (TAPS - 1)
-LIMIT_DB = 200.0  # stands for infinity, which JSON lacks; rounding to float32 alone costs a score of 150
+# JSON has no infinity, so this stands for it. Rounding to float32 alone brings a score down to 150 dB.
+LIMIT_DB = 200.0
 
 
 def decibels(signal: ArrayLike, noise: ArrayLike) -> Floats:
@@ -31,11 +33,11 @@ def energy(signals: Floats) -> Floats:
     return _dot(signals, signals)
 
 
-def si_sdr(chunks: Iterable[Chunk], owners: Sequence[int]) -> Floats:
+def si_sdr(chunks: Iterable[Chunk], targets: Sequence[int]) -> Floats:
     """Scale-invariant SDR of each estimate (Le Roux, Wisdom, Erdogan and Hershey 2019), in one pass."""
     gains, energies, residuals = [], [], []
     for estimates, references in chunks:
-        own = references[list(owners)]
+        own = references[list(targets)]
         energies.append(energy(own))
         gains.append(_dot(estimates, own) / np.where(energies[-1] > 0, energies[-1], 1))
         residuals.append(energy(estimates - gains[-1][:, None, None] * own))
@@ -47,14 +49,14 @@ def si_sdr(chunks: Iterable[Chunk], owners: Sequence[int]) -> Floats:
     return decibels(gain**2 * weights.sum(axis=0), distortion)
 
 
-def bss_eval(chunks: Callable[[], Iterable[Chunk]], owners: Sequence[int]) -> tuple[Floats, Floats, Floats]:
+def bss_eval(chunks: Callable[[], Iterable[Chunk]], targets: Sequence[int]) -> tuple[Floats, Floats, Floats]:
     """SDR, SIR and SAR of each estimate (Vincent, Gribonval and Févotte 2006). Reads the audio twice."""
     correlations = _correlations(chunks())
     count = len(correlations)
     among, towards = correlations[:, :count], correlations[:, count:]
-    # The filters that project each estimate on its own reference, and on all of them.
+    # One set of filters projects each estimate on its own reference, and the other on all references.
     own = np.array(
-        [_project(among[j, j][None, None], towards[j, k][None, None]) for k, j in enumerate(owners)]
+        [_project(among[j, j][None, None], towards[j, k][None, None]) for k, j in enumerate(targets)]
     )
     own_filters = np.fft.rfft(own[:, 0], _FFT)
     all_filters = np.fft.rfft(_project(among, towards), _FFT)
@@ -62,8 +64,8 @@ def bss_eval(chunks: Callable[[], Iterable[Chunk]], owners: Sequence[int]) -> tu
     totals = np.zeros((5, len(own)))
     for estimates, references in _with_history(chunks()):
         spectra = np.fft.rfft(references, _FFT)
-        valid = slice(TAPS - 1, references.shape[-1])  # overlap-save
-        target = np.fft.irfft(own_filters * spectra[list(owners)])[..., valid]
+        valid = slice(TAPS - 1, references.shape[-1])  # Overlap-save drops the samples that wrap around.
+        target = np.fft.irfft(own_filters * spectra[list(targets)])[..., valid]
         sources = np.fft.irfft(np.einsum("jkf,jcf->kcf", all_filters, spectra))[..., valid]
         parts = target, estimates - target, sources - target, sources, estimates - sources
         totals += [energy(part) for part in parts]
@@ -99,12 +101,13 @@ def _correlations(chunks: Iterable[Chunk]) -> Floats:
 def _project(among: Floats, towards: Floats) -> Floats:
     """The least-squares filters (references, estimates, TAPS), from correlations of those shapes."""
     count = len(among)
-    both_ways = np.concatenate([among.swapaxes(0, 1)[..., :0:-1], among], axis=-1)  # lags 1 − TAPS and up
+    # The correlation of j with k at a negative lag is that of k with j at the positive lag.
+    both_ways = np.concatenate([among.swapaxes(0, 1)[..., :0:-1], among], axis=-1)
     lags = np.subtract.outer(np.arange(TAPS), np.arange(TAPS)) + TAPS - 1
     gram = np.block([[pair[lags] for pair in row] for row in both_ways])
     right = towards.swapaxes(1, 2).reshape(count * TAPS, -1)
     try:
         filters = np.linalg.solve(gram, right)
-    except np.linalg.LinAlgError:  # one reference is a copy of another
+    except np.linalg.LinAlgError:  # The matrix is singular when one reference is a copy of another.
         filters = np.linalg.lstsq(gram, right)[0]
     return np.asarray(filters.reshape(count, TAPS, -1).swapaxes(1, 2), np.float64)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from cmfsep.audio.recording import Recording
 
 Mask = Literal["binary", "ratio", "wiener"]
-Layout = Literal["by-mixture", "by-source"]  # what the subfolders stand for
+Layout = Literal["by-mixture", "by-source"]  # Each subfolder holds either one mixture or one source.
 
 
 @runtime_checkable
@@ -31,8 +31,8 @@ class Listener(Protocol):
 class Matching:
     """How stems find their references."""
 
-    permute: bool = False  # by what scores best, and not by name
-    renames: Mapping[str, str] = field(default_factory=dict)  # a stem's name -> its reference's
+    permute: bool = False  # Pair in the order that scores best, and not by name.
+    renames: Mapping[str, str] = field(default_factory=dict)  # Maps a stem's name to its reference's.
     skip_unpaired: bool = False
     other_name: str = OTHER
 

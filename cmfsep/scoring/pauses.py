@@ -1,4 +1,4 @@
-"""Cut long audio into pieces for what can only take short ones."""
+"""Cut long audio at its pauses, for PESQ and speech recognisers, which take only short pieces."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from cmfsep.audio.recording import Block
 
-PAUSE_SECONDS = 0.2
+PAUSE_SECONDS = 0.2  # This is longer than the closure of a stop consonant, so that no word is cut.
 
 
 def cut_at_pauses(
@@ -22,7 +22,8 @@ def cut_at_pauses(
         rest = block if rest is None else np.concatenate([rest, block])
         while len(rest) > longest:
             running = np.square(rest[longest // 2 : longest, heard], dtype=np.float64).sum(axis=1).cumsum()
-            cut = longest // 2 + int(np.argmin(running[pause:] - running[:-pause])) + pause // 2
+            window_energies = running[pause:] - running[:-pause]
+            cut = longest // 2 + int(window_energies.argmin()) + pause // 2
             yield rest[:cut]
             rest = rest[cut:]
     if rest is not None:

@@ -12,11 +12,12 @@ from cmfsep.errors import CmfsepError, import_extra
 from cmfsep.scoring.metrics import CHUNK, Floats
 from cmfsep.scoring.pauses import cut_at_pauses
 
-MAX_STOI_MINUTES = 20  # pystoi holds everything in memory
+MAX_STOI_MINUTES = 20  # pystoi holds the whole recording in memory, several times over.
 # The ITU's code writes past its arrays at the 51st burst of sound, and can count one every 0.39 s.
 PESQ_SECONDS = 19
-WORST_PESQ = 1.0
-DEAD = 0.02  # of the loudest channel's level. A fainter one holds dither or hiss, which both take for speech.
+WORST_PESQ = 1.0  # This is the bottom of the scale of mean opinion scores.
+# A channel under this share of the loudest one's level holds only hiss, which STOI and PESQ take for speech.
+DEAD_CHANNEL_RATIO = 0.02
 
 
 def check_stoi_length(recording: Recording) -> None:
@@ -30,11 +31,11 @@ def check_stoi_length(recording: Recording) -> None:
 def stoi(estimate: Recording, reference: Recording) -> float | None:
     """The mean over the channels that the reference sounds in; None if it is too brief to measure."""
     measure = import_extra("pystoi", "stoi").stoi
-    if reference.length < 0.4 * reference.rate:  # STOI compares stretches of 384 ms
+    if reference.length < 0.4 * reference.rate:  # STOI compares stretches of 384 ms.
         return None
     clean, heard = (np.concatenate(list(recording.blocks())) for recording in (reference, estimate))
     with warnings.catch_warnings():
-        warnings.filterwarnings("error", "Not enough STFT frames")  # pystoi would go on to return 1e-5
+        warnings.filterwarnings("error", "Not enough STFT frames")  # pystoi would go on to return 1e-5.
         try:
             return fmean(measure(a, b, reference.rate) for a, b in _channels(clean, heard))
         except RuntimeWarning:
@@ -50,15 +51,20 @@ def pesq(estimate: Recording, reference: Recording) -> float | None:
     rate, mode = (16000, "wb") if reference.rate >= 16000 else (8000, "nb")
     count = reference.channels
     loudest = max(float(np.abs(block).max(initial=0)) for block in reference.blocks())
-    both = resample_blocks(_side_by_side(reference, estimate), 2 * count, reference.rate, rate)
+    # The two are resampled and cut as one recording, with the reference in the first `count` channels.
+    side_by_side = map(
+        np.hstack, zip(even_blocks(reference, CHUNK), even_blocks(estimate, CHUNK), strict=True)
+    )
+    both = resample_blocks(side_by_side, 2 * count, reference.rate, rate)
     values, weights = [], []
     for piece in cut_at_pauses(both, rate, PESQ_SECONDS, slice(count)):
         # PESQ sets the level of each piece anew, and would take the hiss of a long pause for speech.
-        if not (weight := int(np.count_nonzero(np.abs(piece[:, :count]) > loudest / 100))):
+        weight = int(np.count_nonzero(np.abs(piece[:, :count]) > loudest / 100))
+        if weight == 0:
             continue
         for clean, heard in _channels(piece[:, :count], piece[:, count:]):
             try:
-                # It has no score for silence, and to leave that out would flatter the mean.
+                # PESQ has no score for a silent estimate, and to leave it out would flatter the mean.
                 values.append(library.pesq(rate, clean, heard, mode) if heard.any() else WORST_PESQ)
             except (library.NoUtterancesError, library.BufferTooShortError):
                 continue
@@ -68,14 +74,9 @@ def pesq(estimate: Recording, reference: Recording) -> float | None:
     return fmean(values, weights) if values else None
 
 
-def _side_by_side(*recordings: Recording) -> Iterator[Block]:
-    streams = (even_blocks(recording, CHUNK) for recording in recordings)
-    return map(np.hstack, zip(*streams, strict=True))
-
-
 def _channels(clean: Block, heard: Block) -> Iterator[tuple[Floats, Floats]]:
-    """Those that the reference sounds in, at a peak of 1, clear of the libraries' absolute thresholds."""
+    """The channels that the reference sounds in, at a peak of 1, as both libraries have fixed thresholds."""
     levels = clean.std(axis=0, dtype=np.float64)
     for a, b, level in zip(clean.T.astype(np.float64), heard.T.astype(np.float64), levels, strict=True):
-        if level > DEAD * levels.max():
+        if level > DEAD_CHANNEL_RATIO * levels.max():
             yield a / np.abs(a).max(), b / (np.abs(b).max() or 1)

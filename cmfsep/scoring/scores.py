@@ -12,15 +12,15 @@ from cmfsep.scoring.signals import chunks
 from cmfsep.scoring.truth import ALONE_DB, Truth
 from cmfsep.scoring.words import count_words
 
-MAX_BSS_REFERENCES = 16  # the normal equations grow with the square: 0.5 GB here
+MAX_BSS_REFERENCES = 16  # BSS Eval's normal equations grow with the square of this, and take 0.5 GB at 16.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Score:
     """How one stem did. Ratios are in dB; what was not asked for or is not defined is None."""
 
-    stem: str | None = None  # the estimate that was found to be this source's, when permuting
-    tmr: float | None = None  # this source against the rest of the mixture
+    stem: str | None = None  # With `permute`, this names the estimate that was paired with the source.
+    tmr: float | None = None  # The target-to-masker ratio sets the source against the rest of the mixture.
     si_sdr: float | None = None
     si_sdr_improvement: float | None = None
     sdr: float | None = None
@@ -29,8 +29,8 @@ class Score:
     sar: float | None = None
     stoi: float | None = None
     pesq: float | None = None
-    words: int | None = None  # in the transcript
-    words_correct: float | None = None  # in percent, as is the word error rate
+    words: int | None = None  # The transcript has this many.
+    words_correct: float | None = None  # This and the word error rate are in percent.
     wer: float | None = None
     heard: str | None = None
 
@@ -48,7 +48,7 @@ def check_limits(references: Sequence[Recording], measures: Measures) -> None:
 def score_stems(
     stems: Mapping[str, Recording], truth: Truth, measures: Measures, transcripts: Mapping[str, str]
 ) -> dict[str, Score]:
-    """Stems and transcripts go by the names of the truth's targets. A stem that has none gets no scores."""
+    """Stems and transcripts are keyed as `truth.targets` is. A stem with no target gets an empty Score."""
     ratios = _ratios([stems[name] for name in truth.targets], truth, measures.bss)
     scores = dict.fromkeys(stems, Score())
     for (name, target), values in zip(truth.targets.items(), ratios, strict=True):
@@ -58,7 +58,7 @@ def score_stems(
             values["pesq"] = perception.pesq(stems[name], target)
         if (recogniser := measures.recogniser) and name in transcripts:
             heard = recogniser.transcribe(stems[name])
-            values |= count_words(transcripts[name], heard, recogniser.language)._asdict() | {"heard": heard}
+            values.update(count_words(transcripts[name], heard, recogniser.language)._asdict(), heard=heard)
         scores[name] = Score(**values)
     return scores
 
@@ -66,21 +66,23 @@ def score_stems(
 def _ratios(stems: Sequence[Recording], truth: Truth, bss: bool) -> Iterator[dict[str, Any]]:
     """For each stem, its scores in dB. The mixture is scored as one more estimate of each target."""
     count = len(stems)
-    signals = [*stems, truth.mixture] if truth.mixture else stems
-    rows = [*range(count), *[count] * count] if truth.mixture else [*range(count)]
-    owners = [k % count for k in range(len(rows))]
+    signals, rows, targets = list(stems), list(range(count)), list(range(count))
+    if truth.mixture:  # It is read once, and its row of each chunk is repeated for every target.
+        signals.append(truth.mixture)
+        rows += [count] * count
+        targets += range(count)
 
     def both() -> Iterator[metrics.Chunk]:
         return zip((chunk[rows] for chunk in chunks(signals)), chunks(truth.sources), strict=True)
 
-    columns = {"si_sdr": metrics.si_sdr(both(), owners)}
+    columns = {"si_sdr": metrics.si_sdr(both(), targets)}
     if bss:
-        columns["sdr"], columns["sir"], columns["sar"] = metrics.bss_eval(both, owners)
+        columns["sdr"], columns["sir"], columns["sar"] = metrics.bss_eval(both, targets)
         if len(truth.sources) == 1:
-            del columns["sir"]  # nothing could have interfered
+            del columns["sir"]  # With one source, nothing can interfere.
     for k, tmr in enumerate(truth.tmrs()):
         values = {key: float(column[k]) for key, column in columns.items()}
-        if tmr < ALONE_DB:  # or the mixture is the source already, and there is nothing to improve on
+        if tmr < ALONE_DB:  # A mixture that is just this source has no TMR, and cannot be improved on.
             values["tmr"] = float(tmr)
             for key in ("si_sdr", "sdr"):
                 if truth.mixture and key in values:

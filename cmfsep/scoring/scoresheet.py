@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from cmfsep.errors import CmfsepError
 
-Row = dict[str, Any]  # one source of one mixture: its names, the fields of its Score, and its files
+Row = dict[str, Any]  # A row is one source of one mixture: its names, the fields of its Score, and its files.
 Key = TypeVar("Key")
+Item = TypeVar("Item")
 
 
 class Column(NamedTuple):
@@ -17,7 +18,7 @@ class Column(NamedTuple):
     unit: str
     decimals: int
     lower_is_better: bool = False
-    weight: str | None = None  # the column that says how much each row counts in a mean
+    weight: str = ""  # This names the column, if any, that says how much each row counts in a mean.
 
     @property
     def label(self) -> str:
@@ -36,22 +37,23 @@ COLUMNS = {
     "pesq": Column("PESQ", "", 2),
     "words": Column("Words", "", 0),
     "words_correct": Column("Correct", "%", 1, weight="words"),
-    "wer": Column("WER", "%", 1, True, "words"),
+    "wer": Column("WER", "%", 1, lower_is_better=True, weight="words"),
     "speech": Column("Speech", "s", 1),
-    "missed": Column("Missed", "%", 2, True, "speech"),
-    "false_alarm": Column("False", "%", 2, True, "speech"),
-    "confusion": Column("Confused", "%", 2, True, "speech"),
-    "der": Column("DER", "%", 2, True, "speech"),
+    "missed": Column("Missed", "%", 2, lower_is_better=True, weight="speech"),
+    "false_alarm": Column("False", "%", 2, lower_is_better=True, weight="speech"),
+    "confusion": Column("Confused", "%", 2, lower_is_better=True, weight="speech"),
+    "der": Column("DER", "%", 2, lower_is_better=True, weight="speech"),
 }
-TOTALS = ("words", "speech")  # amounts, which are added up and not averaged
-IDEAL = "ideal-"  # starts the method of an ideal mask's rows
+TOTALS = ("words", "speech")  # These columns are amounts, which are added up and not averaged.
+IDEAL = "ideal-"  # The method of an ideal mask's rows starts with this.
 
 _TEXTS = ("method", "mixture", "source", "stem", "heard", "estimate_file", "mixture_file", "set")
-_LARGEST = 1e12  # past any real score, and short of overflowing a sum
+_LARGEST = 1e12  # No real score is this large, and sums of such values cannot overflow.
 
 
 def as_row(fields: Row) -> Row:
-    """Without what is not defined, and without the last digits, which depend on the processor."""
+    """Drop the fields that are None, and round away the last digits, which depend on the processor."""
+    # Adding zero turns -0.0 into 0.0.
     return {key: round(v, 4) + 0 if isinstance(v, float) else v for key, v in fields.items() if v is not None}
 
 
@@ -62,11 +64,14 @@ def read_rows(paths: Iterable[Path]) -> list[Row]:
     for path in paths:
         for row in _read_file(path):
             key = row["method"], row["mixture"], row.get("source", ""), *row.get("reference_files", [])
-            if "reference_files" not in row or seen.setdefault(key, row) is row:
+            if "reference_files" not in row:  # Without its files, a row cannot be known for a repeat.
                 rows.append(row)
-            elif row["method"].startswith(IDEAL):  # each method's file may have brought them along
+            elif key not in seen:
+                seen[key] = row
+                rows.append(row)
+            elif row["method"].startswith(IDEAL):  # Each method's file may hold the same masks' scores.
                 seen[key].update(row)
-            else:  # a/scores.jsonl and b/scores.jsonl would be averaged as one method
+            else:  # Two files of one name, in different folders, would be averaged as one method.
                 raise CmfsepError(
                     f"{path}: scores {row.get('source', 'the turns')!r} of {row['mixture']!r} a second time "
                     f"for the method {row['method']!r}; give each method its own file name or "
@@ -76,16 +81,17 @@ def read_rows(paths: Iterable[Path]) -> list[Row]:
 
 
 def mixture_of(row: Row) -> tuple[str, ...]:
-    """What the rows of one mixture share. A name will not do: two runs may each call their mixture "mix"."""
-    if "reference_files" in row and row.keys().isdisjoint({"set", "der"}):
+    """A key that the rows of one mixture share. Its name will not do, as two runs may both call it "mix"."""
+    has_own_folder = "reference_files" in row and "set" not in row and "der" not in row
+    if has_own_folder:
         return (str(Path(row["reference_files"][0]).parent),)
     return row.get("set", ""), row.get("mixture", "")
 
 
-def group(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
+def group(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     groups = defaultdict(list)
-    for row in rows:
-        groups[key(row)].append(row)
+    for item in items:
+        groups[key(item)].append(item)
     return dict(groups)
 
 
@@ -115,10 +121,11 @@ def _parse(line: str) -> Row:
     if not isinstance(row, dict):
         raise ValueError("is not one JSON object")
     row = {key: value for key, value in row.items() if value is not None}
-    # A silent reference has a row without scores, and turns have no source.
-    for key in () if "der" in row else ("source",) if "reference_files" in row else ("source", "si_sdr"):
-        if key not in row:
-            raise ValueError(f'has no "{key}"')
+    if "der" not in row:  # The scores of turns have neither a source nor an SI-SDR.
+        if "source" not in row:
+            raise ValueError('has no "source"')
+        if "si_sdr" not in row and "reference_files" not in row:  # A silent reference has only its files.
+            raise ValueError('has no "si_sdr"')
     for key, value in row.items():
         if key in COLUMNS:
             least = 0 if key in TOTALS else -_LARGEST

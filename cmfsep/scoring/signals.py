@@ -8,11 +8,11 @@ from cmfsep.audio.recording import Block, Recording, even_blocks
 from cmfsep.errors import CmfsepError
 from cmfsep.scoring.metrics import CHUNK, Floats
 
-_HELD_SAMPLES = 1 << 21  # 8 MB, or two minutes at 16 kHz
+_MAX_CACHED_SAMPLES = 1 << 21  # They take 8 MB, and last two minutes at 16 kHz.
 
 
 class Derived:
-    """What a recording that is computed from another takes over from it."""
+    """The base of a Recording that is computed from another, and has the same rate and shape."""
 
     def __init__(self, model: Recording, name: str) -> None:
         self.name, self.rate, self.channels, self.length = name, model.rate, model.channels, model.length
@@ -28,7 +28,7 @@ class Sum(Derived):
             yield np.einsum("k,kct->tc", self.gains, chunk).astype(np.float32)
 
 
-class _Held(Derived):
+class _Cached(Derived):
     def __init__(self, recording: Recording) -> None:
         super().__init__(recording, recording.name)
         self._blocks = list(recording.blocks())
@@ -37,19 +37,19 @@ class _Held(Derived):
         return iter(self._blocks)
 
 
-def held(recording: Recording) -> Recording:
+def cached(recording: Recording) -> Recording:
     """Scoring takes several passes, so a short recording is decoded or computed only once."""
-    return _Held(recording) if recording.length * recording.channels <= _HELD_SAMPLES else recording
+    return _Cached(recording) if recording.length * recording.channels <= _MAX_CACHED_SAMPLES else recording
 
 
 def chunks(recordings: Sequence[Recording]) -> Iterator[Floats]:
-    """As (recordings, channels, samples), whatever the sizes of their own blocks."""
+    """Read the recordings in step, as arrays of (recordings, channels, samples)."""
     streams = [even_blocks(recording, CHUNK) for recording in recordings]
     return (np.array([part.T for part in parts], np.float64) for parts in zip(*streams, strict=True))
 
 
 def products(recordings: Sequence[Recording]) -> Floats:
-    """The inner product of each recording with each."""
+    """The Gram matrix: the inner product of each recording with each."""
     total = np.zeros((len(recordings), len(recordings)))
     for chunk in chunks(recordings):
         rows = chunk.reshape(len(chunk), -1)
@@ -64,9 +64,12 @@ def likeness(inner: Floats) -> Floats:
     return np.asarray(np.minimum((inner / norms / norms[:, None]) ** 2, 1))
 
 
-def check_alike(recordings: Sequence[Recording]) -> None:
-    first = recordings[0]
-    for other in recordings[1:]:
+def check_alike(recordings: Sequence[Recording], mixture: Recording | None) -> None:
+    """Refuse recordings that differ in rate, channels or length."""
+    first, *others = recordings
+    if mixture:
+        others.append(mixture)
+    for other in others:
         for found, expected, what in (
             (other.rate, first.rate, "a sample rate of {} Hz"),
             (other.channels, first.channels, "{} channel(s)"),

@@ -9,15 +9,17 @@ from cmfsep.scoring import summary
 from cmfsep.scoring.scoresheet import COLUMNS, IDEAL, Row, as_row, group
 
 NAMES = ("method", "mixture", "source", "stem")
-OURS = "stems"  # the method of rows that were given none, beside others that have one
+OURS = "stems"  # A row with no method is shown under this one, where other rows have theirs.
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-# What a spreadsheet would run, or turn into a number, a date or a truth value. Plain integers show unchanged.
+# This matches the text that a spreadsheet would run or change.
 _NOT_TEXT = re.compile(
-    rf"""\s*[-+=@＝＋－＠].* | [\t\r\n'].*
-    | (?!(0|[1-9]\d{{0,10}})\Z) \s* (
-        \(?[$€£]?[\d.,]*\d[.,]?(e[-+]?\d+)?\s*[%€]?\)? | \d{{1,4}}([-/.:\ T]\d{{1,4}}){{1,5}}(\s*[ap]m)?
-        | \d{{1,2}}\s*[ap]m | (\d+[-/\ ]?)?{_MONTH}[-/\ ]?\d+ | \d+[-/\ ]?{_MONTH} | true | false
+    rf"""\s*[-+=@＝＋－＠].* | [\t\r\n'].*                                # a formula, or an escape
+    | (?!(0|[1-9]\d{{0,10}})\Z) \s* (                                  # not a plain integer, but
+        \(?[$€£]?[\d.,]*\d[.,]?(e[-+]?\d+)?\s*[%€]?\)?                 # another number
+        | \d{{1,4}}([-/.:\ T]\d{{1,4}}){{1,5}}(\s*[ap]m)? | \d{{1,2}}\s*[ap]m  # a date or a time in digits
+        | (\d+[-/\ ]?)?{_MONTH}[-/\ ]?\d+ | \d+[-/\ ]?{_MONTH}         # a date that names its month
+        | true | false
     ) \s*""",
     re.IGNORECASE | re.DOTALL | re.VERBOSE,
 )
@@ -33,13 +35,14 @@ def columns(rows: Sequence[Row]) -> list[str]:
 
 
 def summary_rows(rows: Sequence[Row]) -> Iterator[Row]:
-    """A row for each method and score, with no source; and for each source too, where the same few recur."""
+    """Each method's mean of each score: for each source if the same few recur, and then over all sources."""
     for method, own in group(rows, lambda row: row.get("method")).items():
         for source, part in [*summary.by_source(own).items(), (None, own)]:
             for key, (value, margin, count) in summary.means(part).items():
-                ends = {} if margin is None else {"low": value - margin, "high": value + margin}
                 fields = {"method": method, "source": source, "score": key, "count": count, "mean": value}
-                yield as_row(fields | ends)
+                if margin is not None:
+                    fields.update(low=value - margin, high=value + margin)
+                yield as_row(fields)
 
 
 def score_table(rows: Sequence[Row], batch: bool) -> list[str]:
@@ -50,7 +53,8 @@ def score_table(rows: Sequence[Row], batch: bool) -> list[str]:
     label, keys = next(name for name in names if name != "method"), columns(rows)
     lines = [[name.capitalize() for name in names] + [COLUMNS[key].heading for key in keys]]
     methods = group(rows, lambda row: row.get("method", OURS))
-    for method in sorted(methods, key=lambda name: not name.startswith(IDEAL)):
+    masks_first = sorted(methods, key=lambda name: not name.startswith(IDEAL))
+    for method in masks_first:
         for row in methods[method] + _mean_lines(methods[method], label):
             texts = [str(({"method": method} | row).get(name, "")) for name in names]
             lines.append(texts + [number(row.get(key), key) for key in keys])
@@ -58,22 +62,19 @@ def score_table(rows: Sequence[Row], batch: bool) -> list[str]:
 
 
 def summary_table(rows: Sequence[Row]) -> list[str]:
-    """Of `summary_rows`."""
-    names = {
-        name: default
-        for name, default in {"method": OURS, "source": "(all)"}.items()
-        if any(name in row for row in rows)
-    }
+    """The lines of a table of what `summary_rows` gives."""
+    defaults = {"method": OURS, "source": "(all)"}
+    names = [name for name in defaults if any(name in row for row in rows)]
     lines = [[*map(str.capitalize, names), "Score", "Count", "Mean", "95% low", "95% high"]]
     for row in rows:
-        texts = [row.get(name, default) for name, default in names.items()]
+        texts = [row.get(name, defaults[name]) for name in names]
         numbers = [number(row.get(key), row["score"]) for key in ("mean", "low", "high")]
         lines.append([*texts, COLUMNS[row["score"]].label, str(row["count"]), *numbers])
     return _aligned(lines, len(names) + 1)
 
 
 def as_csv(rows: Sequence[Row]) -> str:
-    """Names, then scores, then the rest of what one cell can hold."""
+    """The columns are the names, then the scores, then any other field that fits in one cell."""
     present = dict.fromkeys(
         key for row in rows for key, value in row.items() if not isinstance(value, list | dict)
     )
@@ -83,7 +84,7 @@ def as_csv(rows: Sequence[Row]) -> str:
     # All text is quoted, since some spreadsheets also split at semicolons and tabs.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writerows([_cell(({"method": OURS} | row).get(key)) for key in keys] for row in rows)
-    # Excel takes a file for UTF-8 only by this mark.
+    # Excel reads a file as UTF-8 only if it starts with a byte order mark.
     return text.getvalue() if text.getvalue().isascii() else "\ufeff" + text.getvalue()
 
 
@@ -92,23 +93,22 @@ def _cell(value: object) -> object:
 
 
 def _mean_lines(rows: Sequence[Row], label: str) -> list[Row]:
+    """The ends of the confidence interval, if there is one, and the mean, named in the column `label`."""
     if len(rows) < 2:
         return []
-    means = summary.means(rows)
-    margins = {key: found.margin for key, found in means.items() if found.margin is not None}
-    ends = [
-        {label: name} | {key: means[key].value + side * margin for key, margin in margins.items()}
-        for name, side in {"95% low": -1, "95% high": 1}.items()
-        if margins
-    ]
-    return [
-        *ends,
-        {label: "mean"} | summary.totals(rows) | {key: found.value for key, found in means.items()},
-    ]
+    low: Row = {}
+    high: Row = {}
+    middle = summary.totals(rows)
+    for key, (value, margin, _) in summary.means(rows).items():
+        middle[key] = value
+        if margin is not None:
+            low[key], high[key] = value - margin, value + margin
+    lines = {"95% low": low, "95% high": high, "mean": middle} if low else {"mean": middle}
+    return [{label: name} | line for name, line in lines.items()]
 
 
 def _aligned(lines: Sequence[Sequence[str]], texts: int) -> list[str]:
-    """The first `texts` columns to the left, and the numbers after them to the right."""
+    """Align the first `texts` columns to the left, and the numbers after them to the right."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return [
         "  ".join(

@@ -9,13 +9,14 @@ from cmfsep.errors import CmfsepError, import_extra
 from cmfsep.scoring.languages import spell_numbers, spell_signs, split_code
 from cmfsep.system.text import read_lines
 
-MAX_TRANSCRIPT_BYTES = 1_000_000  # some twenty hours of speech
+MAX_TRANSCRIPT_BYTES = 1_000_000  # This holds some twenty hours of speech.
 
 _APOSTROPHES = str.maketrans(dict.fromkeys("’‘ʼ´`", "'"))
-_REMARK = re.compile(r"\[[^\[\]]*\]|<[^<>]*>")  # [laughs], <unk>
-# Scripts with no spaces between words, as Unicode's names of their letters begin.
+_REMARK = re.compile(r"\[[^\[\]]*\]|<[^<>]*>")  # This matches remarks such as [laughs] and <unk>.
+# These scripts put no spaces between words. Unicode's name for each of their letters starts with the script.
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
-_DOTLESS = str.maketrans("Iİ", "ıi")  # Turkish and Azerbaijani, in which case folding would mix the two up
+# Turkish and Azerbaijani have a dotted and a dotless i, which plain case folding would mix up.
+_DOTLESS = str.maketrans("Iİ", "ıi")
 
 
 class WordCount(NamedTuple):
@@ -42,9 +43,12 @@ def split_words(text: str, language: str | None = None) -> list[str]:
     text = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES))
     if split_code(language)[0] in ("tr", "az"):
         text = text.translate(_DOTLESS)
-    text = spell_numbers(spell_signs(_REMARK.sub(" ", text.casefold()), language), language)
-    text = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).casefold()  # the numbers' words too
-    return [word for quoted in "".join(map(_spaced, text)).split() if (word := quoted.strip("'"))]
+    text = _REMARK.sub(" ", text.casefold())
+    text = spell_numbers(spell_signs(text, language), language)
+    # The spelled numbers may have brought capitals and apostrophes of their own.
+    text = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).casefold()
+    words = [word.strip("'") for word in "".join(map(_spaced, text)).split()]
+    return [word for word in words if word]
 
 
 def count_words(said: str, heard: str, language: str | None = None) -> WordCount:
@@ -58,8 +62,8 @@ def count_words(said: str, heard: str, language: str | None = None) -> WordCount
 
 def _spaced(character: str) -> str:
     kind = unicodedata.category(character)
-    if kind == "Cf":  # soft hyphens and the like are invisible, and so split no word
+    if kind == "Cf":  # Soft hyphens and the like are invisible, and so split no word.
         return ""
-    if kind[0] not in "LMN" and character != "'":
+    if kind[0] not in "LMN" and character != "'":  # Words are made of letters, marks and numbers.
         return " "
     return f" {character} " if unicodedata.name(character, "").startswith(_UNSPACED) else character
