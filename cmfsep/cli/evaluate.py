@@ -5,13 +5,7 @@ from typing import Any, get_args
 
 import click
 
-from cmfsep.cli.common import (
-    PATH,
-    TIME,
-    quiet_option,
-    refuse_given,
-    require,
-)
+from cmfsep.cli.common import PATH, TIME, quiet_option, refuse_given, require
 from cmfsep.cli.evaluate_run import Run, score_stems, score_turns
 from cmfsep.scoring.options import Layout, Mask
 from cmfsep.scoring.scoresheet import IDEAL
@@ -116,11 +110,10 @@ def evaluate(
       cmfsep evaluate stems/talk --turns talk.rttm --collar 0.25
     """
     require(not (as_json and as_csv), "Give --json or --csv, not both.")
-    require(method != "", "--method is empty.")
-    require(
-        not (method or "").startswith(IDEAL), f"--method cannot start with {IDEAL}, as those of --ideal do."
-    )
-    run = Run(method, quiet, "json" if as_json else "csv" if as_csv else "table", summary)
+    if method is not None:
+        require(method, "--method is empty.")
+        require(not method.startswith(IDEAL), f"--method cannot start with {IDEAL}, as those of --ideal do.")
+    run = Run(method, quiet=quiet, as_json=as_json, as_csv=as_csv, summary=summary)
     if turns:
         refuse_given(for_stems, "is for stems, and --turns scores turns; run evaluate once for each.")
         score_turns(run, estimates, turns, uem, skip_unpaired, collar, skip_overlap)

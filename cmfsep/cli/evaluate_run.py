@@ -4,20 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from cmfsep.cli.common import (
-    print_error,
-    print_line,
-    progress_bar,
-    refuse_given,
-    require,
-)
+from cmfsep.cli.common import print_error, print_line, progress_bar, refuse_given, require
 from cmfsep.errors import CmfsepError
 from cmfsep.scoring import tables
 from cmfsep.scoring.options import Layout, Mask, Matching, Measures
@@ -30,18 +24,21 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+@dataclass
 class Run:
-    """Goes on past a bad mixture, and keeps the rows of the others."""
+    """Collects and prints the rows of scores. It reports a bad mixture, and goes on to the next."""
 
-    def __init__(
-        self, method: str | None, quiet: bool, form: Literal["table", "json", "csv"], summary: bool
-    ) -> None:
-        self.label = {"method": method} if method else {}
-        self.quiet, self.form, self.summary = quiet, form, summary
-        self.rows: list[Row] = []
-        self.count = self.failed = 0
+    method: str | None
+    quiet: bool
+    as_json: bool
+    as_csv: bool
+    summary: bool
+    rows: list[Row] = field(default_factory=list)
+    count: int = 0
+    failed: int = 0
 
     def choose(self, names: Callable[[bool], list[str]], skip_unpaired: bool) -> list[str]:
+        """The mixtures to score. `names` lists them, with or without skipping those that have no partner."""
         chosen = names(skip_unpaired)
         self.count = len(chosen)
         self.note("left out, with no partner", sorted(set(names(False)) - set(chosen)))
@@ -58,28 +55,30 @@ class Run:
     def score(self, function: Callable[[Item], list[Row]], items: Sequence[Item]) -> None:
         with progress_bar("Scoring", self.quiet) as progress:
             for done, rows in enumerate(self.each(function, items), 1):
-                labelled = [self.label | row for row in rows]
-                self.rows += labelled
-                if self.form == "json" and not self.summary:  # as they come, for a long batch
-                    _print_json(labelled)
+                if self.method:
+                    rows = [{"method": self.method} | row for row in rows]
+                self.rows += rows
+                if self.as_json and not self.summary:  # A long batch's rows are printed as they come.
+                    _print_json(rows)
                 progress(done / len(items))
 
     def finish(self) -> None:
         rows = list(tables.summary_rows(self.rows)) if self.summary else self.rows
-        if rows and self.form == "csv":
-            print_line(tables.as_csv(rows).removesuffix("\n"))
-        elif rows and self.form == "table":
-            print_line(
-                "\n".join(
-                    tables.summary_table(rows) if self.summary else tables.score_table(rows, self.count > 1)
-                )
-            )
-        elif self.summary:
-            _print_json(rows)
+        if rows:
+            self._print(rows)
         if self.failed:
             if rows:
                 print_error(f"{self.failed} of {self.count} mixtures could not be scored, and are in no mean")
             raise click.exceptions.Exit(1)
+
+    def _print(self, rows: Sequence[Row]) -> None:
+        if self.as_csv:
+            print_line(tables.as_csv(rows).removesuffix("\n"))
+        elif not self.as_json:
+            lines = tables.summary_table(rows) if self.summary else tables.score_table(rows, self.count > 1)
+            print_line("\n".join(lines))
+        elif self.summary:  # Other JSON rows were printed as they came.
+            _print_json(rows)
 
     def note(self, text: str, names: Sequence[object]) -> None:
         if names and not self.quiet:
@@ -160,8 +159,8 @@ def score_stems(
     misordered = []
 
     def score(case: Case) -> list[Row]:
-        rows, better = score_case(case, rule, measures, list(dict.fromkeys(masks)))
-        if better:
+        rows, is_misordered = score_case(case, rule, measures, list(dict.fromkeys(masks)))
+        if is_misordered:
             misordered.append(case.name)
         return rows
 

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from cmfsep.audio import open_audio
-from cmfsep.audio.recording import Recording
 from cmfsep.errors import CmfsepError
 from cmfsep.scoring import matching
 from cmfsep.scoring.comparison import Comparison
@@ -16,19 +15,20 @@ from cmfsep.scoring.scoresheet import IDEAL, Row, as_row
 from cmfsep.scoring.words import read_transcript
 from cmfsep.system.threads import serial_blas
 
-NOISE = "noise"  # what a set calls the part of each mixture that is nobody's
+NOISE = "noise"  # Sets such as LibriMix give this name to each mixture's background.
 
 
 @dataclass(frozen=True)
 class Case:
+    """The files of one mixture. Transcripts are keyed by the name of their reference."""
+
     name: str
     stems: dict[str, Path]
     references: dict[str, Path]
     mixture: Path | None
-    set: (
-        Path | None
-    )  # the manifest or the folder of sources, where the references have no folder of their own
-    transcripts: dict[str, Path] = field(default_factory=dict)  # by the name of the reference
+    # This is the manifest or the set's folder. It is None if the references have a folder to themselves.
+    set: Path | None
+    transcripts: dict[str, Path] = field(default_factory=dict)
 
     @property
     def background(self) -> list[str]:
@@ -47,19 +47,21 @@ class Case:
 
 def find_transcripts(case: Case, folder: Path | None, renames: Mapping[str, str]) -> dict[str, Path]:
     """For each reference, the text beside it or in `folder`. No file is taken that may be another's."""
-    files = [path.stem for path in case.references.values()]
-    stems = {name: stem for stem, name in renames.items() if stem not in case.references}
+    file_names = [path.stem for path in case.references.values()]
+    aliases = {name: stem for stem, name in renames.items() if stem not in case.references}
     found = {}
     for name, path in case.references.items():
-        names = [name, *([stems[name]] if name in stems else [])]
+        names = [name, aliases[name]] if name in aliases else [name]
+        places = []
         if folder:
-            places = [f"{case.name}/{own}" for own in names] + [f"{name}/{case.name}"]
-            places += [path.stem] if files.count(path.stem) == 1 else []
-            places += [] if case.set else names  # a set's s1 says something else in each mixture
-            paths = [folder / f"{place}.txt" for place in places]
-        else:
-            paths = [path.with_name(f"{own}.txt") for own in [path.stem, *([] if case.set else names)]]
-        if text := next(filter(Path.is_file, paths), None):
+            places += [f"{case.name}/{own}" for own in names]
+            places.append(f"{name}/{case.name}")
+        if not folder or file_names.count(path.stem) == 1:
+            places.append(path.stem)
+        if not case.set:  # In a set, a source such as s1 says something else in each mixture.
+            places += names
+        candidates = [(folder or path.parent) / f"{place}.txt" for place in places]
+        if text := next(filter(Path.is_file, candidates), None):
             found[name] = text
     return found
 
@@ -67,19 +69,16 @@ def find_transcripts(case: Case, folder: Path | None, renames: Mapping[str, str]
 def score_case(
     case: Case, rule: Matching, measures: Measures, masks: Sequence[Mask] = ()
 ) -> tuple[list[Row], bool]:
-    """A row for each source, and for each under each ideal mask; and whether another order is better."""
+    """The rows of the stems and of each ideal mask, and whether the stems score better in another order."""
     with ExitStack() as stack, serial_blas():
-
-        def opened(paths: Mapping[str, Path]) -> dict[str, Recording]:
-            return {name: stack.enter_context(open_audio(path)) for name, path in paths.items()}
-
-        stems = opened(case.stems)
+        stems = {name: stack.enter_context(open_audio(path)) for name, path in case.stems.items()}
         mixture = stack.enter_context(open_audio(case.mixture)) if case.mixture else None
-        comparison = Comparison(stems, opened(case.references), mixture, rule, measures, case.background)
+        references = {name: stack.enter_context(open_audio(path)) for name, path in case.references.items()}
+        comparison = Comparison(stems, references, mixture, rule, measures, case.background)
         transcripts = {
-            source: read_transcript(case.transcripts[name])
-            for source, (_, (name, *more)) in comparison.pairs.items()
-            if name in case.transcripts and not more
+            source: read_transcript(case.transcripts[pair.references[0]])
+            for source, pair in comparison.pairs.items()
+            if len(pair.references) == 1 and pair.references[0] in case.transcripts
         }
         scores = comparison.scores(transcripts)
         rows = [
@@ -97,11 +96,11 @@ def score_case(
 
 
 def _row(case: Case, source: str, references: Sequence[str], score: Score, stem: Path | None) -> Row:
-    files = {  # absolute, so that `report` finds the audio from any folder
-        "estimate_file": stem and str(stem.absolute()),
+    files = {  # The paths are absolute, so that `report` finds the audio from any folder.
+        "estimate_file": str(stem.absolute()) if stem else None,
         "reference_files": [str(case.references[name].absolute()) for name in references],
         "mixture_file": str(case.mixture.absolute()) if case.mixture and case.mixture.is_file() else None,
-        "set": case.set and str(case.set.absolute()),
+        "set": str(case.set.absolute()) if case.set else None,
     }
     return as_row({"mixture": case.name, "source": source} | asdict(score) | files)
 

@@ -11,18 +11,15 @@ from cmfsep.audio.leftovers import is_left_over
 from cmfsep.errors import CmfsepError
 from cmfsep.manifests import read_manifest
 from cmfsep.scoring.files.cases import NOISE, Case
-from cmfsep.scoring.files.trees import Tree, guess_layout, subfolders, turned
+from cmfsep.scoring.files.trees import Tree, file_names, guess_layout, subfolders, transposed
 from cmfsep.scoring.matching import listed
 from cmfsep.scoring.options import Layout, Matching
+from cmfsep.scoring.scoresheet import group
 from cmfsep.stems import OTHER, REMIX
 from cmfsep.system.paths import identity
 
-# Sets keep their mixtures among the sources. LibriMix and WHAM! also keep sources that some mixtures lack.
+# Sets keep their mixtures among the sources, under names such as these.
 _MIXTURE_NAME = re.compile(r"mix(ture)?s?|mix_(clean|both|single)(_\w+)?")
-_UNMIXED = {
-    "single": re.compile(rf"{_MIXTURE_NAME.pattern}|s[2-9](_\w+)?"),
-    "clean": re.compile(rf"{_MIXTURE_NAME.pattern}|{NOISE}"),
-}
 
 
 class Mixtures:
@@ -56,10 +53,10 @@ class Found:
     stems: Tree
     truths: Tree
     estimates: Path
-    references: Path  # the folder, or the manifest
+    references: Path  # This is a folder or a manifest.
     mixtures: Mixtures | dict[str, Path]
     is_set: bool
-    left_over: list[Path] = field(default_factory=list)  # stems of earlier runs, in the cases so far
+    left_over: list[Path] = field(default_factory=list)  # `case` collects the stems of earlier runs here.
 
     def names(self, skip_unpaired: bool) -> list[str]:
         both = [name for name, files in self.truths.items() if files and name in self.stems]
@@ -67,9 +64,7 @@ class Found:
 
     def check_names(self, rule: Matching) -> None:
         """Refuse a name that the user gave and no mixture has, as it is probably mistyped."""
-        stems, truths = (
-            {name for files in tree.values() for name, _ in files} for tree in (self.stems, self.truths)
-        )
+        stems, truths = file_names(self.stems), file_names(self.truths)
         catch_all = [] if rule.other_name == OTHER else [rule.other_name]
         if unknown := [name for name in [*rule.renames, *catch_all] if name not in stems]:
             raise CmfsepError(
@@ -89,20 +84,28 @@ class Found:
                 raise CmfsepError(f"{place}: holds no {kind} of {name!r}; add them, or give --skip-unpaired")
         old = sorted(path for _, path in self.stems[name] if is_left_over(path))
         self.left_over += old
-        stems = _by_name(file for file in self.stems[name] if file[1] not in old)
+        stems = _by_name((source, path) for source, path in self.stems[name] if path not in old)
         mixture = self.mixtures[name] if isinstance(self.mixtures, dict) else self.mixtures.find(name)
-        mixed = re.match(r"mix_(single|clean)(_|$)", mixture.absolute().parent.name) if mixture else None
-        unmixed = _UNMIXED[mixed[1]] if mixed else _MIXTURE_NAME
         references = _by_name(
             (source, path)
             for source, path in self.truths[name]
-            if source in stems or source in rule.renames.values() or not unmixed.fullmatch(source)
+            if source in stems or source in rule.renames.values() or _is_part_of(mixture, source)
         )
         if REMIX not in references:
             stems.pop(REMIX, None)
         case = Case(name, stems, references, mixture, self.references if self.is_set else None)
         case.check_names(rule)
         return case
+
+
+def _is_part_of(mixture: Path | None, source: str) -> bool:
+    """In LibriMix and WHAM!, mix_single lacks every talker but the first, and mix_clean lacks the noise."""
+    folder = mixture.absolute().parent.name if mixture else ""
+    if re.match(r"mix_single(_|$)", folder) and re.fullmatch(r"s[2-9](_\w+)?", source):
+        return False
+    if re.match(r"mix_clean(_|$)", folder) and source == NOISE:
+        return False
+    return not _MIXTURE_NAME.fullmatch(source)
 
 
 def in_manifest(estimates: Path, manifest: Path) -> Found:
@@ -113,15 +116,18 @@ def in_manifest(estimates: Path, manifest: Path) -> Found:
             raise CmfsepError(
                 f"{row.where}: has no source_1_path; expected the true sources to score against"
             )
-        truths[row.id] = [*row.sources.items(), *([(NOISE, row.noise)] if row.noise else [])]
+        truths[row.id] = list(row.sources.items())
+        if row.noise:
+            truths[row.id].append((NOISE, row.noise))
     nested = subfolders(estimates)
     flat = {estimates.resolve().name: [(path.stem, path) for path in audio_files(estimates)]}
-    for stems in nested, turned(nested), turned(flat), flat:
+    for stems in nested, transposed(nested), transposed(flat), flat:
         if _meet(stems, truths):
-            if stems is flat:  # one mixture's own folder was named
+            if stems is flat:  # The user named one mixture's own folder.
                 truths = {name: truths[name] for name in flat}
             ours = {name: files for name, files in stems.items() if name in truths}
-            return Found(ours, truths, estimates, manifest, {row.id: row.mixture for row in rows}, True)
+            mixtures = {row.id: row.mixture for row in rows}
+            return Found(ours, truths, estimates, manifest, mixtures, is_set=True)
     raise CmfsepError(
         f"{estimates}: holds the stems of no mixture in {manifest}; expected a folder {rows[0].id}"
     )
@@ -130,10 +136,10 @@ def in_manifest(estimates: Path, manifest: Path) -> Found:
 def in_folders(estimates: Path, references: Path, mixture: Path | None, layout: Layout | None) -> Found:
     """`layout` is that of the stems. The references may have either, and their names show which."""
     mixtures = Mixtures(mixture)
-    stems, truths, alone = _trees(estimates, references, mixture)
+    stems, truths, is_one_folder = _trees(estimates, references, mixture)
     crossed = not _meet(stems, truths) and _cross(stems, truths)
     if crossed:
-        truths = turned(truths)
+        truths = transposed(truths)
     layout = layout or _find_layout(stems, truths, mixtures, crossed)
     if not layout:
         raise CmfsepError(
@@ -141,18 +147,23 @@ def in_folders(estimates: Path, references: Path, mixture: Path | None, layout: 
             "--layout by-source (s1/mixture.wav) or --layout by-mixture (mixture/s1.wav)"
         )
     if layout == "by-source":
-        stems, truths = turned(stems), turned(truths)
-    elif alone:
+        stems, truths = transposed(stems), transposed(truths)
+    elif is_one_folder:
         truths = {name: truths.get(name, []) for name in stems}
     if len(stems | truths) > 1 and mixture and not mixtures.is_folder:
         raise CmfsepError(f"{mixture}: is not a folder; a batch needs the folder of its mixtures")
     truths = {name: truths.get(name, []) for name in sorted(stems | truths)}
-    return Found(stems, truths, estimates, references, mixtures, crossed != (layout == "by-source"))
+    # The references are a set if they lie by source. Crossed trees have opposite layouts.
+    is_set = layout == ("by-mixture" if crossed else "by-source")
+    return Found(stems, truths, estimates, references, mixtures, is_set)
 
 
 def _trees(estimates: Path, references: Path, mixture: Path | None) -> tuple[Tree, Tree, bool]:
-    """Of each folder, its own files or its subfolders, whichever go with the other's; and if that is one."""
-    given = [estimates, references, *([mixture] if mixture else [])]
+    """The trees of the stems and of the references, and whether just one folder of stems is to be scored.
+
+    Each tree has its folder's own files or its subfolders, whichever correspond to the other side.
+    """
+    given = [path for path in (estimates, references, mixture) if path]
 
     def own_files(folder: Path) -> list[tuple[str, Path]]:
         """A mixture that was saved beside its sources is not one of them."""
@@ -175,31 +186,31 @@ def _trees(estimates: Path, references: Path, mixture: Path | None) -> tuple[Tre
             f"{references}: holds the references of one mixture, but {estimates} holds the stems of "
             f"{len(stems)}; name one folder of stems, or give each its own references"
         )
-    return stems, dict.fromkeys(stems, own_truths) if own_truths else truths, True
+    if own_truths:
+        truths = dict.fromkeys(stems, own_truths)
+    return stems, truths, True
 
 
 def _find_layout(stems: Tree, truths: Tree, mixtures: Mixtures, crossed: bool) -> Layout | None:
     if (mixtures.path and not mixtures.is_folder) or any(map(mixtures.holds, stems)):
         return "by-mixture"
-    if any(map(mixtures.holds, turned(stems))) or (crossed and not _meet(stems, truths)):
+    if any(map(mixtures.holds, transposed(stems))) or (crossed and not _meet(stems, truths)):
         return "by-source"
     return guess_layout(stems, truths)
 
 
 def _meet(a: Tree, b: Tree) -> bool:
+    """Whether the two have a folder of the same name."""
     return not a.keys().isdisjoint(b)
 
 
 def _cross(a: Tree, b: Tree) -> bool:
     """Whether the folders of one are named as the files of the other."""
-    return _meet(a, turned(b)) or _meet(turned(a), b)
+    return _meet(a, transposed(b)) or _meet(transposed(a), b)
 
 
 def _listing(folder: Path) -> dict[str, list[Path]]:
-    listing: dict[str, list[Path]] = {}
-    for path in audio_files(folder) if folder.is_dir() else []:
-        listing.setdefault(path.stem, []).append(path)
-    return listing
+    return group(audio_files(folder), lambda path: path.stem) if folder.is_dir() else {}
 
 
 def _by_name(files: Iterable[tuple[str, Path]]) -> dict[str, Path]:

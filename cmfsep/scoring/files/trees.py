@@ -22,18 +22,20 @@ from cmfsep.scoring.metrics import Floats
 from cmfsep.scoring.options import Layout
 from cmfsep.scoring.signals import likeness
 
-Tree = dict[str, list[tuple[str, Path]]]  # each folder's files and their names, of which two may be alike
+# A tree maps each folder to its (name, file) pairs. These are a list, since a.wav and a.flac share a name.
+Tree = dict[str, list[tuple[str, Path]]]
 
 _SOURCE_NAME = re.compile(
     r"(s|src|source|spk|speaker|talker|component)[-_]?\d+(_\w+)?|clean|speech|vocals|target|noise",
     re.IGNORECASE,
 )
-_PROBES = 4  # stems that are listened to, and the references on each side that each is compared with
-_PROBE_SECONDS = 10
+# To guess a layout, this many stems are each compared with as many references in their folder and outside it.
+_PROBES = 4
+_PROBE_SECONDS = 10  # Only the start of each file is read, to keep the guess quick.
 
 
 def subfolders(folder: Path, avoid: Iterable[Path] = ()) -> Tree:
-    """Those that hold audio, at any depth, as `separate --recursive` makes them."""
+    """The subfolders that hold audio, at any depth, as `separate --recursive` makes them."""
     tree: Tree = {}
     for path in audio_files(folder, recursive=True, avoid=avoid):
         if path.parent != folder:
@@ -41,8 +43,12 @@ def subfolders(folder: Path, avoid: Iterable[Path] = ()) -> Tree:
     return tree
 
 
-def turned(tree: Tree) -> Tree:
-    """With files and folders changing places: dev/s1/m1.wav becomes s1 of dev/m1."""
+def file_names(tree: Tree) -> set[str]:
+    return {name for files in tree.values() for name, _ in files}
+
+
+def transposed(tree: Tree) -> Tree:
+    """Swap files and folders: dev/s1/m1.wav becomes the file s1 of the folder dev/m1."""
     result: Tree = {}
     for key, files in tree.items():
         folder = PurePosixPath(key)
@@ -52,11 +58,11 @@ def turned(tree: Tree) -> Tree:
 
 
 def guess_layout(stems: Tree, truths: Tree) -> Layout | None:
-    """For two trees that are laid out alike. None when it may be either, and the user has to say.
+    """The layout that the two trees share, or None if it may be either and the user has to say.
 
-    What a stem has too much of is the other sources of its own mixture, and that shows where they lie.
+    A stem's error is mostly leakage from the other sources of its mixture, which shows where those lie.
     """
-    across = turned(truths)
+    across = transposed(truths)
     cells = (
         (folder, name, stem, own)
         for folder in sorted(stems.keys() & truths.keys())
@@ -67,33 +73,37 @@ def guess_layout(stems: Tree, truths: Tree) -> Layout | None:
     for folder, name, stem, own in islice(cells, _PROBES):
         neighbours = [path for _, path in truths[folder] if path != own]
         namesakes = [path for _, path in across[str(PurePosixPath(folder).parent / name)] if path != own]
-        with suppress(CmfsepError, OSError):  # a bad file is named when its mixture is scored
+        with suppress(CmfsepError, OSError):  # A bad file is reported later, when its mixture is scored.
             probes.append(_probe(stem, own, neighbours[:_PROBES], namesakes[:_PROBES]))
-    beside, elsewhere, uneven = map(fmean, zip(*probes, strict=True)) if probes else (0, 0, 0)
+    beside = fmean([probe.beside for probe in probes] or [0])
+    elsewhere = fmean([probe.elsewhere for probe in probes] or [0])
     if beside > max(0.01, 10 * elsewhere):
         return "by-mixture"
-    named = _are_sources(PurePosixPath(key).name for key in truths) and not _are_sources(
-        name for files in truths.values() for name, _ in files
-    )
-    hints = [elsewhere > max(0.01, 10 * beside), uneven == 1, named and len(across) > 1]
-    return "by-source" if sum(hints) > 1 else None if any(hints) else "by-mixture"
+    leaks_across_folders = elsewhere > max(0.01, 10 * beside)
+    lengths_differ = bool(probes) and all(probe.uneven for probe in probes)
+    folder_names = {PurePosixPath(key).name for key in truths}
+    named_by_source = len(across) > 1 and _are_sources(folder_names) and not _are_sources(file_names(truths))
+    signs_of_sources = [leaks_across_folders, lengths_differ, named_by_source].count(True)
+    if signs_of_sources == 0:
+        return "by-mixture"
+    return "by-source" if signs_of_sources > 1 else None
 
 
-def _are_sources(names: Iterable[str]) -> bool:
-    """Whether most of them are what sets call their sources."""
-    found = [bool(_SOURCE_NAME.fullmatch(name)) for name in set(names)]
-    return 2 * sum(found) >= len(found)
+def _are_sources(names: set[str]) -> bool:
+    """Whether at least half of the names are such as sets give their sources."""
+    return len([name for name in names if _SOURCE_NAME.fullmatch(name)]) >= len(names) / 2
 
 
 class _Probe(NamedTuple):
-    beside: float  # the most of a stem's error that a reference in the same folder explains
-    elsewhere: float  # and one of the same name in another folder
-    uneven: bool  # the stem is as long as its reference, and others in that folder are not
+    beside: float  # The largest share of the stem's error that a reference in the same folder explains.
+    elsewhere: float  # The largest share that a reference of the same name in another folder explains.
+    uneven: bool  # The stem is as long as its reference, and other references in that folder are not.
 
 
 def _probe(stem: Path, own: Path, neighbours: list[Path], namesakes: list[Path]) -> _Probe:
     openings, lengths = zip(*map(_opening, [stem, own, *neighbours, *namesakes]), strict=True)
     signals = np.array([opening[: min(map(len, openings))] for opening in openings])
+    # Projecting its own reference out of the stem leaves the stem's error.
     signals[0] -= signals[1] * (signals[0] @ signals[1]) / (signals[1] @ signals[1] or 1)
     beside, elsewhere = np.split(likeness(signals @ signals.T)[0, 2:], [len(neighbours)])
     uneven = lengths[0] == lengths[1] and len(set(lengths[1 : 2 + len(neighbours)])) > 1

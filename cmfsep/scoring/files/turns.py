@@ -22,14 +22,17 @@ class Talk(NamedTuple):
 
 
 class Talks:
-    """Recordings go by the name in RTTM's second field. When each side has just one, any name will do."""
+    """Recordings pair by the name in RTTM's second field. When each side has just one, any name will do."""
 
-    def __init__(self, estimates: Path, references: Path, uem: Path | None = None) -> None:
-        self.uem, self._regions = uem, _read_uem(uem) if uem else {}
+    def __init__(self, estimates: Path, references: Path, uem: Path | None) -> None:
+        self.uem = uem
+        self._regions = _read_uem(uem) if uem else {}
         self.estimates, self.references = estimates, references
         self.found, self.true = _read(estimates, references), _read(references, estimates)
         if len(self.found) == len(self.true) == 1:
             self.found = dict(zip(self.true, self.found.values(), strict=True))
+        if len(self._regions) == len(self.true) == 1:
+            self._regions = dict(zip(self.true, self._regions.values(), strict=True))
 
     def names(self, skip_unpaired: bool) -> list[str]:
         both = self.found.keys() & self.true.keys()
@@ -40,8 +43,7 @@ class Talks:
             if name not in talks:
                 raise CmfsepError(f"{place}: holds no turns of {name!r}; add them, or give --skip-unpaired")
         found, true = self.found[name], self.true[name]
-        alone = len(self._regions) == len(self.true) == 1
-        scored = next(iter(self._regions.values())) if alone else self._regions.get(name)
+        scored = self._regions.get(name)
         if self.uem and not scored:
             raise CmfsepError(f"{self.uem}: holds no region of {name!r}; add one")
         try:
@@ -60,22 +62,9 @@ class Talks:
 
 
 def _read(place: Path, other: Path) -> dict[str, Talk]:
-    """A file of any format, or every RTTM under a folder but for the `other` side's."""
-    paths = [place]
-    if place.is_dir():
-        inside = other.resolve() != place.resolve() and other.resolve().is_relative_to(place.resolve())
-        paths = [
-            path
-            for path in sorted(place.rglob(f"*{RTTM}"))
-            if not any(part.startswith(".") for part in path.relative_to(place).parts)
-            and not (inside and path.resolve().is_relative_to(other.resolve()))
-        ]
-        old = set(filter(is_left_over, paths))
-        if not (paths := [path for path in paths if path not in old]):
-            earlier = f", but for {min(old)} of an earlier run" if old else ""
-            raise CmfsepError(f"{place}: holds no {RTTM} file{earlier}; `separate --turns` writes one")
+    """The recordings in a file of labels of any format, or in the RTTM files under a folder."""
     talks: dict[str, Talk] = {}
-    for path in paths:
+    for path in _rttm_files(place, other) if place.is_dir() else [place]:
         for name, talk in _recordings(path).items():
             if name in talks:
                 raise CmfsepError(
@@ -85,25 +74,37 @@ def _read(place: Path, other: Path) -> dict[str, Talk]:
     return talks
 
 
+def _rttm_files(folder: Path, other: Path) -> list[Path]:
+    """Leave out hidden files, those of earlier runs, and the `other` side's if it lies within the folder."""
+    paths = sorted(folder.rglob(f"*{RTTM}"))
+    paths = [path for path in paths if not any(p.startswith(".") for p in path.relative_to(folder).parts)]
+    if folder.resolve() in other.resolve().parents:
+        paths = [path for path in paths if not path.resolve().is_relative_to(other.resolve())]
+    current = [path for path in paths if not is_left_over(path)]
+    if not current:
+        earlier = f", but for {paths[0]} of an earlier run" if paths else ""
+        raise CmfsepError(f"{folder}: holds no {RTTM} file{earlier}; `separate --turns` writes one")
+    return current
+
+
 def _recordings(path: Path) -> dict[str, Talk]:
-    """A file that does not name its recording goes by its own name, or by its folder's."""
+    """An unnamed recording takes its file's name, or its folder's if the file is just called "turns"."""
     own = one_word(path.absolute().parent.name if path.stem == "turns" else path.stem)
     if path.is_file() and not any(map(str.strip, read_lines(path))):
-        return {own: Talk(path, [], [])}  # nobody was heard
-    return {
-        name or own: Talk(path, x.turns(), x.unscored) for name, x in read_labels(path).by_recording().items()
-    }
+        return {own: Talk(path, [], [])}  # An empty file means that nobody spoke.
+    recordings = read_labels(path).by_recording()
+    return {name or own: Talk(path, labels.turns(), labels.unscored) for name, labels in recordings.items()}
 
 
 def _read_uem(place: Path) -> dict[str, list[Span]]:
-    """NIST's un-partitioned evaluation maps: a file, or each in a folder."""
+    """Each recording's regions to score, from a file or folder of NIST's un-partitioned evaluation maps."""
     regions: dict[str, list[Span]] = {}
     for path in sorted(place.rglob("*.uem")) if place.is_dir() else [place]:
         for number, words in enumerate(map(str.split, read_lines(path)), 1):
             if not words or words[0][0] in ";#":
                 continue
-            start, end = map(parse_time, ["", *words][-2:])
-            if len(words) < 4 or start is None or end is None or not 0 <= start <= end:
+            start, end = map(parse_time, words[-2:]) if len(words) >= 4 else (None, None)
+            if start is None or end is None or not 0 <= start <= end:
                 raise CmfsepError(
                     f"{path}, line {number}: is not a line of a UEM; expected RECORDING 1 START END"
                 )
