@@ -36,7 +36,8 @@ def report(
       cmfsep evaluate stems --references truths --mixture mixtures --json > cmf.jsonl
       cmfsep report cmf.jsonl nmf.jsonl -o report.html
     """
-    from cmfsep.scoring.report import choose, named_files, render
+    from cmfsep.scoring.report.examples import choose, named_files
+    from cmfsep.scoring.report.page import render
 
     rows = read_rows(scores)
     methods = list(dict.fromkeys(row["method"] for row in rows))

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -55,6 +55,11 @@ def as_row(fields: Row) -> Row:
     """Drop the fields that are None, and round away the last digits, which depend on the processor."""
     # Adding zero turns -0.0 into 0.0.
     return {key: round(v, 4) + 0 if isinstance(v, float) else v for key, v in fields.items() if v is not None}
+
+
+def columns(rows: Sequence[Row]) -> list[str]:
+    """The keys of the columns that any row has."""
+    return [key for key in COLUMNS if any(key in row for row in rows)]
 
 
 def read_rows(paths: Iterable[Path]) -> list[Row]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from cmfsep.scoring.scoresheet import COLUMNS, TOTALS, Row, group, mixture_of
+from cmfsep.scoring.scoresheet import COLUMNS, TOTALS, Row, columns, group, mixture_of
 
 # A set with more source names than this names its talkers, and not roles such as speech and noise.
 MAX_SOURCE_NAMES = 8
@@ -16,15 +16,13 @@ class Mean(NamedTuple):
     rows: int
 
 
-def mean(rows: Iterable[Row], key: str) -> Mean | None:
+def mean(rows: Iterable[Row], key: str) -> Mean:
     """The mean over the rows that have this score. Each word, or each second of speech, counts once.
 
     The sources of one mixture rise and fall together, so the mixtures are the independent units, and the
     interval is Student's for a ratio of their totals.
     """
     having = [row for row in rows if key in row]
-    if not having:
-        return None
     sums, weights = [], []
     for own in group(having, mixture_of).values():
         row_weights = [row.get(COLUMNS[key].weight) or 1 for row in own]
@@ -42,12 +40,11 @@ def mean(rows: Iterable[Row], key: str) -> Mean | None:
 
 def means(rows: Sequence[Row]) -> dict[str, Mean]:
     """The mean of each column that is a score."""
-    keys = (key for key in COLUMNS if key != "tmr" and key not in TOTALS)
-    return {key: found for key in keys if (found := mean(rows, key))}
+    return {key: mean(rows, key) for key in columns(rows) if key != "tmr" and key not in TOTALS}
 
 
 def totals(rows: Sequence[Row]) -> Row:
-    return {key: sum(row.get(key, 0) for row in rows) for key in TOTALS if any(key in row for row in rows)}
+    return {key: sum(row.get(key, 0) for row in rows) for key in columns(rows) if key in TOTALS}
 
 
 def by_source(rows: Sequence[Row]) -> dict[str, list[Row]]:

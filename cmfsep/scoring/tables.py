@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from cmfsep.scoring import summary
-from cmfsep.scoring.scoresheet import COLUMNS, IDEAL, Row, as_row, group
+from cmfsep.scoring.scoresheet import COLUMNS, IDEAL, Row, as_row, columns, group
 
 NAMES = ("method", "mixture", "source", "stem")
 OURS = "stems"  # A row with no method is shown under this one, where other rows have theirs.
@@ -27,11 +27,6 @@ _NOT_TEXT = re.compile(
 
 def number(value: float | None, key: str) -> str:
     return "-" if value is None else f"{value:z.{COLUMNS[key].decimals}f}"
-
-
-def columns(rows: Sequence[Row]) -> list[str]:
-    """The scores that any row has."""
-    return [key for key in COLUMNS if any(key in row for row in rows)]
 
 
 def summary_rows(rows: Sequence[Row]) -> Iterator[Row]:

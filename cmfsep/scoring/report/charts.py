@@ -10,14 +10,16 @@ import numpy as np
 
 from cmfsep.scoring.summary import Mean
 
-Curves = Mapping[str, Mapping[float, float]]  # method -> TMR -> score
+Curves = Mapping[str, Mapping[float, float]]  # For each method, this maps a TMR to the score there.
 
-MAX_DOTS = 150
+MAX_DOTS = 150  # More dots than this in one strip would hide each other.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b38600", "#56a4d9", "#333333", "#7b4fb3")
-_DASHES = ("none", "7 4", "2 3")  # once the colours run out
+_DASHES = ("none", "7 4", "2 3")  # Dashes tell methods apart once the colours run out.
 
 
-class Sample(NamedTuple):
+class Strip(NamedTuple):
+    """One method's row in a chart of spread."""
+
     values: Sequence[float]
     mean: Mean
     caption: str
@@ -30,8 +32,9 @@ class Axis:
         ordered = sorted(values)
         pad = (ordered[-1] - ordered[0]) / 25 or 1
         self.low, self.high = ordered[0] - pad, ordered[-1] + pad
-        least = (self.high - self.low) / 7
-        step = next(s for n in (1, 2, 5, 10) if (s := n * 10 ** math.floor(math.log10(least))) >= least)
+        least_step = (self.high - self.low) / 7
+        decade = 10 ** math.floor(math.log10(least_step))
+        step = next(n * decade for n in (1, 2, 5, 10) if n * decade >= least_step)
         self.ticks = [n * step for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
 
     def across(self, value: float) -> str:
@@ -44,12 +47,16 @@ class Axis:
         return 100 * min(max((value - self.low) / (self.high - self.low), 0), 1)
 
 
-def spread(title: str, samples: Mapping[str, Sample], methods: Sequence[str], zero: bool = False) -> str:
-    """For each method a dot a score, a box on the middle half, and under them the mean in its interval."""
-    axis = Axis([*(value for sample in samples.values() for value in sample.values), *([0] if zero else [])])
-    grid = "".join(_upright(axis, tick, "zero" if zero and not tick else "grid") for tick in axis.ticks)
+def spread(title: str, strips: Mapping[str, Strip], methods: Sequence[str], *, zero: bool) -> str:
+    """For each method: a dot for each score, a box on the middle half, and the mean in its interval.
+
+    zero: include zero in the axis, and mark it.
+    """
+    every = [value for strip in strips.values() for value in strip.values]
+    axis = Axis([*every, 0] if zero else every)
+    grid = "".join(_upright(axis, tick, "zero" if zero and tick == 0 else "grid") for tick in axis.ticks)
     parts = []
-    for method, (values, mean, caption) in samples.items():
+    for method, (values, mean, caption) in strips.items():
         low, median, high = map(float, np.quantile(values, [0.25, 0.5, 0.75]))
         shown = np.quantile(values, np.linspace(0, 1, min(len(values), MAX_DOTS)), method="nearest")
         # Multiples of the golden ratio keep neighbours apart, and the same in each run.

@@ -16,10 +16,11 @@ from cmfsep.audio.recording import Block, even_blocks
 from cmfsep.errors import CmfsepError
 from cmfsep.scoring.scoresheet import Row, group, mixture_of
 
-Files = tuple[str, ...]  # heard as their sum
+Files = tuple[str, ...]  # These files are heard as their sum.
 
-SECONDS = 10
-_BROWSER_RATES = range(8000, 48_001)
+SECONDS = 10  # Only so much of each file goes into the page, to keep it small.
+_MIN_BROWSER_RATE = 8000  # In Hz. Browsers need not play a lower rate.
+_MAX_BROWSER_RATE = 48_000  # In Hz. A higher rate adds only size.
 
 
 class Clip(NamedTuple):
@@ -28,18 +29,22 @@ class Clip(NamedTuple):
 
 
 def named_files(rows: Iterable[Row]) -> set[str]:
-    keys = ("estimate_file", "mixture_file")
-    return {path for row in rows for path in [*map(row.get, keys), *row.get("reference_files", [])] if path}
+    paths: set[str] = set()
+    for row in rows:
+        paths.update(row.get("reference_files", []))
+        paths.update(row[key] for key in ("estimate_file", "mixture_file") if key in row)
+    return paths
 
 
 def choose(rows: Sequence[Row], count: int) -> list[list[Row]]:
-    """The rows of `count` mixtures, evenly spread from the best to the worst; a lone one is the median."""
+    """The rows of `count` mixtures, evenly spread from the best to the worst, or of the median if it is 1."""
     playable = [row for row in rows if {"estimate_file", "reference_files", "si_sdr"} <= row.keys()]
-    # A clean control scores best, and shows nothing of separating. So it is used only if all are such.
+    # A mixture of one source scores best but shows no separation, so it is used only if there are no others.
     mixed = [row for row in playable if "si_sdr_improvement" in row]
     mixtures = list(group(mixed or playable, mixture_of).values())
-    most = max((len({row["method"] for row in mixture}) for mixture in mixtures), default=0)
-    compared = [mixture for mixture in mixtures if len({row["method"] for row in mixture}) == most]
+    # The mixtures that the most methods have separated are preferred, since they allow a comparison.
+    by_method_count = group(mixtures, lambda mixture: len({row["method"] for row in mixture}))
+    compared = by_method_count[max(by_method_count)] if mixtures else []
     ranked = sorted(compared if len(compared) >= count else mixtures, key=_merit, reverse=True)
     count = min(count, len(ranked))
     places = [len(ranked) // 2] if count == 1 else np.linspace(0, len(ranked) - 1, count).round()
@@ -47,7 +52,7 @@ def choose(rows: Sequence[Row], count: int) -> list[list[Row]]:
 
 
 def make_clips(wanted: Iterable[Files]) -> dict[Files, Clip]:
-    """All at one gain and on one colour scale, so that their levels can be compared."""
+    """Make all clips at one gain and on one colour scale, so that their levels can be compared."""
     plots.require()
     excerpts = {files: _excerpt(files) for files in dict.fromkeys(wanted)}
     peak = max(float(np.abs(audio).max()) for audio, _ in excerpts.values()) or 1
@@ -86,6 +91,7 @@ def _opening(path: str) -> tuple[Block, int]:
 
 
 def _for_browsers(audio: Block, rate: int) -> tuple[Block, int]:
-    playable = min(max(rate, _BROWSER_RATES[0]), _BROWSER_RATES[-1])
-    stereo = audio[:, :2]
-    return np.clip(stereo if playable == rate else soxr.resample(stereo, rate, playable), -1, 1), playable
+    audio, playable = audio[:, :2], min(max(rate, _MIN_BROWSER_RATE), _MAX_BROWSER_RATE)
+    if playable != rate:
+        audio = soxr.resample(audio, rate, playable)
+    return np.clip(audio, -1, 1), playable

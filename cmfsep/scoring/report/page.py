@@ -1,34 +1,28 @@
 """The page's sections. Every name passes through `escape`, and no path is written."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 
-from cmfsep.progress import Progress, no_progress
+from cmfsep.progress import Progress
 from cmfsep.scoring import summary
 from cmfsep.scoring.report import charts
 from cmfsep.scoring.report.examples import SECONDS, choose
 from cmfsep.scoring.report.players import players
 from cmfsep.scoring.report.table import interval, table
-from cmfsep.scoring.scoresheet import COLUMNS, IDEAL, Row, group
-from cmfsep.scoring.tables import NAMES, columns, number
+from cmfsep.scoring.scoresheet import COLUMNS, IDEAL, Row, columns, group
+from cmfsep.scoring.tables import NAMES, number
 
 Methods = Mapping[str, Sequence[Row]]
 
-_CHARTED = ("stoi", "pesq", "words_correct", "der")  # after SI-SDR, or its improvement
-_MAX_TMRS = 25  # past this many, neighbours are pooled
+_CHARTED = ("stoi", "pesq", "words_correct", "der")  # These get a chart besides SI-SDR or its improvement.
+_MAX_TMRS = 25  # A curve with more points than this pools neighbouring TMRs.
 
 
-def render(
-    rows: Sequence[Row],
-    title: str,
-    examples: int,
-    baseline: str | None = None,
-    progress: Progress = no_progress,
-) -> str:
+def render(rows: Sequence[Row], title: str, examples: int, baseline: str | None, progress: Progress) -> str:
     """The baseline is the method that the others are compared with: by default the first that is no mask."""
     methods = group(rows, lambda row: row["method"])
-    baseline = baseline or min(methods, key=lambda method: method.startswith(IDEAL))
+    baseline = baseline or next((name for name in methods if not name.startswith(IDEAL)), rows[0]["method"])
     improved = all(
         "si_sdr_improvement" in columns(own) for own in methods.values() if "si_sdr" in columns(own)
     )
@@ -57,15 +51,13 @@ def render(
 def curves(rows: Sequence[Row], key: str) -> charts.Curves:
     """For each method, the mean of one score at each TMR."""
     placed = [row for row in rows if key in row and "tmr" in row]
-    steps = (
-        step for step in (0.1, 1, 2, 5) if len({round(row["tmr"] / step) for row in placed}) <= _MAX_TMRS
-    )
-    step = next(steps, 10)
+    for step in (0.1, 1, 2, 5, 10):
+        if len({round(row["tmr"] / step) for row in placed}) <= _MAX_TMRS:
+            break
     return {
         method: {
-            tmr: mean.value
+            tmr: summary.mean(pooled, key).value
             for tmr, pooled in group(own, lambda row: round(row["tmr"] / step) * step).items()
-            if (mean := summary.mean(pooled, key))
         }
         for method, own in group(placed, lambda row: row["method"]).items()
     }
@@ -92,14 +84,15 @@ def _differences(methods: Methods, baseline: str, keys: Sequence[str]) -> Iterat
     if len(methods) == 1:
         return
     paired: dict[str, dict[str, list[Row]]] = {}
-    for method, own in methods.items():
-        for key in summary.means(own) if method != baseline else []:
-            # The mixture's score cancels, so an improvement differs by what the score itself does.
-            wanted = key in keys or (not key.endswith("_improvement") and f"{key}_improvement" not in keys)
-            if wanted and (rows := summary.differences(own, methods[baseline], key)):
+    others = [method for method in methods if method != baseline]
+    for method in others:
+        for key in summary.means(methods[method]):
+            # A score and its improvement differ from the baseline by the same amount, so only one is shown.
+            is_repeat = key not in keys and (key.endswith("_improvement") or f"{key}_improvement" in keys)
+            if not is_repeat and (rows := summary.differences(methods[method], methods[baseline], key)):
                 paired.setdefault(method, {})[key] = rows
     yield f"<h2>Against {escape(baseline)}</h2>"
-    if unpaired := [method for method in methods if method != baseline and method not in paired]:
+    if unpaired := [method for method in others if method not in paired]:
         yield f"<p>No source is shared with {escape(', '.join(unpaired))}.</p>"
     if not paired:
         return
@@ -107,42 +100,35 @@ def _differences(methods: Methods, baseline: str, keys: Sequence[str]) -> Iterat
         f"<p>Each score less that of {escape(baseline)} for the same source in the same mixture. "
         "A difference is in bold where its interval excludes zero.</p>"
     )
-    lines = [
-        {"Method": escape(method), "Pairs": str(max(map(len, found.values())))}
-        | {
-            COLUMNS[key].heading: interval(summary.mean(rows, key), key, signed=True)
-            for key, rows in found.items()
-        }
-        for method, found in paired.items()
-    ]
+    lines = []
+    strips: dict[str, dict[str, charts.Strip]] = {key: {} for key in keys}
+    for method, found in paired.items():
+        line = {"Method": escape(method), "Pairs": str(max(map(len, found.values())))}
+        for key, rows in found.items():
+            values, mean = [row[key] for row in rows], summary.mean(rows, key)
+            line[COLUMNS[key].heading] = interval(mean, key, signed=True)
+            if key in keys:
+                wins = [v for v in values if (v < 0 if COLUMNS[key].lower_is_better else v > 0)]
+                strips[key][method] = charts.Strip(values, mean, f"better in {len(wins)} of {len(values)}")
+        lines.append(line)
     yield table(lines, ["Method"])
-    figures = []
-    for key in keys:
-        samples = {}
-        for method, found in paired.items():
-            if mean := summary.mean(found.get(key, []), key):
-                values = [row[key] for row in found[key]]
-                wins = sum(value < 0 if COLUMNS[key].lower_is_better else value > 0 for value in values)
-                samples[method] = charts.Sample(values, mean, f"better in {wins} of {len(values)}")
-        if samples:
-            figures.append(
-                charts.spread(f"Difference in {COLUMNS[key].label}", samples, list(methods), zero=True)
-            )
-    yield _grid(figures)
+    yield _grid(
+        charts.spread(f"Difference in {COLUMNS[key].label}", own, list(methods), zero=True)
+        for key, own in strips.items()
+        if own
+    )
 
 
 def _spreads(methods: Methods, keys: Sequence[str]) -> Iterator[str]:
     figures = []
     for key in keys:
-        samples = {}
+        strips = {}
         for method, own in methods.items():
-            if mean := summary.mean(own, key):
-                values = [row[key] for row in own if key in row]
-                samples[method] = charts.Sample(
-                    values, mean, f"{number(min(values), key)} to {number(max(values), key)}"
-                )
-        if samples:
-            figures.append(charts.spread(COLUMNS[key].label, samples, list(methods)))
+            if values := [row[key] for row in own if key in row]:
+                caption = f"{number(min(values), key)} to {number(max(values), key)}"
+                strips[method] = charts.Strip(values, summary.mean(own, key), caption)
+        if strips:
+            figures.append(charts.spread(COLUMNS[key].label, strips, list(methods), zero=False))
     if figures:
         yield "<h2>Spread</h2>"
         yield (
@@ -191,5 +177,5 @@ def _mean_table(groups: Mapping[tuple[str, ...], Sequence[Row]], names: Sequence
     return table(lines, names)
 
 
-def _grid(figures: Sequence[str]) -> str:
+def _grid(figures: Iterable[str]) -> str:
     return f'<div class="charts">{"".join(figures)}</div>'

@@ -7,32 +7,28 @@ from html import escape
 from cmfsep.scoring.report.examples import Clip, Files, make_clips
 from cmfsep.scoring.scoresheet import COLUMNS, Row, group
 
-Line = dict[Files, tuple[Files, str]]  # by its references, each source's audio and caption
+Line = list[tuple[Files, str]]  # A line of the page has the audio and the caption of each of its players.
+
+_CAPTIONED = ("si_sdr", "si_sdr_improvement", "words_correct")
 
 
 def players(rows: Sequence[Row]) -> Iterator[str]:
-    """Lines for the mixture, the references and each method, with the sources in one order."""
-    sources = {tuple(row["reference_files"]): row for row in reversed(rows)}
-    order = list(dict.fromkeys(tuple(row["reference_files"]) for row in rows))
+    """Lines for the mixture, the references and each method, with the sources in the same order in each."""
+    by_references = group(rows, lambda row: tuple(row["reference_files"]))
+    sources = {files: own[0] for files, own in by_references.items()}
     lines: list[tuple[str, Line]] = []
     if mixture := next((row["mixture_file"] for row in rows if "mixture_file" in row), None):
-        lines.append(
-            ("Mixture", {order[0]: ((mixture,), " + ".join(sources[files]["source"] for files in order))})
-        )
-    lines.append(("Reference", {files: (files, _caption(row, "tmr")) for files, row in sources.items()}))
+        lines.append(("Mixture", [((mixture,), " + ".join(row["source"] for row in sources.values()))]))
+    lines.append(("Reference", [(files, _caption(row, "tmr")) for files, row in sources.items()]))
     for method, own in group(rows, lambda row: row["method"]).items():
-        scores = ("si_sdr", "si_sdr_improvement", "words_correct")
-        lines.append(
-            (
-                method,
-                {tuple(r["reference_files"]): ((r["estimate_file"],), _caption(r, *scores)) for r in own},
-            )
-        )
-    clips = make_clips(audio for _, line in lines for audio, _ in line.values())
+        stems = {tuple(row["reference_files"]): row for row in own}
+        ordered = [stems[files] for files in sources if files in stems]
+        lines.append((method, [((row["estimate_file"],), _caption(row, *_CAPTIONED)) for row in ordered]))
+    clips = make_clips(audio for _, line in lines for audio, _ in line)
 
     yield f"<h3>{escape(rows[0]['mixture'])}</h3>"
     for name, line in lines:
-        figures = (_figure(clips[line[files][0]], line[files][1]) for files in order if files in line)
+        figures = (_figure(clips[audio], caption) for audio, caption in line)
         yield f'<div class="clips"><h4>{escape(name)}</h4><div>{"".join(figures)}</div></div>'
 
 

@@ -7,18 +7,20 @@ from cmfsep.scoring.summary import Mean
 from cmfsep.scoring.tables import number
 
 
-def interval(mean: Mean | None, key: str, signed: bool = False) -> str:
-    if not mean:
-        return "-"
-    text = ("+" if signed and mean.value > 0 else "") + number(mean.value, key)
+def interval(mean: Mean, key: str, signed: bool = False) -> str:
+    """A mean ± its margin. A `signed` mean is a difference, and is bold if its interval excludes zero."""
+    text = number(mean.value, key)
+    if signed and mean.value > 0:
+        text = f"+{text}"
     if mean.margin is None:
         return text
-    clear = signed and abs(mean.value) > mean.margin
-    return f"{f'<strong>{text}</strong>' if clear else text} <small>±{number(mean.margin, key)}</small>"
+    if signed and abs(mean.value) > mean.margin:
+        text = f"<strong>{text}</strong>"
+    return f"{text} <small>±{number(mean.margin, key)}</small>"
 
 
 def table(lines: Sequence[Mapping[str, str]], names: Sequence[str]) -> str:
-    """Of HTML by heading. Each cell repeats its heading, by which a narrow screen shows a line as a card."""
+    """Each line maps headings to HTML. Cells repeat their headings, so that a phone can show a card a line."""
     order = [*names, "Scores", "Pairs", *(column.heading for column in COLUMNS.values())]
     headings = [heading for heading in order if any(heading in line for line in lines)]
     kinds = {heading: 'class="name"' if heading in names else f'data-of="{heading}"' for heading in headings}
