@@ -1,5 +1,6 @@
-"""Pictures of audio, turns and bases. Drawing needs the plot extra; collecting a Spectrogram does not."""
+"""Pictures of audio, turns and bases. Only the drawing itself needs the plot extra."""
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,15 +17,14 @@ from cmfsep.turns import Turn
 
 Destination = str | Path | BinaryIO
 
-COLUMNS = 1200  # about one a pixel
-RANGE_DB = 70
-WINDOW_SECONDS = 0.032
-_COLOURS = "magma"
+COLUMNS = 1200  # A picture is about this many pixels wide, so more columns would not show.
+RANGE_DB = 70  # The colours span this much under the loudest cell.
+WINDOW_SECONDS = 0.032  # This resolves the harmonics of a voice.
 _DPI = 110
-_FLOOR = 1e-100  # keeps the logarithm of silence finite
+_FLOOR = 1e-100  # This keeps the logarithm of silence finite.
 
 
-class Spectrogram:
+class PooledSpectrogram:
     """The power of `length` samples, averaged into at most COLUMNS columns as its blocks arrive."""
 
     def __init__(self, rate: int, length: int) -> None:
@@ -32,7 +32,7 @@ class Spectrogram:
         size = 1 << max(4, round(np.log2(WINDOW_SECONDS * rate)))
         self._window = np.hanning(size + 1)[:-1]
         self._hop = min(max(length // COLUMNS, size // 8), size // 2)
-        self._frames = max(1, -(-length // self._hop))
+        self._frames = max(1, math.ceil(length / self._hop))
         self._power = np.zeros((min(self._frames, COLUMNS), size // 2 + 1))
         self._counts = np.zeros(len(self._power))
         self._pending: NDArray[np.float64] | None = None
@@ -42,10 +42,13 @@ class Spectrogram:
         """Take the next samples, of shape (samples,) or (samples, channels)."""
         block = block[:, None] if block.ndim == 1 else block
         size = len(self._window)
-        margin = np.zeros((size // 2, block.shape[1]))  # centres frame n on sample n × hop
+        # Half a window of silence at each end centres frame n on sample n × hop.
+        margin = np.zeros((size // 2, block.shape[1]))
+        parts = [margin if self._pending is None else self._pending, block]
         self._received += len(block)
-        head = margin if self._pending is None else self._pending
-        audio = np.concatenate([head, block, margin if self._received >= self.length else margin[:0]])
+        if self._received >= self.length:
+            parts.append(margin)
+        audio = np.concatenate(parts)
         count = max(0, min((len(audio) - size) // self._hop + 1, self._frames - self._done))
         if count:
             frames = sliding_window_view(audio, size, axis=0)[:: self._hop][:count]
@@ -69,7 +72,7 @@ class SeparationPlot:
 
     def __init__(self, part: Excerpt, names: Sequence[str], turns: Sequence[Turn]) -> None:
         self._part, self._turns = part, turns
-        self._tracks = {name: Spectrogram(part.rate, part.length) for name in names}
+        self._tracks = {name: PooledSpectrogram(part.rate, part.length) for name in names}
 
     def add(self, tracks: Sequence[Block]) -> None:
         for spectrogram, track in zip(self._tracks.values(), tracks, strict=True):
@@ -77,10 +80,11 @@ class SeparationPlot:
 
     def save(self, path: Destination, progress: Progress) -> None:
         part, done = self._part, 0
-        mixture = Spectrogram(part.rate, part.length)
+        mixture = PooledSpectrogram(part.rate, part.length)
         for block in part.blocks():
             mixture.add(block)
-            progress((done := done + len(block)) / part.length)
+            done += len(block)
+            progress(done / part.length)
         panels = {f"Mixture: {Path(part.name).name}": mixture, **self._tracks}
         save_spectrograms(panels, path, self._turns, part.first / part.rate)
 
@@ -91,7 +95,10 @@ def require() -> None:
 
 
 def save_spectrograms(
-    spectrograms: Mapping[str, Spectrogram], path: Destination, turns: Sequence[Turn] = (), start: float = 0
+    spectrograms: Mapping[str, PooledSpectrogram],
+    path: Destination,
+    turns: Sequence[Turn] = (),
+    start: float = 0,
 ) -> None:
     """Write a PNG with one titled panel for each spectrogram, all on one colour scale, under any turns.
 
@@ -99,7 +106,9 @@ def save_spectrograms(
     """
     speaking = {turn.name for turn in turns}
     talkers = [name for name in spectrograms if name in speaking]
-    heights = [0.35 + 0.25 * len(talkers)] * bool(talkers) + [1.9] * len(spectrograms)
+    heights = [1.9] * len(spectrograms)
+    if talkers:
+        heights.insert(0, 0.35 + 0.25 * len(talkers))
     figure = new_figure(10, 0.5 + sum(heights))
     panels = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     if talkers:
@@ -115,9 +124,9 @@ def save_spectrograms(
     save(figure, path)
 
 
-def save_thumbnail(spectrogram: Spectrogram, top: float, path: Destination) -> None:
+def save_thumbnail(spectrogram: PooledSpectrogram, top: float, path: Destination) -> None:
     """Write one untitled panel as a small JPEG, with `top` dB as its brightest colour."""
-    # Fixed margins: a page holds dozens of these, and automatic layout would take most of its time.
+    # The margins are fixed, because automatic layout would take most of the time of a page of thumbnails.
     figure = new_figure(5, 1.7, layout=None)
     panel = figure.add_axes((0.1, 0.16, 0.86, 0.79))
     _draw(panel, spectrogram.decibels(), spectrogram.length / spectrogram.rate, spectrogram.rate, top)
@@ -127,7 +136,7 @@ def save_thumbnail(spectrogram: Spectrogram, top: float, path: Destination) -> N
 
 def save_bases(spectra: NDArray[np.floating], rate: int, title: str, path: Destination) -> None:
     """Write a PNG of magnitude spectra of shape (bases, bins), side by side and each at its own peak."""
-    shown = np.abs(spectra[:: -(-len(spectra) // (4 * COLUMNS))]).astype(np.float64)
+    shown = np.abs(spectra[:: math.ceil(len(spectra) / (4 * COLUMNS))]).astype(np.float64)
     decibels = 20 * np.log10(shown / (shown.max(axis=1, keepdims=True) + _FLOOR) + _FLOOR)
     figure = new_figure(10, 4)
     panel = figure.subplots()
@@ -163,19 +172,19 @@ def _draw_turns(panel: Any, turns: Sequence[Turn], talkers: Sequence[str]) -> No
 def _draw(
     panel: Any, decibels: NDArray[np.float64], width: float, rate: int, top: float, start: float = 0
 ) -> Any:
-    top = max(top, 10 * np.log10(_FLOOR) + RANGE_DB)  # or silence would be the brightest colour
+    top = max(top, 10 * np.log10(_FLOOR) + RANGE_DB)  # A picture of pure silence must be dark.
     panel.set_ylabel("kHz")
     return panel.imshow(
         np.maximum(decibels, top - RANGE_DB),
         origin="lower",
         aspect="auto",
         extent=(start, start + width, 0, rate / 2000),
-        cmap=_COLOURS,
+        cmap="magma",
         vmin=top - RANGE_DB,
         vmax=top,
     )
 
 
 def _literal(name: str) -> str:
-    """A user's name for something, safe from mathtext and from bytes that are not UTF-8."""
+    """Escape a name, so that Matplotlib neither reads it as mathematics nor fails on invalid UTF-8."""
     return name.encode(errors="replace").decode().replace("$", r"\$")

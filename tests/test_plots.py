@@ -12,7 +12,7 @@ AWKWARD = "$\\nosuch$ 日本 \udcff"
 
 
 def spectrogram(audio, rate=16000, blocks=1):
-    result = plots.Spectrogram(rate, len(audio))
+    result = plots.PooledSpectrogram(rate, len(audio))
     for block in np.array_split(audio, blocks):
         result.add(block)
     return result

@@ -58,7 +58,7 @@ def make_clips(wanted: Iterable[Files]) -> dict[Files, Clip]:
     peak = max(float(np.abs(audio).max()) for audio, _ in excerpts.values()) or 1
     spectrograms = {}
     for files, (audio, rate) in excerpts.items():
-        spectrograms[files] = plots.Spectrogram(rate, len(audio))
+        spectrograms[files] = plots.PooledSpectrogram(rate, len(audio))
         spectrograms[files].add(audio)
     top = max(spectrogram.decibels().max() for spectrogram in spectrograms.values())
     clips = {}
