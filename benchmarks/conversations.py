@@ -16,7 +16,7 @@ from scipy.signal import lfilter
 
 import cmfsep
 from cmfsep import Turn
-from cmfsep.mixing.arrays import Conversation
+from cmfsep.mixing.arrays import MixedConversation
 
 Stems = dict[str, np.ndarray]
 
@@ -42,7 +42,7 @@ def synthetic_room(seat: int) -> np.ndarray:
 
 def converse(
     folders: Sequence[Path], rooms: Sequence[np.ndarray], last_share: float | None = None
-) -> Conversation:
+) -> MixedConversation:
     """last_share: of all speech, to cut the last talker's down to."""
     clips = {folder.name: [read(path) for path in audio_files(folder, "train")] for folder in folders}
     if last_share:
@@ -52,14 +52,14 @@ def converse(
     return cmfsep.mix_conversation(clips, RATE, rooms=dict(zip(clips, rooms, strict=False)) or None)
 
 
-def speaking(talk: Conversation, name: str, margin: float = 0) -> np.ndarray:
+def speaking(talk: MixedConversation, name: str, margin: float = 0) -> np.ndarray:
     active = np.zeros(len(talk.mixture), bool)
     for start, end, who in talk.turns:
         active[max(round((start - margin) * RATE), 0) : round((end + margin) * RATE)] |= who == name
     return active
 
 
-def interject(talk: Conversation) -> tuple[Conversation, slice]:
+def interject(talk: MixedConversation) -> tuple[MixedConversation, slice]:
     """Move the second talker's loudest moment into the middle of the first one's longest stretch alone."""
     host, guest = talk.references
     length, voice = round(WORD_SECONDS * RATE), talk.references[guest].copy()
@@ -73,7 +73,7 @@ def interject(talk: Conversation) -> tuple[Conversation, slice]:
     voice[first : first + length] += word
     references = talk.references | {guest: voice}
     turns = sorted([*talk.turns, Turn(first / RATE, (first + length) / RATE, guest)])
-    return Conversation(sum(references.values()), references, turns), slice(first, first + length)
+    return MixedConversation(sum(references.values()), references, turns), slice(first, first + length)
 
 
 @cache
@@ -81,15 +81,15 @@ def trained(folder: Path) -> cmfsep.Bases:
     return cmfsep.train([read(path) for path in audio_files(folder, "test-*")], RATE)
 
 
-def muted(talk: Conversation, folders: Sequence[Path]) -> Stems:
+def muted(talk: MixedConversation, folders: Sequence[Path]) -> Stems:
     return {name: talk.mixture * speaking(talk, name) for name in talk.references}
 
 
-def from_bases(talk: Conversation, folders: Sequence[Path]) -> Stems:
+def from_bases(talk: MixedConversation, folders: Sequence[Path]) -> Stems:
     return cmfsep.separate(talk.mixture, RATE, {folder.name: trained(folder) for folder in folders})
 
 
-def rough_labels(talk: Conversation) -> list[Turn]:
+def rough_labels(talk: MixedConversation) -> list[Turn]:
     random, duration = np.random.default_rng(0), len(talk.mixture) / RATE
     labels = []
     for start, end, name in talk.turns:
@@ -98,11 +98,11 @@ def rough_labels(talk: Conversation) -> list[Turn]:
     return labels
 
 
-def from_labels(talk: Conversation, folders: Sequence[Path]) -> Stems:
+def from_labels(talk: MixedConversation, folders: Sequence[Path]) -> Stems:
     return cmfsep.separate(talk.mixture, RATE, labels=rough_labels(talk))
 
 
-def from_few_labels(talk: Conversation, folders: Sequence[Path]) -> Stems:
+def from_few_labels(talk: MixedConversation, folders: Sequence[Path]) -> Stems:
     labels, left = [], dict.fromkeys(talk.references, float(FEW_SECONDS))
     for start, end, name in rough_labels(talk):
         if left[name] > 0:
@@ -111,14 +111,14 @@ def from_few_labels(talk: Conversation, folders: Sequence[Path]) -> Stems:
     return cmfsep.separate(talk.mixture, RATE, labels=labels)
 
 
-def from_count(talk: Conversation, folders: Sequence[Path], other: bool = False) -> Stems:
+def from_count(talk: MixedConversation, folders: Sequence[Path], other: bool = False) -> Stems:
     """The stems have no names, so they go to the talkers in the order that fits best."""
     stems = list(cmfsep.separate(talk.mixture, RATE, talkers=len(folders), other=other).values())
     errors = [[np.sum((stem - truth) ** 2) for stem in stems] for truth in talk.references.values()]
     return {name: stems[j] for name, j in zip(talk.references, linear_sum_assignment(errors)[1], strict=True)}
 
 
-METHODS: dict[str, Callable[[Conversation, Sequence[Path]], Stems]] = {
+METHODS: dict[str, Callable[[MixedConversation, Sequence[Path]], Stems]] = {
     "Muted outside the true turns": muted,
     "`-b`": from_bases,
     "`--labels`, every turn": from_labels,
@@ -127,7 +127,7 @@ METHODS: dict[str, Callable[[Conversation, Sequence[Path]], Stems]] = {
 }
 
 
-def gain_and_leak(talk: Conversation, stems: Stems, name: str, part: slice) -> tuple[float, float]:
+def gain_and_leak(talk: MixedConversation, stems: Stems, name: str, part: slice) -> tuple[float, float]:
     """The leak is a ratio of energies."""
     stem, truth, silent = stems[name], talk.references[name][part], ~speaking(talk, name, MARGIN)
     score = max(si_sdr(stem[part], truth), LOST_DB) if stem[part].any() else LOST_DB
@@ -135,7 +135,9 @@ def gain_and_leak(talk: Conversation, stems: Stems, name: str, part: slice) -> t
     return gain, np.sum(stem[silent] ** 2) / np.sum(talk.mixture[silent] ** 2)
 
 
-Scene = tuple[Sequence[Path], Conversation, slice]  # who talks, the conversation, and the part that is scored
+Scene = tuple[
+    Sequence[Path], MixedConversation, slice
+]  # who talks, the conversation, and the part that is scored
 WHOLE = slice(None)
 
 

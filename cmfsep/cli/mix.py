@@ -1,8 +1,7 @@
 """cmfsep mix"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -75,7 +74,7 @@ if TYPE_CHECKING:
     type=click.FloatRange(0, 1),
     help="Of a conversation's speech, the share in which two or more talk.  [default: up to 0.2]",
 )
-@click.option("--seed", metavar="N", type=click.IntRange(0), default=0, help="Another gives other turns.")
+@click.option("--seed", metavar="N", type=click.IntRange(0), default=0, help="Each seed gives other turns.")
 @click.option(
     "--turns",
     "turn_files",
@@ -122,47 +121,55 @@ def mix(
     labels = list(names) or [short_name(path) for path in inputs]
     if conversation:
         refuse_given(["length"], "does not apply to a conversation, which holds all of every input.")
-        sources = list(dict.fromkeys(names)) or labels
-        _check_apart(sources, [one_word(name) for name in sources])
+        # Inputs are one talker's only if --name says so, and not because their files share a name.
+        sources = list(dict.fromkeys(names)) if names else labels
+        _check_apart(sources, lambda name: name_key(one_word(name)))  # RTTM writes a name as one word.
         turn_files = turn_files or (output.with_name(short_name(output) + RTTM),)
     else:
         refuse_given(["overlap", "seed", "turn_files"], "needs --conversation.")
         require(references or not names, "--name names the references, so it needs --references.")
         sources = labels
-        _check_apart(sources, sources if references else [])
+        if references:
+            _check_apart(sources, name_key)
     require(len(rooms) in (0, len(sources)), f"Give --room {len(sources)} times, once for each source.")
     for path in turn_files:
         require(path.suffix.lower() in (RTTM, AUDACITY), f"--turns {path} must end in {RTTM} or {AUDACITY}.")
-    exact = "float" if format in LOSSY else format  # the truth is never left to a codec
-    sounds = [output, *(references / f"{name}{suffix(exact)}" for name in sources if references)]
+    sounds = [(output, format)]
+    if references:
+        exact = (
+            "float" if format in LOSSY else format
+        )  # The references must be exact, so they are never lossy.
+        sounds += [(references / f"{name}{suffix(exact)}", exact) for name in sources]
+    outputs = [*(path for path, _ in sounds), *turn_files]
 
     from cmfsep.audio import AudioWriter, open_audio
     from cmfsep.mixing.conversation import ConversationMixer
     from cmfsep.mixing.mixer import Mixer
 
-    with atomic_outputs([*sounds, *turn_files], [*inputs, *rooms]) as temporaries, ExitStack() as stack:
+    with atomic_outputs(outputs, [*inputs, *rooms]) as temporaries, ExitStack() as stack:
+        temporary = dict(zip(outputs, temporaries, strict=True))
         clips = [stack.enter_context(open_audio(path, stream=stream)) for path in inputs]
         responses = [stack.enter_context(open_audio(path)) for path in rooms]
-        for note in (note for file in [*clips, *responses] for note in file.notes):
-            print_error(note)
+        for file in [*clips, *responses]:
+            for note in file.notes:
+                print_error(note)
         mixer: Mixer
         if conversation:
             talkers = {name: [c for c, n in zip(clips, labels, strict=True) if n == name] for name in sources}
             mixer = ConversationMixer(talkers, overlap=overlap, seed=seed, tmr=tmr, rooms=responses)
-            for temporary, path in zip(temporaries[len(sounds) :], turn_files, strict=True):
-                temporary.write_bytes(_turn_file(mixer.turns, path, output))
+            for path in turn_files:
+                temporary[path].write_bytes(_turn_file(mixer.turns, path, output))
         else:
             mixer = Mixer(clips, tmr=tmr, length=length, rooms=responses)
-        writers = [
-            stack.enter_context(AudioWriter(temporary, mixer.rate, mixer.channels, kind, name=path))
-            for temporary, path, kind in zip(
-                temporaries, sounds, chain([format], repeat(exact)), strict=False
-            )
-        ]
+        mixture_writer, *reference_writers = (
+            stack.enter_context(AudioWriter(temporary[path], mixer.rate, mixer.channels, kind, name=path))
+            for path, kind in sounds
+        )
         for block in mixer.stream(stack.enter_context(progress_bar("Mixing", quiet))):
-            for writer, samples in zip(writers, [block.sum(axis=0), *block], strict=False):
-                writer.write(samples)
-    print_paths([*sounds, *turn_files], quiet)
+            mixture_writer.write(block.sum(axis=0))
+            for source, writer in enumerate(reference_writers):
+                writer.write(block[source])
+    print_paths(outputs, quiet)
 
 
 def _choose_format(output: Path, format: AudioFormat | None) -> AudioFormat:
@@ -175,16 +182,17 @@ def _choose_format(output: Path, format: AudioFormat | None) -> AudioFormat:
     return format
 
 
-def _check_apart(names: Sequence[str], as_written: Sequence[str]) -> None:
+def _check_apart(names: Sequence[str], key: Callable[[str], str]) -> None:
+    """Refuse two names that have the same key."""
     taken = set()
-    for name, key in zip(names, map(name_key, as_written), strict=False):
-        if key in taken:
+    for name in names:
+        if key(name) in taken:
             raise CmfsepError(
                 f"two sources would be named {name}; name them apart, as in --name anna --name ben"
             )
-        taken.add(key)
+        taken.add(key(name))
 
 
 def _turn_file(turns: list[Turn], path: Path, mixture: Path) -> bytes:
     text = format_rttm(turns, short_name(mixture)) if path.suffix.lower() == RTTM else format_audacity(turns)
-    return text.encode(errors="surrogateescape")  # a talker may be named after a file that is not UTF-8
+    return text.encode(errors="surrogateescape")  # A talker may be named after a file that is not UTF-8.

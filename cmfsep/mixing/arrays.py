@@ -14,10 +14,10 @@ from cmfsep.mixing.mixer import Length, Mixer
 from cmfsep.turns import Turn
 
 
-class Conversation(NamedTuple):
+class MixedConversation(NamedTuple):
     mixture: Block
-    references: dict[str, Block]  # each talker as they are in the mixture
-    turns: list[Turn]  # by start
+    references: dict[str, Block]  # Each talker is as they sound in the mixture, so these sum to it.
+    turns: list[Turn]  # These are in order of their starts.
 
 
 def mix(
@@ -35,7 +35,8 @@ def mix(
 
     If every array has the shape (samples,), so have the results.
     """
-    audio, any_rate = [target, *maskers], 1
+    audio = [target, *maskers]
+    any_rate = 1  # The arrays share a rate, so nothing is resampled and its value does not matter.
     names = ["the target", *(f"masker {number}" for number in range(1, len(audio)))]
     inputs = [ArrayRecording(one, any_rate, name) for one, name in zip(audio, names, strict=True)]
     if rooms is not None and not (isinstance(rooms, Sequence) and len(rooms) == len(audio)):
@@ -53,13 +54,13 @@ def mix_conversation(
     seed: int = 0,
     tmr: float = 0.0,
     rooms: Mapping[str, ArrayLike] | None = None,
-) -> Conversation:
+) -> MixedConversation:
     """Cut each talker's speech into turns at its pauses, and lay the turns out as a conversation.
 
     talkers: by name, an array of speech or a list of arrays. Every sample is heard once, in order.
     overlap: the time in which two or more speak, as a share of the time in which anyone does. By default
         0.2, or half of what the speech allows if that is less.
-    seed: another gives other turns.
+    seed: each gives other cuts, order and timing.
     tmr: the first talker's power while speaking over that of each other talker, in dB.
     rooms: by name, each talker's impulse response, of shape (samples,) or (samples, microphones).
     """
@@ -81,10 +82,11 @@ def mix_conversation(
         rooms=[ArrayRecording(room, rate, f"the room of {name}") for name, room in responses.items()],
     )
     references = _run(mixer, [*(clip for own in clips.values() for clip in own), *responses.values()])
-    return Conversation(references.sum(axis=0), dict(zip(talkers, references, strict=True)), mixer.turns)
+    return MixedConversation(references.sum(axis=0), dict(zip(talkers, references, strict=True)), mixer.turns)
 
 
 def _clips(audio: ArrayLike | Sequence[ArrayLike]) -> list[ArrayLike]:
+    """A list of arrays is several clips. Anything else, such as a list of numbers, is one."""
     if isinstance(audio, list | tuple) and audio and all(isinstance(clip, np.ndarray) for clip in audio):
         return list(audio)
     return [audio]  # type: ignore[list-item]

@@ -38,46 +38,46 @@ class ConversationMixer(Mixer):
             raise CmfsepError(f"a conversation needs at least two talkers, and has {len(talkers)}")
         names, clips = list(talkers), list(talkers.values())
         rate, random = clips[0][0].rate, np.random.default_rng(int(seed))
-        pieces = [[piece for clip in own for piece in cut(clip, rate, random)] for own in clips]
-        placed = arrange(pieces, rate, overlap, random)
+        utterances = [[utterance for clip in own for utterance in cut(clip, rate, random)] for own in clips]
+        placed = arrange(utterances, rate, overlap, random)
         tracks = [
             _Track(own, [turn for turn in placed if turn.talker == talker], rate)
             for talker, own in enumerate(clips)
         ]
         super().__init__(tracks, tmr=tmr, length="longest", rooms=rooms)
-        self._speaking = np.array([sum(piece.stop - piece.start for piece in own) for own in pieces])
-        delays = [room.delay for room in self._in_rooms] or [0] * len(names)
-        self.turns = sorted(
-            Turn(
-                (start + delays[turn.talker]) / rate, (stop + delays[turn.talker]) / rate, names[turn.talker]
-            )
-            for turn in placed
-            for start, stop in [turn.speech]
-        )
+        self._speech_samples = np.zeros(len(names))
+        self.turns: list[Turn] = []
+        for turn in placed:
+            start, stop = turn.speech
+            self._speech_samples[turn.talker] += stop - start
+            delay = self._in_rooms[turn.talker].delay if rooms else 0
+            self.turns.append(Turn((start + delay) / rate, (stop + delay) / rate, names[turn.talker]))
+        self.turns.sort()
 
     def _balance(self, blocks: Blocks) -> NDArray[np.float64]:
-        """By power and not by energy, or whoever says little would have to shout it."""
-        powers = self._energies(blocks)[0] / self._speaking
+        """Equalise power while speaking. Equal energy would make a talker who says little too loud."""
+        energies, _ = self._energies(blocks)
+        powers = energies / self._speech_samples
         gains: NDArray[np.float64] = np.sqrt(powers[0] / powers[1:])
         return gains
 
 
 class _Track:
-    """One talker's side of the conversation, as a Recording: the clips, with silence between their pieces."""
+    """One talker's side of the conversation, as a Recording: their utterances, with silence between."""
 
     def __init__(self, clips: Sequence[Recording], turns: Sequence[Placed], rate: int) -> None:
         self._clips, self._turns = clips, turns
-        self.name, self.rate, self.channels = clips[0].name, rate, common_channels(list(clips))
-        self.length = turns[-1].first + turns[-1].piece.length
+        self.name, self.rate, self.channels = clips[0].name, rate, common_channels(clips)
+        self.length = turns[-1].first + turns[-1].utterance.length
 
     def blocks(self) -> Iterator[Block]:
         turns, position, step = iter(self._turns), 0, block_length(self.channels)
         for clip in self._clips:
-            tape, left = read_at(clip, self.rate), length_at(clip, self.rate)
+            reader, left = read_at(clip, self.rate), length_at(clip, self.rate)
             while left:
-                _, piece, first = next(turns)
+                _, utterance, first = next(turns)
                 for start in range(position, first, step):
                     yield np.zeros((min(step, first - start), self.channels), np.float32)
-                for block in tape.blocks(piece.length, step):
+                for block in reader.blocks(utterance.length, step):
                     yield np.broadcast_to(block, (len(block), self.channels))
-                position, left = first + piece.length, left - piece.length
+                position, left = first + utterance.length, left - utterance.length

@@ -14,10 +14,10 @@ from cmfsep.mixing.streams import common_channels, length_at, read_at
 from cmfsep.progress import Progress, no_progress
 
 Length = Literal["target", "shortest", "longest"]
-Blocks = Iterator[NDArray[np.float64]]  # (inputs, samples, channels)
+Blocks = Iterator[NDArray[np.float64]]  # Each block is (inputs, samples, channels).
 
-MAX_TMR = 120  # dB; a float32 mixture has no room for a source much fainter than this
-CEILING = 0.99  # the peak that a mixture is turned down to if it would clip
+MAX_TMR_DB = 120  # A float32 mixture has 144 dB of precision, so a much fainter source would be lost in it.
+CEILING = 0.99  # A mixture that would clip is turned down to this share of full scale.
 
 
 class Mixer:
@@ -43,14 +43,14 @@ class Mixer:
         rooms: Sequence[Recording] = (),
     ) -> None:
         check_choice("length", length, Length)
-        check_number("tmr", tmr, -MAX_TMR, MAX_TMR)
+        check_number("tmr", tmr, -MAX_TMR_DB, MAX_TMR_DB)
         if len(inputs) < 2:
             raise CmfsepError("there is nothing to mix; expected a target and at least one masker")
-        if len(rooms) not in (0, len(inputs)):
-            raise CmfsepError(f"there are {len(rooms)} rooms for {len(inputs)} sources; expected one each")
         self.rate, self._tmr = inputs[0].rate, float(tmr)
-        self._in_rooms = [InRoom(*pair, self.rate) for pair in zip(inputs, rooms, strict=False)]
-        self._inputs: list[Recording] = list(self._in_rooms or inputs)
+        self._in_rooms = (
+            [InRoom(*pair, self.rate) for pair in zip(inputs, rooms, strict=True)] if rooms else []
+        )
+        self._inputs: Sequence[Recording] = self._in_rooms or inputs
         self.channels = common_channels([*inputs, *rooms])
         lengths = [length_at(recording, self.rate) for recording in self._inputs]
         self.length = {"target": lengths[0], "shortest": min(lengths), "longest": max(lengths)}[length]
@@ -59,11 +59,11 @@ class Mixer:
         """Yield the references as (inputs, samples, channels). Their sum is the mixture."""
         gains = self._balance(self._aligned(0, progress)) * 10 ** (-self._tmr / 20)
         gains = np.array([1, *gains])[:, None, None]
-        peak = max(
-            max(np.abs(scaled).max(), np.abs(scaled.sum(axis=0)).max())
-            for scaled in (gains * block for block in self._aligned(1, progress))
-        )
-        if peak > 1 - 1e-5:  # or rounding to float32 could carry the sum over
+        peak = 0.0
+        for block in self._aligned(1, progress):
+            scaled = gains * block
+            peak = max(peak, np.abs(scaled).max(), np.abs(scaled.sum(axis=0)).max())
+        if peak > 1 - 1e-5:  # The margin keeps rounding to float32 from carrying the sum past full scale.
             gains *= CEILING / peak
         for block in self._aligned(2, progress):
             yield (gains * block).astype(np.float32)
@@ -77,7 +77,7 @@ class Mixer:
         return np.full(len(energies) - 1, np.sqrt(energies[0] / masking))
 
     def _energies(self, blocks: Blocks) -> tuple[NDArray[np.float64], float]:
-        """Of each input, and of the maskers' sum."""
+        """The energy of each input, and that of the maskers' sum."""
         energies, masking = np.zeros(len(self._inputs)), 0.0
         for block in blocks:
             energies += np.square(block).sum(axis=(1, 2))
@@ -90,12 +90,12 @@ class Mixer:
         return energies, masking
 
     def _aligned(self, passes_done: int, progress: Progress) -> Blocks:
-        """One of three passes over all inputs side by side."""
+        """Read all inputs in step. Mixing takes three such passes: for the gains, the peak and the output."""
         step = max(1024, block_length(self.channels) // len(self._inputs))
-        tapes = [read_at(recording, self.rate) for recording in self._inputs]
+        readers = [read_at(recording, self.rate) for recording in self._inputs]
         for start in range(0, self.length, step):
-            block = np.empty((len(tapes), min(step, self.length - start), self.channels))
-            for row, tape in zip(block, tapes, strict=True):
-                row[:] = tape.take(len(row))
+            block = np.empty((len(readers), min(step, self.length - start), self.channels))
+            for row, reader in zip(block, readers, strict=True):
+                row[:] = reader.take(len(row))
             yield block
             progress((passes_done + min(1, (start + step) / self.length)) / 3)

@@ -8,7 +8,7 @@ from cmfsep.audio.recording import MAX_AMPLITUDE, Block, Recording, block_length
 from cmfsep.errors import CmfsepError
 from cmfsep.mixing.streams import common_channels, length_at, read_at
 
-MAX_RESPONSE = 1 << 22  # samples in all channels: 44 s of stereo at 48 kHz
+MAX_RESPONSE = 1 << 22  # This counts the samples of all channels, and allows 44 s of stereo at 48 kHz.
 
 
 class InRoom:
@@ -27,14 +27,14 @@ class InRoom:
         self.name, self.rate, self.channels = source.name, rate, common_channels([source, response])
         self.length = length_at(source, rate) + taps - 1
         self._source = source
-        # Resampling keeps the height of a response, but its gain is the sum of its samples.
+        # A response's gain is the sum of its samples, which resampling changes by the ratio of the rates.
         self._response = read_at(response, rate).take(taps) * np.float64(response.rate / rate)
         if not self._response.any():
             raise CmfsepError(f"{response.name}: is silent; expected a room's impulse response")
         self.delay = int(np.abs(self._response).max(axis=1).argmax())
 
     def blocks(self) -> Iterator[Block]:
-        """By overlap-add."""
+        """Convolve by overlap-add, a block at a time, so that memory stays flat."""
         taps = len(self._response)
         size = 1 << max(2 * taps, block_length(self.channels) // 8).bit_length()
         step, gains = size - taps + 1, np.fft.rfft(self._response, size, axis=0)

@@ -1,4 +1,6 @@
-"""A recording as a stream of known length, read off in pieces of any size."""
+"""Bring recordings to one rate and one number of channels, so that they can be mixed."""
+
+from collections.abc import Sequence
 
 from cmfsep.audio.recording import BlockReader, Recording
 from cmfsep.audio.resampling import resample_blocks
@@ -9,8 +11,8 @@ def length_at(recording: Recording, rate: int) -> int:
     return max(1, round(recording.length * rate / recording.rate))
 
 
-def common_channels(recordings: list[Recording]) -> int:
-    """The most that any has. A mono recording can go to every channel; any other mismatch is refused."""
+def common_channels(recordings: Sequence[Recording]) -> int:
+    """The largest number of channels. A mono recording goes to every channel; other mismatches are refused."""
     widest = max(recordings, key=lambda recording: recording.channels)
     for recording in recordings:
         if recording.channels not in (1, widest.channels):
