@@ -81,10 +81,8 @@ def factorize(
             raise CmfsepError(f"{input_name(data)}: {error}") from error
 
     sources = list(result.sources()) if rate else []
-    paths = [output] + [
-        (folder or output.parent) / f"{output.stem}-source-{number}.wav"
-        for number in range(1, len(sources) + 1)
-    ]
+    folder = folder or output.parent
+    paths = [output, *(folder / f"{output.stem}-source-{n}.wav" for n in range(1, len(sources) + 1))]
     with atomic_outputs(paths, inputs=[data]) as temporaries:
         with temporaries[0].open("wb") as file:
             result.save(file)

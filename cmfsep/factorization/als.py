@@ -4,14 +4,14 @@ The updates see the data only through its covariance and pseudo-covariance. So t
 a small core that has the same two, and an iteration costs the same however many samples there are.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from cmfsep.factorization.real_form import Matrix, energy
+from cmfsep.progress import Progress, no_progress
 
-ROUNDING = 1e-27  # the most of the energy that double precision leaves in an exact fit
+ROUNDING = 1e-27  # In double precision, an exact fit still leaves up to this share of the energy as error.
 
 
 @dataclass(frozen=True)
@@ -20,19 +20,19 @@ class Stopping:
 
     tolerance: float
     max_iterations: int
-    progress: Callable[[float], None] = lambda fraction: None
+    progress: Progress = no_progress
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     bases: Matrix  # (rows, components)
     weights: Matrix  # (components, columns)
-    costs: list[float]  # after each iteration, as a share of the cost of all-zero factors
+    costs: list[float]  # Each iteration's cost is a share of the cost of all-zero factors.
     converged: bool
 
 
 def svd_start(core: Matrix, components: int) -> Matrix:
-    """The best bases there are."""
+    """The leading singular vectors, which are the best bases by the Eckart–Young theorem."""
     return np.linalg.svd(core, full_matrices=False).U[:, :components]
 
 
@@ -46,7 +46,7 @@ def alternate(core: Matrix, bases: Matrix, optimum: float, stopping: Stopping) -
 
     Each fixed factor is first made orthonormal, which changes no product of bases and weights. The
     paper's inverses then become identities, so rank-deficient data needs no special care. In the real
-    form, A and B of acmf are solved for together. `optimum` is the `least_cost`.
+    form, A and B of acmf are solved for together. `optimum` is the least cost that the rank allows.
     """
     total = energy(core) or 1
     # Steps are also tiny near a saddle point, so small steps alone do not show convergence.

@@ -46,7 +46,7 @@ class Factors:
         for_x = self.A.conj().T @ error  # (7)
         if self.B is not None:
             return Factors(for_a, for_x + self.B.T @ error.conj(), error @ self.X.T)  # (16), (14)
-        # For real weights this is half of (21), which moves X where the weights are X + X*.
+        # For real weights this is half of (21), because the paper writes those weights as X + X*.
         return Factors(for_a, for_x if np.iscomplexobj(self.X) else for_x.real)
 
     def _error(self, data: Matrix) -> Matrix:
@@ -63,5 +63,6 @@ def to_factors(model: FactorModel, bases: Matrix, weights: Matrix) -> Factors:
         return Factors(unstack(bases), weights)
     # Y ≈ P Re X + Q Im X, where Re X = (X + X*) / 2 and Im X = (X − X*) / 2j. For cmf, Q = jP.
     p, q = unstack(bases[:, 0::2]), unstack(bases[:, 1::2])
+    # The rows of the weights are Re X[0], Im X[0], Re X[1] and so on, so X can be a view and not a copy.
     x = np.ascontiguousarray(weights.T).view(np.complex128).T
     return Factors(p, x) if model == "cmf" else Factors((p - 1j * q) / 2, x, (p + 1j * q) / 2)

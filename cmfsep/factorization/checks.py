@@ -7,12 +7,12 @@ from cmfsep.audio.recording import as_samples, check_shape
 from cmfsep.errors import CmfsepError
 from cmfsep.factorization.real_form import Matrix, stacked_blocks
 
-MAX_SHORTER_SIDE = 5000  # time grows with its square
-MAX_ENTRY = 1e300  # leaves double precision room for the weights
+MAX_SHORTER_SIDE = 5000  # The time grows with the square of the matrix's shorter side.
+MAX_ENTRY = 1e300  # Double precision ends at 1.8e308, and the weights can be larger than the entries.
 
 
 def pair_channels(data: ArrayLike) -> Matrix:
-    """(samples, channels) as complex (channels / 2, samples), without a copy where the layout allows."""
+    """Turn (samples, channels) into complex (channels / 2, samples), without a copy if the layout allows."""
     audio = as_samples(data, "the audio")
     channels = audio.shape[1]
     check_shape("the audio", 1, channels)
@@ -49,10 +49,11 @@ def check_size(matrix: Matrix, rank: int) -> None:
 
 def unit_scale(matrix: Matrix) -> float:
     """A power of two that brings the largest entry near 1, so that no square overflows or underflows."""
-    with np.errstate(over="ignore"):  # a long double may not fit a double
+    with np.errstate(over="ignore"):  # A long double may overflow a double, and is then refused below.
         peak = np.max([np.abs(block).max() for _, block in stacked_blocks(matrix, 1)])
     if not peak <= MAX_ENTRY:
         raise CmfsepError(
             f"the data holds NaN, infinity or values past {MAX_ENTRY:g}; expected finite numbers"
         )
-    return 2.0 ** -max(int(np.frexp(peak)[1]), -900)
+    _, exponent = np.frexp(peak)
+    return 2.0 ** -max(int(exponent), -900)  # The bound keeps the scale of subnormal data finite.

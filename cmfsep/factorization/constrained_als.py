@@ -12,6 +12,7 @@ column of A is instead set in turn to its exact constrained minimum (hierarchica
 All matrices here are in the stacked real form.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,10 +20,11 @@ import numpy as np
 from cmfsep.factorization.als import Solution, Stopping
 from cmfsep.factorization.real_form import Matrix, energy, stack, unstack
 
-WARM_UP_COLUMNS = 4096
-WARM_UP_SPARSITIES = (0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
+WARM_UP_COLUMNS = 4096  # The warm-up sees at most this many columns, so its time does not grow with the data.
+WARM_UP_SPARSITIES = (0.3, 0.1, 0.03, 0.01, 0.003, 0.001)  # The warm-up has a stage at each weight sparsity.
 WARM_UP = Stopping(tolerance=1e-6, max_iterations=200)
-SMALL_COST = 1e-5  # the tolerance is taken of at least this, or an exact fit would be polished for ever
+# The tolerance is a share of the cost or of this, whichever is more. Otherwise an exact fit would never stop.
+SMALL_COST = 1e-5
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,13 @@ def fit(data: Matrix, bases: Matrix, constraints: Constraints, stopping: Stoppin
     Any cone of bases that holds the data fits it equally well, and the one wanted is the tightest.
     Sparse weights pull the bases into the data, so a warm-up starts very sparse and lets go by steps.
     """
-    sample = data[:, :: -(-data.shape[1] // WARM_UP_COLUMNS)]
-    weights = np.zeros((bases.shape[1], sample.shape[1]))
+    subset = data[:, :: math.ceil(data.shape[1] / WARM_UP_COLUMNS)]
+    weights = np.zeros((bases.shape[1], subset.shape[1]))
     wanted = constraints.weight_sparsity
     for sparsity in [*(s for s in WARM_UP_SPARSITIES if s > wanted), wanted]:
-        stage = descend(sample, bases, weights, replace(constraints, weight_sparsity=sparsity), WARM_UP)
+        stage = descend(subset, bases, weights, replace(constraints, weight_sparsity=sparsity), WARM_UP)
         bases, weights = stage.bases, stage.weights
-    if sample.shape != data.shape:
+    if subset.shape != data.shape:
         weights = np.linalg.pinv(bases, rcond=1e-3) @ data
     result = descend(data, bases, weights, constraints, stopping)
     order = np.argsort(-np.einsum("jt,jt->j", result.weights, result.weights), kind="stable")
@@ -65,6 +67,7 @@ def descend(
         bases, weights, cost = step(data, total, *ahead, constraints)
         momentum = (1 + 9 * momentum) / 10
         if previous - cost <= stopping.tolerance * max(cost, SMALL_COST):
+            # Momentum may have overshot, so only a plain step can show convergence.
             bases, weights, cost = step(data, total, old_bases.copy(), old_weights.copy(), constraints)
             converged = previous - cost <= stopping.tolerance * max(cost, SMALL_COST)
             momentum = 0.5
@@ -89,14 +92,13 @@ def step(
     for j in range(rank):
         if gram[j, j]:
             free = targets[:, j] - bases @ gram[j] + gram[j, j] * bases[:, j]
-        else:  # an unused basis may point anywhere, so it tries the column that is fitted worst
+        else:  # An unused basis may point anywhere, so it tries the column that is fitted worst.
             free = worst_residual(data, bases, weights)
         bases[:, j] = unit_basis(free if free.any() else bases[:, j], thresholds[j])
 
     error = max(total - 2 * np.vdot(bases, targets) + np.vdot(bases.T @ bases, gram), 0)
-    penalty = (
-        constraints.weight_sparsity * np.abs(weights).sum() + (np.abs(unstack(bases)) @ thresholds).sum()
-    )
+    penalty = constraints.weight_sparsity * np.abs(weights).sum()
+    penalty += (np.abs(unstack(bases)) @ thresholds).sum()
     return bases, weights, float(error + 2 * penalty) / samples
 
 
@@ -131,7 +133,7 @@ def extreme_columns(data: Matrix, subspace: Matrix) -> Matrix:
     for j in range(bases.shape[1]):
         lengths = np.einsum("jt,jt->t", remainder, remainder)
         column = lengths.argmax()
-        if lengths[column] < 1e-20:  # the data has no further dimension
+        if lengths[column] < 1e-20:  # The data has no further dimension.
             break
         bases[:, j] = unit_basis(subspace @ (subspace.T @ data[:, column]), 0)
         remainder -= np.outer(remainder[:, column], remainder[:, column] @ remainder / lengths[column])

@@ -82,8 +82,10 @@ def solve(
     stopping: als.Stopping,
     audio: bool,
 ) -> Factorization:
+    """Factorise a checked matrix, from the SVD if `seed` is None and otherwise from random bases."""
     scale = unit_scale(matrix)
     core, fourth_powers = statistics.compress(matrix, scale)
+    # Each model is an ordinary factorisation of some form of the core, with some number of components.
     forms = {"cmf": (core, rank), "acmf": (stack(core), 2 * rank), "rcmf": (stack(core), rank)}
     optima = {name: statistics.least_cost(*form) for name, form in forms.items()}
     form, components = forms[model]
@@ -127,7 +129,7 @@ def expand(
     """The real form of orthonormal bases fitted to the core, and the weights of every sample."""
     if model == "cmf":
         bases = real_bases(bases)
-    weights = np.empty((bases.shape[1], matrix.shape[1]), order="F")  # X is then a view of it
+    weights = np.empty((bases.shape[1], matrix.shape[1]), order="F")  # This order lets X be a view of it.
     for columns, block in stacked_blocks(matrix, scale):
         weights[:, columns] = bases.T @ block
     if audio:

@@ -28,7 +28,7 @@ def open_matrix(
         yield _read(path, stream, tell)
         return
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        spool = Path(folder, "input")  # a pipe can be neither mapped nor read twice
+        spool = Path(folder, "input")  # A pipe can be neither mapped nor read twice, so it is copied.
         pipe = nullcontext(sys.stdin.buffer) if str(path) == STDIN else path.open("rb")
         with pipe as source, spool.open("wb") as file:
             shutil.copyfileobj(source, file)

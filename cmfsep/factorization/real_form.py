@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Matrix = NDArray[Any]  # real or complex
+Matrix = NDArray[Any]  # A matrix may be real or complex.
 
 
 def energy(matrix: Matrix) -> float:
@@ -30,7 +30,7 @@ def real_bases(a: Matrix, b: Matrix | float = 0) -> Matrix:
 
 def stacked_blocks(data: Matrix, scale: float) -> Iterator[tuple[slice, Matrix]]:
     """The stacked form of data × scale, a few columns at a time, so that long data is never copied whole."""
-    width = max(512, 8 * len(data))  # QR is fastest on blocks that fit the cache, and that are not square
+    width = max(512, 8 * len(data))  # QR is fastest on blocks that fit the cache, and that are not square.
     for start in range(0, data.shape[1], width):
         columns = slice(start, start + width)
         block = stack(data[:, columns])

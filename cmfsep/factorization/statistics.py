@@ -6,10 +6,10 @@ from cmfsep.factorization.real_form import Matrix, energy, stacked_blocks, unsta
 
 
 def compress(data: Matrix, scale: float) -> tuple[Matrix, float]:
-    """The core of data × scale, complex (rows, at most 2 rows), and its columns' summed ‖y‖⁴.
+    """The core of Y = data × scale, and the sum of ‖y‖⁴ over Y's columns y.
 
-    The core comes from a running QR decomposition. Forming the covariance would be quicker, but loses
-    every component under 1e-8 of the largest.
+    The core has Y's covariance and pseudo-covariance, but at most twice as many columns as rows. It comes
+    from a running QR decomposition, since forming the covariance loses components under 1e-8 of the largest.
     """
     core, fourth_powers = np.empty((2 * len(data), 0)), 0.0
     for _, block in stacked_blocks(data, scale):
@@ -35,6 +35,6 @@ def noncircularity(core: Matrix, fourth_powers: float) -> float:
     """
     products = core.conj().T @ core
     pseudo, plain = float(np.sum(products**2).real), energy(products)
-    if plain - fourth_powers > 1e-9 * plain:  # otherwise the columns are orthogonal: no other pair counts
+    if plain - fourth_powers > 1e-9 * plain:  # If the columns are orthogonal, no other pairs would be left.
         pseudo, plain = pseudo - fourth_powers, plain - fourth_powers
     return float(np.sqrt(np.clip(pseudo / plain, 0, 1))) if plain else 0.0

@@ -12,14 +12,14 @@ import numpy as np
 
 from cmfsep.factorization.real_form import Matrix
 
-Move = list[tuple[int, int]]  # pairs of sources that turn together, by one angle
+Move = list[tuple[int, int]]  # These pairs of sources are all rotated by the same angle.
 
-FRAME = 1 << 15  # samples; a longer recording's spectrum is the mean over its frames
-MAX_ENTRIES = 1 << 19  # of the cross-spectra; six sources or more get shorter frames
-SILENT = 1e-12  # a row this far under the strongest, in amplitude, is rounding noise
-MAX_SWEEPS = 20
-TOLERANCE = 1e-4  # of the criterion, for a sweep
-SETTLED = 1e-6  # radians
+FRAME = 1 << 15  # A recording of more samples than this gets the mean spectrum of its frames.
+MAX_ENTRIES = 1 << 19  # This bounds the size of the cross-spectra, so six sources or more get shorter frames.
+SILENT = 1e-12  # A row under this share of the strongest one's amplitude is rounding noise.
+MAX_SWEEPS = 20  # A sweep makes every move once.
+SWEEP_TOLERANCE = 1e-4  # The search ends when a sweep lowers the criterion by less than this share.
+SETTLED_RADIANS = 1e-6  # An angle is final once an update changes it by less than this.
 
 
 def unmix(bases: Matrix, weights: Matrix, *, paired: bool) -> None:
@@ -39,9 +39,12 @@ def unmix(bases: Matrix, weights: Matrix, *, paired: bool) -> None:
 
     turned = (bases[:, live] * levels) @ rotation.T
     gains = np.linalg.norm(turned, axis=0)
-    order = (parts * np.argsort(-gains[::parts], kind="stable")[:, None] + np.arange(parts)).ravel()
+    # The real and imaginary parts of a complex row stay together, and take the same sign.
+    loudest_first = np.argsort(-gains[::parts], kind="stable")
+    order = np.arange(len(gains)).reshape(-1, parts)[loudest_first].ravel()
     # A source has the polarity that it has in the channel where it is loudest.
-    gains *= np.repeat(np.sign(turned[np.abs(turned).argmax(axis=0), np.arange(len(gains))])[::parts], parts)
+    peaks = turned[np.abs(turned).argmax(axis=0), np.arange(len(gains))]
+    gains *= np.repeat(np.sign(peaks[::parts]), parts)
     bases[:, live] = (turned / gains)[:, order]
     mixing = (gains[:, None] * rotation / levels)[order]
     for start in range(0, weights.shape[1], FRAME):
@@ -57,6 +60,7 @@ def cross_spectra(weights: Matrix, live: Matrix) -> Matrix:
     for start in range(0, samples, 16 * frame):
         block = weights[live, start : start + 16 * frame]
         frames = np.pad(block, ((0, 0), (0, -block.shape[1] % frame))).reshape(count, -1, frame)
+        # With complex numbers viewed as pairs of reals, a real product gives the real part of X Xᴴ.
         bins = np.ascontiguousarray(np.fft.rfft(frames).transpose(2, 0, 1)).view(np.float64)
         total += bins @ bins.transpose(0, 2, 1)
     return np.ascontiguousarray(total.transpose(1, 2, 0) / samples)
@@ -67,7 +71,7 @@ def moves(sources: int, *, paired: bool) -> list[Move]:
     if not paired:
         return [[pair] for pair in combinations(range(sources), 2)]
     real_parts = range(0, sources, 2)
-    found = [[(k, k + 1)] for k in real_parts]  # a row's phase
+    found = [[(k, k + 1)] for k in real_parts]  # These moves turn the phase of one complex row.
     for k, m in combinations(real_parts, 2):
         found += [[(k, m), (k + 1, m + 1)], [(k, m + 1), (m, k + 1)]]
     return found
@@ -85,7 +89,7 @@ def sparsest_rotation(spectra: Matrix, allowed: list[Move]) -> Matrix:
                 rotation[pair] = turn @ rotation[pair]
                 spectra[pair] = np.tensordot(turn, spectra[pair], 1)
                 spectra[:, pair] = turn @ spectra[:, pair]
-        if criterion(spectra) >= (1 - TOLERANCE) * before:
+        if criterion(spectra) >= (1 - SWEEP_TOLERANCE) * before:
             break
     return rotation
 
@@ -102,7 +106,8 @@ def best_angle(spectra: Matrix, move: Move) -> float:
     """
     p, q = np.transpose(move)
     mean = 1 + (spectra[p, p] + spectra[q, q]).ravel() / 2
-    d, c = (spectra[p, p] - spectra[q, q]).ravel() / (2 * mean), spectra[p, q].ravel() / mean
+    d = (spectra[p, p] - spectra[q, q]).ravel() / (2 * mean)
+    c = spectra[p, q].ravel() / mean
 
     def slack(angle: float) -> Matrix:
         values: Matrix = 1 - (d * np.cos(2 * angle) + c * np.sin(2 * angle)) ** 2
@@ -113,6 +118,6 @@ def best_angle(spectra: Matrix, move: Move) -> float:
     for _ in range(30):
         emphasis = 1 / slack(angle)
         previous, angle = angle, float(np.arctan2(emphasis @ product, emphasis @ difference)) / 4
-        if abs(angle - previous) < SETTLED:
+        if abs(angle - previous) < SETTLED_RADIANS:
             break
     return angle
