@@ -44,7 +44,7 @@ class PooledSpectrogram:
         size = len(self._window)
         # Half a window of silence at each end centres frame n on sample n × hop.
         margin = np.zeros((size // 2, block.shape[1]))
-        parts = [margin if self._pending is None else self._pending, block]
+        parts: list[NDArray[np.floating]] = [margin if self._pending is None else self._pending, block]
         self._received += len(block)
         if self._received >= self.length:
             parts.append(margin)

@@ -12,7 +12,7 @@ def length_at(recording: Recording, rate: int) -> int:
 
 
 def common_channels(recordings: Sequence[Recording]) -> int:
-    """The largest number of channels. A mono recording goes to every channel; other mismatches are refused."""
+    """The most channels that any has. A mono recording goes to all of them; other mismatches are refused."""
     widest = max(recordings, key=lambda recording: recording.channels)
     for recording in recordings:
         if recording.channels not in (1, widest.channels):

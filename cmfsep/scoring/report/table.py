@@ -20,7 +20,7 @@ def interval(mean: Mean, key: str, signed: bool = False) -> str:
 
 
 def table(lines: Sequence[Mapping[str, str]], names: Sequence[str]) -> str:
-    """Each line maps headings to HTML. Cells repeat their headings, so that a phone can show a card a line."""
+    """Each line maps headings to HTML. Cells repeat their headings, since a phone shows a line as a card."""
     order = [*names, "Scores", "Pairs", *(column.heading for column in COLUMNS.values())]
     headings = [heading for heading in order if any(heading in line for line in lines)]
     kinds = {heading: 'class="name"' if heading in names else f'data-of="{heading}"' for heading in headings}
