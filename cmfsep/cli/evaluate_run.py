@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -37,11 +36,11 @@ class Run:
     count: int = 0
     failed: int = 0
 
-    def choose(self, names: Callable[[bool], list[str]], skip_unpaired: bool) -> list[str]:
-        """The mixtures to score. `names` lists them, with or without skipping those that have no partner."""
-        chosen = names(skip_unpaired)
+    def choose(self, names: list[str], paired: list[str], skip_unpaired: bool) -> list[str]:
+        """The mixtures to score. If none has a partner, none is skipped, so that each gets its error."""
+        chosen = paired if skip_unpaired and paired else names
         self.count = len(chosen)
-        self.note("left out, with no partner", sorted(set(names(False)) - set(chosen)))
+        self.note("left out, with no partner", sorted(set(names) - set(chosen)))
         return chosen
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -103,7 +102,9 @@ def score_turns(
     from cmfsep.scoring.files.turns import Talks
 
     talks = Talks(found, true, uem)
-    run.score(lambda name: [talks.score(name, collar, skip_overlap)], run.choose(talks.names, skip_unpaired))
+    names = sorted(talks.found | talks.true)
+    chosen = run.choose(names, sorted(talks.found.keys() & talks.true.keys()), skip_unpaired)
+    run.score(lambda name: [talks.score(name, collar, skip_overlap)], chosen)
 
 
 def score_stems(
@@ -150,7 +151,9 @@ def score_stems(
 
     # Every fault in the names shows before the slow work starts.
     found.check_names(rule)
-    cases = list(run.each(partial(found.case, rule=rule), run.choose(found.names, skip_unpaired)))
+    paired = [name for name, files in found.truths.items() if files and name in found.stems]
+    chosen = run.choose(list(found.truths), paired, skip_unpaired)
+    cases = list(run.each(lambda name: found.case(name, rule), chosen))
     run.note("left out, as an earlier run wrote them", found.left_over)
     if model and cases:
         cases = _with_transcripts(run, cases, transcripts, renames)

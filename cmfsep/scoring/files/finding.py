@@ -58,10 +58,6 @@ class Found:
     is_set: bool
     left_over: list[Path] = field(default_factory=list)  # `case` collects the stems of earlier runs here.
 
-    def names(self, skip_unpaired: bool) -> list[str]:
-        both = [name for name, files in self.truths.items() if files and name in self.stems]
-        return both if skip_unpaired and both else list(self.truths)
-
     def check_names(self, rule: Matching) -> None:
         """Refuse a name that the user gave and no mixture has, as it is probably mistyped."""
         stems, truths = file_names(self.stems), file_names(self.truths)

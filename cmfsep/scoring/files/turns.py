@@ -34,10 +34,6 @@ class Talks:
         if len(self._regions) == len(self.true) == 1:
             self._regions = dict(zip(self.true, self._regions.values(), strict=True))
 
-    def names(self, skip_unpaired: bool) -> list[str]:
-        both = self.found.keys() & self.true.keys()
-        return sorted(both if skip_unpaired and both else self.found | self.true)
-
     def score(self, name: str, collar: float, skip_overlap: bool) -> Row:
         for talks, place in (self.found, self.estimates), (self.true, self.references):
             if name not in talks:
