@@ -30,10 +30,10 @@ from cmfsep.cli.common import (
 from cmfsep.cli.outcomes import Printer
 from cmfsep.cli.separate_options import COMPONENTS, OPTIONS, Sectioned, parse_turn_down
 from cmfsep.errors import CmfsepError, import_extra, require_extra
-from cmfsep.scoring.languages import split_code
 from cmfsep.settings import ASR, Settings
 from cmfsep.stems import REMIX
 from cmfsep.system.paths import STDIN, name_fault
+from cmfsep.text.languages import split_code
 
 
 @click.command(cls=Sectioned, params=[*OPTIONS], short_help="Separate mixtures into a file for each source.")

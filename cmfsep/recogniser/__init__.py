@@ -14,8 +14,8 @@ from cmfsep.errors import CmfsepError, import_extra
 from cmfsep.lines import Word
 from cmfsep.recogniser.coverage import covered
 from cmfsep.recogniser.windows import one_channel, pack, speech_spans
-from cmfsep.scoring.languages import split_code
-from cmfsep.scoring.words import split_words
+from cmfsep.text.languages import split_code
+from cmfsep.text.words import split_words
 
 if TYPE_CHECKING:
     from cmfsep.recogniser.whisper import Whisper

@@ -13,8 +13,8 @@ from cmfsep.audio.recording import BlockReader, Recording
 from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.frames import RATE
 from cmfsep.diarization.scanning import scan
+from cmfsep.dsp.pauses import cut_at_pauses
 from cmfsep.dsp.statistics import Downmix, measure
-from cmfsep.scoring.pauses import cut_at_pauses
 from cmfsep.system.threads import Threads
 
 Span = tuple[float, float]  # in seconds

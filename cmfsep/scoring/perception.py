@@ -8,9 +8,9 @@ import numpy as np
 
 from cmfsep.audio.recording import Block, Recording, even_blocks
 from cmfsep.audio.resampling import resample_blocks
+from cmfsep.dsp.pauses import cut_at_pauses
 from cmfsep.errors import CmfsepError, import_extra
 from cmfsep.scoring.metrics import CHUNK, Floats
-from cmfsep.scoring.pauses import cut_at_pauses
 
 MAX_STOI_MINUTES = 20  # pystoi holds the whole recording in memory, several times over.
 # The ITU's code writes past its arrays at the 51st burst of sound, and can count one every 0.39 s.

@@ -10,7 +10,7 @@ from cmfsep.scoring import metrics, perception
 from cmfsep.scoring.options import Measures
 from cmfsep.scoring.signals import chunks
 from cmfsep.scoring.truth import ALONE_DB, Truth
-from cmfsep.scoring.words import count_words
+from cmfsep.text.words import count_words
 
 MAX_BSS_REFERENCES = 16  # BSS Eval's normal equations grow with the square of this, and take 0.5 GB at 16.
 

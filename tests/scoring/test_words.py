@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from cmfsep import CmfsepError, evaluate
 from cmfsep.audio.recording import ArrayRecording
+from cmfsep.dsp.pauses import cut_at_pauses
 from cmfsep.recogniser import Recogniser
 from cmfsep.recogniser.windows import MAX_SECONDS
-from cmfsep.scoring.languages import SPELLED
-from cmfsep.scoring.pauses import cut_at_pauses
-from cmfsep.scoring.words import count_words, read_transcript, split_words
+from cmfsep.text.languages import SPELLED
+from cmfsep.text.words import count_words, read_transcript, split_words
 
 
 @pytest.mark.parametrize(

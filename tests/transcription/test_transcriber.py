@@ -13,7 +13,7 @@ from cmfsep import CmfsepError, recogniser
 from cmfsep.cli import separate
 from cmfsep.lines import LONGEST_SECONDS, Word, room_for
 from cmfsep.recogniser.alignment import monotonic_path
-from cmfsep.scoring.words import count_words, read_transcript, split_words
+from cmfsep.text.words import count_words, read_transcript, split_words
 
 
 class Beeps(recogniser.Recogniser):

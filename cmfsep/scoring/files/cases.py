@@ -12,8 +12,8 @@ from cmfsep.scoring.comparison import Comparison
 from cmfsep.scoring.options import Mask, Matching, Measures
 from cmfsep.scoring.scores import Score
 from cmfsep.scoring.scoresheet import IDEAL, Row, as_row
-from cmfsep.scoring.words import read_transcript
 from cmfsep.system.threads import serial_blas
+from cmfsep.text.words import read_transcript
 
 NOISE = "noise"  # Sets such as LibriMix give this name to each mixture's background.
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cmfsep.errors import CmfsepError, import_extra
-from cmfsep.scoring.languages import spell_numbers, spell_signs, split_code
 from cmfsep.system.text import read_lines
+from cmfsep.text.languages import spell_numbers, spell_signs, split_code
 
 MAX_TRANSCRIPT_BYTES = 1_000_000  # This holds some twenty hours of speech.
 
