@@ -62,6 +62,13 @@ def test_the_table_ends_with_the_mean(cli, one):
     assert float(lines[-1][2]) == pytest.approx(30, abs=0.1)
 
 
+def test_no_bss_leaves_out_only_bss_eval(cli, one):
+    command = ["evaluate", "stems/both", "--references", "truth", "--json"]
+    whole, quick = rows(cli(*command))[0], rows(cli(*command, "--no-bss"))[0]
+    assert whole.keys() - quick.keys() == {"sdr", "sir", "sar"}
+    assert quick.items() <= whole.items()
+
+
 def test_swapped_stems_are_not_reordered(cli, one, lay_out):
     lay_out("stems/both", anna=B, ben=A)
     assert max(si_sdrs(cli("evaluate", "stems/both", "--references", "truth", "--json")).values()) < -20
@@ -194,6 +201,15 @@ class Parrot:
 
     def transcribe(self, recording):
         return "ONE TWO TREE FOUR FIVE"
+
+
+def test_the_language_decides_how_numbers_are_spelled(cli, one, tmp_path, monkeypatch):
+    pytest.importorskip("jiwer")
+    monkeypatch.setattr("cmfsep.recogniser.Recogniser", Parrot)
+    (tmp_path / "truth/anna.txt").write_text("1 2")
+    command = ["evaluate", "stems/both", "--references", "truth", "--recogniser", "parrot", "--json"]
+    for language, correct in {"en": 100, "it": 0}.items():
+        assert rows(cli(*command, "--language", language))[0]["words_correct"] == correct
 
 
 def test_words_are_counted_where_there_is_a_transcript(cli, batch, tmp_path, monkeypatch):

@@ -134,8 +134,38 @@ def test_an_option_that_does_not_apply_is_a_usage_error(cli, matrix, tmp_path, o
     assert f"{options[0]} needs" in result.stderr
 
 
+@pytest.fixture
+def rcmf(cli, matrix, tmp_path):
+    """rcmf(*options) factorises the matrix, and returns the stored arrays."""
+
+    def run(*options):
+        result = cli("factorize", matrix, "--model=rcmf", "--rank=2", "-o", tmp_path / "f.npz", *options)
+        assert result.exit_code == 0, result.stderr
+        with np.load(tmp_path / "f.npz") as stored:
+            return dict(stored)
+
+    return run
+
+
+def test_each_constraint_shapes_its_factor(rcmf):
+    free = rcmf()
+    assert free["X"].min() < 0 and free["X"].all() and free["A"].all()
+    assert rcmf("--nonnegative")["X"].min() == 0
+    assert np.mean(rcmf("--weight-sparsity=0.3")["X"] == 0) > 0.3
+    assert np.mean(rcmf("--basis-sparsity=0.3")["A"] == 0) > 0.3
+
+
+def test_a_random_start_follows_its_seed_and_stops_by_the_tolerance(rcmf):
+    assert len(rcmf()["costs"]) == 1
+    costs = rcmf("--start=random", "--seed=4")["costs"]
+    np.testing.assert_allclose(costs, factorize(MATRIX, model="rcmf", rank=2, start="random", seed=4).costs)
+    rough = rcmf("--start=random", "--seed=4", "--tolerance=0.01")["costs"]
+    assert len(rough) < len(costs) and rough[-2] - rough[-1] <= 0.01 * rough[-1]
+
+
 def test_says_when_the_iterations_ran_out(cli, matrix, tmp_path):
-    result = cli("factorize", matrix, *ACMF, "-o", tmp_path / "f.npz", "--start=random", "--max-iterations=1")
+    result = cli("factorize", matrix, *ACMF, "-o", tmp_path / "f.npz", "--start=random", "--max-iterations=2")
+    assert "iterations      2\n" in result.stdout
     assert "raise --max-iterations" in result.stderr
 
 

@@ -150,7 +150,9 @@ def test_random_start_is_seeded_and_stops_by_the_tolerance(model):
         return factorize(noise(20, 30), model=model, rank=3, start="random", **options).costs
 
     assert np.array_equal(costs(seed=1), costs(seed=1))
-    assert costs(seed=1)[0] != costs(seed=2)[0]
+    # Seeds start at their own distances from the optimum, and all end at it.
+    assert abs(costs(seed=1)[0] - costs(seed=2)[0]) > 1e-4
+    assert costs(seed=1)[-1] == pytest.approx(costs(seed=2)[-1], abs=1e-5)
     assert np.all(np.diff(costs()) < 0)
     assert len(costs(tolerance=1e-2)) < len(costs()) < len(costs(tolerance=1e-12))
 

@@ -54,11 +54,22 @@ def test_nothing_is_lost_and_the_turns_overlap_and_levels_are_true(count, overla
     np.testing.assert_allclose(levels[0] - levels[1:], tmr, atol=0.01)
 
 
-def test_talkers_alternate_and_the_seed_decides():
+def test_another_seed_cuts_the_same_speech_elsewhere():
     clips = {"a": talk(0, 100), "b": talk(1, 100)}
     first, again, other = (mix_conversation(clips, RATE, seed=seed) for seed in (1, 1, 2))
-    assert first.turns == again.turns != other.turns
-    assert overlap_of(first) == pytest.approx(0.2, abs=0.003)
+    assert first.turns == again.turns
+    cuts = []
+    for conversation in first, other:
+        assert overlap_of(conversation) == pytest.approx(0.2, abs=0.003)
+        reference = conversation.references["a"]
+        np.testing.assert_array_equal(reference[reference != 0], clips["a"])
+        ends = [round(end * RATE) for _, end, name in conversation.turns if name == "a"]
+        cuts.append({np.count_nonzero(reference[:end]) for end in ends})
+    assert len(cuts[0] - cuts[1]) > len(cuts[0]) / 4
+
+
+def test_talkers_alternate():
+    first = mix_conversation({"a": talk(0, 100), "b": talk(1, 100)}, RATE, seed=1)
     names = np.array([turn.name for turn in first.turns])
     assert np.mean(names[1:] != names[:-1]) > 0.7
     assert 2 < np.mean([end - start for start, end, _ in first.turns]) < 5
@@ -158,7 +169,7 @@ def test_the_command_writes_what_python_returns(cli, write_audio, tmp_path):
         (["--conversation", "--name=a", "--name=a"], 1, "two talkers"),
     ],
 )
-def test_options_are_honoured_or_refused(cli, write_audio, tmp_path, options, status, message):
+def test_options_that_cannot_be_honoured_are_refused(cli, write_audio, tmp_path, options, status, message):
     clip = write_audio("clip.wav", talk(0, 2), RATE)
     result = cli("mix", clip, clip, "-o", tmp_path / "talk.wav", *options)
     assert (result.exit_code, message in result.stderr) == (status, True)

@@ -83,6 +83,14 @@ def test_files_of_other_rates_and_channels_take_the_targets_rate(cli, write_audi
     assert np.abs(hum[500:, 1]).max() < 1e-4  # 9 kHz is filtered out, not folded down
 
 
+@pytest.mark.parametrize(("length", "samples"), [("target", 200), ("shortest", 100), ("longest", 300)])
+def test_the_command_writes_the_length_and_format_asked_for(cli, write_audio, tmp_path, length, samples):
+    inputs = [write_audio(f"{count}.wav", noise(count, count)) for count in (200, 100, 300)]
+    cli("mix", *inputs, "-o", tmp_path / "mix.wav", "--length", length, "--format", "pcm16")
+    info = soundfile.info(tmp_path / "mix.wav")
+    assert (info.frames, info.subtype) == (samples, "PCM_16")
+
+
 def test_references_of_one_name_must_be_named_apart(cli, write_audio, tmp_path):
     inputs = [write_audio(f"{who}/test.wav", noise(seed, 99)) for seed, who in enumerate("ab")]
     command = ["mix", *inputs, "-o", tmp_path / "out" / "mix.flac", "--references", tmp_path / "out"]

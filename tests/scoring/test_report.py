@@ -85,6 +85,7 @@ def test_audio_that_has_gone_is_refused_or_left_out(cli, score, tmp_path):
     assert (result.exit_code, output.exists()) == (1, False)
     assert "--examples 0" in result.stderr
     assert cli("report", scores, "-o", output, "--examples", 0).exit_code == 0
+    assert Page(output).sounds() == []
 
 
 def test_no_input_is_replaced(cli, score, tmp_path):
