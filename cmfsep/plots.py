@@ -35,7 +35,7 @@ class PooledSpectrogram:
         self._frames = max(1, math.ceil(length / self._hop))
         self._power = np.zeros((min(self._frames, COLUMNS), size // 2 + 1))
         self._counts = np.zeros(len(self._power))
-        self._pending: NDArray[np.float64] | None = None
+        self._pending: NDArray[np.floating] | None = None
         self._received = self._done = 0
 
     def add(self, block: Block) -> None:
