@@ -19,14 +19,15 @@ def check_whole(name: str, value: object, least: int, most: float = math.inf) ->
 
 
 def check_number(name: str, value: object, least: float, most: float = math.inf) -> None:
-    """Refuse NaN and infinity too."""
+    """Refuse anything but a finite number within these limits."""
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     if not (math.isfinite(number) and least <= number <= most):
         raise CmfsepError(f"{name} is {value!r}; expected a number{_range(least, most)}")
 
 
 def check_flag(name: str, value: object) -> None:
-    if not any(value is flag or (getattr(value, "ndim", 1) == 0 and value == flag) for flag in (False, True)):
+    is_numpy_flag = getattr(value, "ndim", None) == 0 and value in (False, True)
+    if not (isinstance(value, bool) or is_numpy_flag):
         raise CmfsepError(f"{name} is {value!r}; expected True or False")
 
 

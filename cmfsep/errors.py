@@ -1,6 +1,5 @@
 """The one error type, errors as lines of text, and the import of optional extras."""
 
-import sys
 from collections.abc import Iterable
 from importlib import import_module
 from importlib.util import find_spec
@@ -24,7 +23,7 @@ def describe(error: Exception) -> str:
 def require_extra(modules: Iterable[str], extra: str) -> None:
     """Say how to install an extra if it is missing, without the seconds that importing it would take."""
     for module in modules:
-        if not (sys.modules.get(module) or (module not in sys.modules and find_spec(module))):
+        if not find_spec(module):
             import_extra(module, extra)
 
 

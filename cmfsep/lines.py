@@ -2,17 +2,21 @@
 
 import unicodedata
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, zip_longest
 from typing import NamedTuple
 
 from cmfsep.turns import Turn
 
-ROW_WIDTH = 42  # A subtitle has two rows of so many columns, which can be read in time.
-RAGGED_WIDTH = 12  # So many columns of the first row may go unused, as it breaks between words.
+ROW_WIDTH = 42  # A subtitle has two rows of this many columns, as is usual in subtitling.
+RAGGED_WIDTH = 12  # This many columns of the first row may go unused, because it breaks between words.
 LONGEST_SECONDS = 7.0  # No subtitle is shown for longer.
 SHORTEST_SECONDS = 1.0  # A subtitle is shown for this long at least, if the next one leaves the time.
+CROWDED_SECONDS = 0.1  # A subtitle is shown for this long even if the next one starts sooner.
 PAUSE_SECONDS = 1.5  # No line runs across a longer pause.
-STRAY_WIDTH = 16  # A line narrower than this, two or three words, is a stray that flashes by.
+STRAY_WIDTH = 16  # A line of fewer columns is a stray, which flashes by.
+STRAY_WORDS = 3  # A line of fewer words is a stray, however wide it is.
+
+# The unit of these costs is the cost of an empty line; a full line costs nothing.
 STRAY_COST = 6  # A stray line costs more than any two breaks.
 SENTENCE_BREAK_COST = 0.3
 CLAUSE_BREAK_COST = 1.5
@@ -29,7 +33,7 @@ _DIRECTION_MARKS = dict.fromkeys(map(ord, "\u200e\u200f\u202a\u202b\u202c"))
 
 
 class Word(NamedTuple):
-    """text: with the space before it, in a script that has them."""
+    """A word and its times in seconds. Its text includes the space before it, if its script has spaces."""
 
     start: float
     end: float
@@ -53,7 +57,7 @@ class Cue(NamedTuple):
 
 
 def width(text: str) -> int:
-    """In columns. A Chinese character takes two, and an accent or a direction mark none."""
+    """The width in columns. A Chinese character takes two, and an accent or a direction mark none."""
     shown = (each for each in text if unicodedata.category(each) not in ("Mn", "Me", "Cf"))
     return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in shown)
 
@@ -68,17 +72,21 @@ def room_for(talker: str) -> int:
 
 
 def make_cues(talker: str, words: Sequence[Word]) -> list[Cue]:
-    """words: in order of time."""
-    words = [word for word in words if word.text.strip()]
-    breaks = [n for n in range(1, len(words)) if words[n].start - words[n - 1].end > PAUSE_SECONDS]
-    stretches = (words[first:last] for first, last in pairwise([0, *breaks, len(words)]) if first < last)
+    """Group a talker's words, which are in order of time, into subtitles."""
+    stretches: list[list[Word]] = []
+    for word in words:
+        if not word.text.strip():
+            continue
+        if not stretches or word.start - stretches[-1][-1].end > PAUSE_SECONDS:
+            stretches.append([])
+        stretches[-1].append(word)
     phrases = [phrase for stretch in stretches for phrase in _phrases(stretch, room_for(talker))]
     cues = []
-    for phrase, following in zip(phrases, [*phrases[1:], None], strict=False):
+    for phrase, following in zip_longest(phrases, phrases[1:]):
         start = phrase[0].start
         end = min(max(phrase[-1].end, start + SHORTEST_SECONDS), start + LONGEST_SECONDS)
         if following:
-            end = min(end, max(following[0].start, start + 0.1))
+            end = min(end, max(following[0].start, start + CROWDED_SECONDS))
         text = "".join(word.text for word in phrase).strip()
         timed = [Word(round(word.start, 3), round(word.end, 3), word.text) for word in phrase]
         cues.append(Cue(Line(round(start, 3), round(end, 3), talker, text), timed))
@@ -87,20 +95,22 @@ def make_cues(talker: str, words: Sequence[Word]) -> list[Cue]:
 
 def _phrases(words: Sequence[Word], room: int) -> list[Sequence[Word]]:
     """The division into subtitles that costs least, by dynamic programming, as in breaking a paragraph."""
-    places = list(accumulate((width(word.text) for word in words), initial=0))
+    offsets = list(accumulate((width(word.text) for word in words), initial=0))
     # The first n words cost costs[n] at the least, and their last phrase then starts at word starts[n].
     costs, starts = [0.0], [0]
     for last in range(1, len(words) + 1):
-        offers: list[tuple[float, int]] = []
+        candidates: list[tuple[float, int]] = []
         for first in reversed(range(last)):
-            columns = places[last] - places[first]
-            if offers and (columns > room or words[last - 1].end - words[first].start > LONGEST_SECONDS):
+            columns = offsets[last] - offsets[first]
+            seconds = words[last - 1].end - words[first].start
+            # A single word is a candidate even if it does not fit, since it cannot be divided.
+            if candidates and (columns > room or seconds > LONGEST_SECONDS):
                 break
             cost = costs[first] + (1 - columns / room) ** 2
-            if columns < STRAY_WIDTH or last - first < 3:
+            if columns < STRAY_WIDTH or last - first < STRAY_WORDS:
                 cost += STRAY_COST
-            offers.append((cost, first))
-        cost, first = min(offers)
+            candidates.append((cost, first))
+        cost, first = min(candidates)
         if last < len(words):
             cost += _cost_of_break(words[last - 1], words[last])
         costs.append(cost)
@@ -112,7 +122,7 @@ def _phrases(words: Sequence[Word], room: int) -> list[Sequence[Word]]:
 
 
 def _cost_of_break(before: Word, after: Word) -> float:
-    """A sentence's end is the best place, then a comma or a pause."""
+    """A sentence's end is the best place, then a comma. A pause of up to a second lowers the cost too."""
     if before.text.endswith(SENTENCE_ENDS):
         return SENTENCE_BREAK_COST
     cost = CLAUSE_BREAK_COST if before.text.endswith(CLAUSE_ENDS) else WORD_BREAK_COST
@@ -120,9 +130,11 @@ def _cost_of_break(before: Word, after: Word) -> float:
 
 
 def text_within(cues: Sequence[Cue], turn: Turn) -> str:
-    """That talker's words whose middle lies in the turn."""
-    near = (cue for cue in cues if cue.line.talker == turn.name and cue.line.start < turn.end)
-    words = (
-        word for cue in near for word in cue.words if turn.start <= (word.start + word.end) / 2 < turn.end
-    )
-    return "".join(word.text for word in words).strip()
+    """The words of the turn's talker whose middle lies in the turn."""
+    text = ""
+    for line, words in cues:
+        if line.talker == turn.name and line.start < turn.end:
+            text += "".join(
+                each.text for each in words if turn.start <= (each.start + each.end) / 2 < turn.end
+            )
+    return text.strip()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-Progress = Callable[[float], None]  # called with the fraction of the work that is done
+Progress = Callable[[float], None]  # It is called with the fraction of the work that is done.
 
 
 def no_progress(fraction: float) -> None:
@@ -12,3 +12,8 @@ def no_progress(fraction: float) -> None:
 def part_of(progress: Progress, start: float, stop: float) -> Progress:
     """The callback for one step, which takes the work from `start` to `stop`."""
     return lambda fraction: progress(start + (stop - start) * fraction)
+
+
+def nth_part(progress: Progress, index: int, count: int) -> Progress:
+    """The callback for one of `count` equal steps, which are numbered from 0."""
+    return part_of(progress, index / count, (index + 1) / count)

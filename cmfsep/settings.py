@@ -16,12 +16,14 @@ Talkers = int | Literal["auto"] | tuple[int, int]
 
 MAX_TALKERS = 16
 MAX_STEPS = 10_000
-LATENCIES = 32, 48, 64  # milliseconds, of a live stream
-LUFS = -16  # The loudness of a level mix, unless another is asked for. Podcasts are published at it.
+MAX_SPARSITY = 1000
+MAX_HOP_SECONDS = 1
+LATENCIES = 32, 48, 64  # A live stream may wait 2, 3 or 4 hops of the default window, here in milliseconds.
+LUFS = -16  # A level mix is this loud unless the user says otherwise. Podcasts are published at it.
 QUIETEST_LUFS = -40
-LOUDEST_LUFS = -10  # Speech that is louder still would be crushed by the limiter.
+LOUDEST_LUFS = -10  # The limiter would crush speech that is louder than this.
 RECOGNISER = "openai/whisper-small"
-ASR = ("torch", "transformers")  # the modules that it needs
+ASR = ("torch", "transformers")  # A recogniser needs these modules, which the asr extra installs.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,16 +41,16 @@ class Settings:
     dereverb: take the room's late echo off the voices. It goes to the catch-all's stem.
     correction: let a small network correct what "cmf" makes of voices that overlap.
     components: with no trained source, factorise the mixture itself into this many stems ("no-train").
-    talkers: how many people speak, those with bases or labels among them: a number, "auto", or (least, most).
-        The rest are found in the mixture. With no bases and no labels, the default is "auto".
+    talkers: how many people speak, including those with bases or labels: a number, "auto", or (least, most).
+        The others are found in the mixture. With no bases and no labels, the default is "auto".
     adapt: find who speaks when, and learn from the mixture itself. Without it the bases are used as they are.
 
     The rest are for experiments, and by default follow the model and the effort.
 
     sparsity: the penalty on the weights.
-    steps: multiplicative steps on the weights, or of Kameoka's model.
-    hop: between frames, in seconds. It must be a half, a quarter or an eighth of the bases' window.
-    literal: copied bases are every audible training frame, and no copy at another pitch.
+    steps: how many multiplicative updates fit the weights, or Kameoka's model.
+    hop: the time between frames, in seconds. It must be a half, a quarter or an eighth of the bases' window.
+    literal: copy every audible training frame as a basis, and add no pitch-shifted copies.
     """
 
     model: Model = "cmf"
@@ -76,28 +78,20 @@ class Settings:
             check_flag(name, getattr(self, name))
         if not isinstance(self.other_name, str) or not self.other_name:
             raise CmfsepError(f"other_name is {self.other_name!r}; expected a name")
-        wholes = {"components": (2, MAX_SOURCES), "steps": (1, MAX_STEPS)}
-        for name, limits in wholes.items():
-            if getattr(self, name) is not None:
-                check_whole(name, getattr(self, name), *limits)
-        is_number = isinstance(self.talkers, Number) or getattr(self.talkers, "shape", None) == ()
-        is_range = isinstance(self.talkers, tuple) and len(self.talkers) == 2
-        if not (self.talkers is None or is_number or is_range or str(self.talkers) == "auto"):
-            raise CmfsepError(
-                f'talkers is {self.talkers!r}; expected a number such as 2, "auto", or a tuple such as (2, 4)'
-            )
-        if isinstance(self.talkers, tuple):
-            check_whole("the least of talkers", self.talkers[0], 1, MAX_TALKERS)
-            check_whole("the most of talkers", self.talkers[1], self.talkers[0], MAX_TALKERS)
-        elif is_number:
-            check_whole("talkers", self.talkers, 1, MAX_TALKERS)
-        for name, most in {"sparsity": 1000, "hop": 1}.items():
-            if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), 0, most)
+        if self.components is not None:
+            check_whole("components", self.components, 2, MAX_SOURCES)
+        if self.steps is not None:
+            check_whole("steps", self.steps, 1, MAX_STEPS)
+        if self.talkers is not None:
+            _check_talkers(self.talkers)
+        if self.sparsity is not None:
+            check_number("sparsity", self.sparsity, 0, MAX_SPARSITY)
+        if self.hop is not None:
+            check_number("hop", self.hop, 0, MAX_HOP_SECONDS)
 
     @property
     def of_factorisation(self) -> list[str]:
-        """Those that are set, and that only a factorisation can honour."""
+        """The names of the settings that are not at their defaults, and that only a factorisation uses."""
         names = ["cost", "resynthesis", "sparsity", "steps", "literal"]
         if self.model == "kameoka":
             names.append("model")
@@ -106,3 +100,16 @@ class Settings:
     @property
     def euclidean(self) -> bool:
         return self.cost == "euclidean" or self.model == "kameoka"
+
+
+def _check_talkers(talkers: object) -> None:
+    is_numpy_scalar = getattr(talkers, "shape", None) == ()
+    if isinstance(talkers, tuple) and len(talkers) == 2:
+        check_whole("the least of talkers", talkers[0], 1, MAX_TALKERS)
+        check_whole("the most of talkers", talkers[1], talkers[0], MAX_TALKERS)
+    elif isinstance(talkers, Number) or is_numpy_scalar:
+        check_whole("talkers", talkers, 1, MAX_TALKERS)
+    elif str(talkers) != "auto":
+        raise CmfsepError(
+            f'talkers is {talkers!r}; expected a number such as 2, "auto", or a tuple such as (2, 4)'
+        )

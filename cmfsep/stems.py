@@ -1,6 +1,6 @@
 """The names of stems, which separating writes and scoring reads."""
 
-OTHER = "other"  # takes whatever the named sources do not explain
-REMIX = "remix"  # the sum of the stems, with some turned down
-MAX_SOURCES = 100
-VOICE = "voice"  # the speech of a stream that has no sample
+OTHER = "other"  # This stem, the catch-all, takes whatever the named sources do not explain.
+REMIX = "remix"  # This output is the sum of the stems, with some turned down or the talkers levelled.
+VOICE = "voice"  # This stem is the speech of a live stream for which no bases were given.
+MAX_SOURCES = 100  # A separation has no more sources with bases, or no-train components, than this.

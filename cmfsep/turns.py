@@ -16,17 +16,20 @@ class Turn(NamedTuple):
 
 
 def checked_labels(labels: Iterable[Any], duration: float) -> list[Turn]:
-    """A caller's labels, each a Turn or (start, end, name), on a recording that lasts so many seconds."""
+    """A caller's labels, each a Turn or (start, end, name), cut to a recording of `duration` seconds."""
     try:
         turns = [Turn(*label) for label in labels]
     except TypeError as error:
         raise CmfsepError("labels are not a list of (start, end, name), with times in seconds") from error
+    checked = []
     for number, turn in enumerate(turns, start=1):
         check_number(f"the start of label {number}", turn.start, -1, duration)
         check_number(f"the end of label {number}", turn.end, turn.start)
         if not isinstance(turn.name, str) or not turn.name:
             raise CmfsepError(f"the name of label {number} is {turn.name!r}; expected text")
-    return [Turn(max(float(start), 0), min(max(float(end), 0), duration), name) for start, end, name in turns]
+        start, end = max(float(turn.start), 0), max(float(turn.end), 0)
+        checked.append(Turn(start, min(end, duration), turn.name))
+    return checked
 
 
 def within(
