@@ -7,44 +7,7 @@ from typing import TYPE_CHECKING
 
 from cmfsep import lazy
 
-if TYPE_CHECKING:
-    from cmfsep.bases.stored import Bases
-    from cmfsep.debleeding.debleeder import debleed
-    from cmfsep.errors import CmfsepError
-    from cmfsep.factorization.factorizing import factorize
-    from cmfsep.finishing.levelling import level
-    from cmfsep.labels.files import read_labels
-    from cmfsep.live.separator import Live
-    from cmfsep.mixing.arrays import mix, mix_conversation
-    from cmfsep.scoring.arrays import evaluate, ideal_stems
-    from cmfsep.scoring.diarisation import diarisation_error
-    from cmfsep.separation.separator import Separator, separate
-    from cmfsep.settings import Settings
-    from cmfsep.training.learning import train
-    from cmfsep.transcription.transcriber import transcribe
-    from cmfsep.turns import Turn
-
-__all__ = [
-    "Bases",
-    "CmfsepError",
-    "Live",
-    "Separator",
-    "Settings",
-    "Turn",
-    "debleed",
-    "diarisation_error",
-    "evaluate",
-    "factorize",
-    "ideal_stems",
-    "level",
-    "mix",
-    "mix_conversation",
-    "read_labels",
-    "separate",
-    "train",
-    "transcribe",
-]
-
+# Each public name is imported from its module on first use, so that `cmfsep --help` does not wait for NumPy.
 _MODULES = {
     "Bases": "bases.stored",
     "CmfsepError": "errors",
@@ -65,8 +28,29 @@ _MODULES = {
     "train": "training.learning",
     "transcribe": "transcription.transcriber",
 }
-__getattr__ = lazy.exports(__name__, _MODULES)
 
+if TYPE_CHECKING:
+    from cmfsep.bases.stored import Bases as Bases
+    from cmfsep.debleeding.debleeder import debleed as debleed
+    from cmfsep.errors import CmfsepError as CmfsepError
+    from cmfsep.factorization.factorizing import factorize as factorize
+    from cmfsep.finishing.levelling import level as level
+    from cmfsep.labels.files import read_labels as read_labels
+    from cmfsep.live.separator import Live as Live
+    from cmfsep.mixing.arrays import mix as mix
+    from cmfsep.mixing.arrays import mix_conversation as mix_conversation
+    from cmfsep.scoring.arrays import evaluate as evaluate
+    from cmfsep.scoring.arrays import ideal_stems as ideal_stems
+    from cmfsep.scoring.diarisation import diarisation_error as diarisation_error
+    from cmfsep.separation.separator import Separator as Separator
+    from cmfsep.separation.separator import separate as separate
+    from cmfsep.settings import Settings as Settings
+    from cmfsep.training.learning import train as train
+    from cmfsep.transcription.transcriber import transcribe as transcribe
+    from cmfsep.turns import Turn as Turn
+else:
+    __all__ = list(_MODULES)
+    __getattr__ = lazy.exports(__name__, _MODULES)
 
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__
