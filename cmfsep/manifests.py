@@ -7,15 +7,17 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Literal
 
 from cmfsep.errors import CmfsepError
 from cmfsep.system.paths import name_fault, name_key, short_name
 from cmfsep.system.text import listed_path, read_lines
 
 MANIFEST_SUFFIXES = (".csv", ".tsv")
-
-Part = Literal["mixture", "sources", "bases", "noise", "labels"]
+TITLE_LINES = 100  # The header is looked for among this many lines, since a title may stand above it.
+HEADER_CHARACTERS = (
+    100_000  # No more of a line is tried as a header, as `csv` refuses a cell of over 131,072.
+)
+NEAR_MISS = 0.87  # A column whose name has this `difflib` ratio to one of ours is taken for a misspelling.
 
 _COLUMN = re.compile(r"mixture_id|(mixture|noise|labels)_path|(source|bases)_([1-9]\d*)_path")
 
@@ -25,76 +27,89 @@ class Row:
     """One mixture. Its sources and their bases go by the names of their stems: s1, s2 and so on."""
 
     id: str
-    where: str  # the file and the row, for messages
+    where: str  # Messages name the file and the row with this.
     mixture: Path
     sources: dict[str, Path]
-    bases: dict[str, Path]  # bases files, or audio to train on
+    bases: dict[str, Path]  # Each is a bases file, or audio to train on.
     noise: Path | None
     labels: Path | None
 
 
-def read_manifest(path: Path, needs: Collection[Part] = ()) -> list[Row]:
-    """Every row, with paths taken from the manifest's own folder. The files of `needs` must exist."""
-    rows: dict[str, Row] = {}
+def read_manifest(path: Path, needs: Collection[str] = ()) -> list[Row]:
+    """Every row, with paths taken from the manifest's own folder.
+
+    needs: the fields of `Row` whose files must exist, such as "mixture".
+    """
+    rows, numbers = [], dict[str, int]()
     for number, cells in _records(path):
         row = _row(cells, path.parent, f"{path}, row {number}")
-        if (first := rows.setdefault(name_key(row.id), row)) is not row:
+        first = numbers.setdefault(name_key(row.id), number)
+        if first != number:
             raise CmfsepError(
-                f"{row.where}: has the mixture_ID {row.id!r}, as {first.where.rpartition(', ')[2]} has; "
-                "give each its own"
+                f"{row.where}: has the mixture_ID {row.id!r}, as row {first} has; give each its own"
             )
         _check_files(row, needs)
+        rows.append(row)
     if not rows:
         raise CmfsepError(f"{path}: has a header but no rows; expected one for each mixture")
-    return list(rows.values())
+    return rows
 
 
 def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row's number, as a spreadsheet shows it, and those of its cells that we know and it fills."""
+    """Each row's number, as a spreadsheet shows it, and its filled cells in the columns that we know."""
     lines = read_lines(path)
-    above, delimiter, header = _find_header(path, lines)
-    columns = {at: name for at, name in enumerate(header) if _COLUMN.fullmatch(name)}
-    if twice := [name for name in columns.values() if header.count(name) > 1]:
-        raise CmfsepError(f"{path}: has two columns named {twice[0]}; remove one")
-    for name in filter(lambda name: not _COLUMN.fullmatch(name), header):
-        number = max(int((re.findall(r"\d{1,9}", name) or [1])[0]), 1)
-        ours = [
-            *(f"{kind}_path" for kind in ("noise", "labels", f"source_{number}", f"bases_{number}")),
-            "mixture_id",
-        ]
-        meant = get_close_matches(re.sub("(file|wav)(name|path)?$", "path", name), ours, 1, 0.87)
-        if meant and meant[0] not in header:
-            raise CmfsepError(
-                f"{path}: has a column {name}, which would be ignored; name it {meant[0]}, or unlike that"
-            )
-    number = above + 1
+    header_number, delimiter, header = _find_header(path, lines)
+    _check_header(path, header)
+    number = header_number
     try:
-        for number, cells in enumerate(_cells(lines[above + 1 :], delimiter), above + 2):
+        for number, cells in enumerate(_cells(lines[header_number:], delimiter), header_number + 1):
             if any(cells[len(header) :]):
                 raise CmfsepError(
                     f"{path}, row {number}: has {len(cells)} cells under a header of {len(header)}; "
                     f"put a path that holds {delimiter!r} in double quotes"
                 )
-            filled = {name: cells[at] for at, name in columns.items() if at < len(cells) and cells[at]}
+            pairs = zip(header, cells, strict=False)
+            filled = {column: cell for column, cell in pairs if cell and _COLUMN.fullmatch(column)}
             if any("\n" in cell for cell in filled.values()):
                 raise CmfsepError(f"{path}, row {number}: is not CSV, as a quote is never closed; close it")
-            if filled and not cells[0].startswith("# ") and list(map(_column, cells)) != header:
+            repeats_header = list(map(_column, cells)) == header  # Joined manifests have several headers.
+            if filled and not cells[0].startswith("# ") and not repeats_header:
                 yield number, filled
     except csv.Error as error:
         raise CmfsepError(f"{path}, row {number + 1}: is not CSV ({error}); check its quotes") from error
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    """The header says what parts the cells, and a title may stand above it."""
-    for above, line in enumerate(lines[:100]):
+    """The header's line number, the delimiter that it uses, and its columns."""
+    for number, line in enumerate(lines[:TITLE_LINES], 1):
         for delimiter in ",;\t|":
-            header = list(map(_column, next(_cells([line[:100_000]], delimiter), [])))
+            titles = next(_cells([line[:HEADER_CHARACTERS]], delimiter), [])
+            header = list(map(_column, titles))
             if "mixture_path" in header:
-                return above, delimiter, header
+                return number, delimiter, header
     raise CmfsepError(
         f"{path}: has no column named mixture_path; expected a header such as "
         "mixture_ID,mixture_path,source_1_path,source_2_path"
     )
+
+
+def _check_header(path: Path, header: list[str]) -> None:
+    """Refuse one of our columns that comes twice or is misspelt, as its cells would be dropped in silence."""
+    for column in header:
+        if _COLUMN.fullmatch(column):
+            if header.count(column) > 1:
+                raise CmfsepError(f"{path}: has two columns named {column}; remove one")
+            continue
+        digits = re.search(r"\d{1,9}", column)
+        number = max(int(digits[0]), 1) if digits else 1
+        ours = ["mixture_id", "noise_path", "labels_path", f"source_{number}_path", f"bases_{number}_path"]
+        as_path = re.sub("(file|wav)(name|path)?$", "path", column)
+        meant = get_close_matches(as_path, ours, n=1, cutoff=NEAR_MISS)
+        if meant and meant[0] not in header:
+            raise CmfsepError(
+                f"{path}: has a column {column}, which would be ignored; "
+                f"rename it {meant[0]} if that is meant, or else to something less like it"
+            )
 
 
 def _cells(lines: list[str], delimiter: str) -> Iterator[list[str]]:
@@ -129,14 +144,16 @@ def _row(cells: dict[str, str], folder: Path, where: str) -> Row:
     )
 
 
-def _check_files(row: Row, needs: Collection[Part]) -> None:
-    for part in needs:
-        value: dict[str, Path] | Path | None = getattr(row, part)
-        for path in value.values() if isinstance(value, dict) else [value]:
-            if path and not os.path.exists(path):  # noqa: PTH110 (Path's raises on a long name)
-                fix = (
-                    "correct the path"
-                    if path.is_absolute()
-                    else "a relative path starts at the manifest's folder"
-                )
-                raise CmfsepError(f"{row.where}: {path} does not exist; {fix}")
+def _check_files(row: Row, needs: Collection[str]) -> None:
+    for field in needs:
+        value = getattr(row, field)
+        paths = value.values() if isinstance(value, dict) else [value]
+        for path in paths:
+            if path is None or os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a long name.)
+                continue
+            fix = (
+                "correct the path"
+                if path.is_absolute()
+                else "a relative path starts at the manifest's folder"
+            )
+            raise CmfsepError(f"{row.where}: {path} does not exist; {fix}")

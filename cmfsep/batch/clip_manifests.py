@@ -8,7 +8,7 @@ from typing import Any
 
 from cmfsep.system.outputs import atomic_outputs
 
-FILE = "audio_filepath"  # The key of a clip's path, which is relative to the manifest.
+FILE = "audio_filepath"  # This is the key of a clip's path, which is relative to the manifest.
 
 
 def format_manifest(rows: Iterable[Mapping[str, Any]]) -> bytes:
@@ -20,7 +20,7 @@ def relative(clip: Path, manifest: Path) -> str:
 
 
 def is_complete(manifest: Path) -> bool:
-    """Whether it can be read, and all of its clips exist."""
+    """Whether the manifest can be read, and all of its clips exist."""
     try:
         return all((manifest.parent / row[FILE]).is_file() for row in _rows(manifest))
     except (OSError, ValueError, KeyError, TypeError):

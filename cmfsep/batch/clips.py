@@ -19,13 +19,13 @@ from cmfsep.system.outputs import atomic_outputs
 from cmfsep.turns import Turn
 
 MOST_PREFIX_BYTES = 64  # This leaves room in a file's name for the talker's.
-DIGEST_CHARACTERS = 8
+DIGEST_CHARACTERS = 8  # A prefix that is cut short ends in this much of its hash, to stay unique.
 
 
 def write_clips(
     job: Job, stems: Stems, survey: Survey, format: AudioFormat, offset: float, cues: Sequence[Cue] | None
 ) -> int:
-    """Return how many there are.
+    """Write the clips and their manifest, and return how many clips there are.
 
     offset: when the stems start in the recording, in seconds. cues: the transcript, if there is one.
     """
@@ -48,7 +48,7 @@ def write_clips(
 
     earlier = sorted(_earlier_clips(folder, prefix) - set(paths))
     with atomic_outputs([manifest, *paths, *earlier], [job.mixture]) as temporaries:
-        del temporaries[1 + len(paths) :]  # An output that is taken off this list is removed.
+        del temporaries[1 + len(paths) :]  # This tells `atomic_outputs` to remove the earlier clips.
         temporaries[0].write_bytes(format_manifest(rows))
         for (start, end, name), path, temporary in zip(clips, paths, temporaries[1:], strict=True):
             samples = stems.read(round(start * stems.rate), round(end * stems.rate))
@@ -58,7 +58,7 @@ def write_clips(
 
 
 def _prefix(job: Job) -> str:
-    """Data sets take a file's name for its id, so each clip's begins with what is its mixture's alone."""
+    """The start of each clip's name. It is unique, because data sets take a file's name for its ID."""
     name = os.fsencode("-".join([*job.subfolders, job.name]))
     if len(name) <= MOST_PREFIX_BYTES:
         return os.fsdecode(name)
@@ -67,7 +67,7 @@ def _prefix(job: Job) -> str:
 
 
 def _earlier_clips(folder: Path, prefix: str) -> set[Path]:
-    """They go, or a data set that is gathered from the folder would have some speech twice."""
+    """An earlier run's clips. If they stayed, a data set made of the folder would have some speech twice."""
     ours = re.compile(rf"{re.escape(prefix)}-.+-\d{{4,}}")
     files = folder.iterdir() if folder.is_dir() else ()
     return {path for path in files if ours.fullmatch(path.stem) and path.suffix in AUDIO_SUFFIXES}

@@ -2,13 +2,13 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cmfsep.audio.folders import audio_files, is_folder
 from cmfsep.errors import CmfsepError
-from cmfsep.manifests import MANIFEST_SUFFIXES, Part, read_manifest
+from cmfsep.manifests import MANIFEST_SUFFIXES, read_manifest
 from cmfsep.system.paths import STDIN, identity, input_name, name_fault, name_key, short_name
 from cmfsep.system.text import listed_path, read_lines, unquote
 
@@ -18,12 +18,16 @@ LIST_SUFFIXES = (".txt", ".lst", ".list", KALDI, *MANIFEST_SUFFIXES)
 
 @dataclass(frozen=True)
 class Mixture:
-    """name: its ID, or its file's name. subfolders: in which a search found it. The rest is a manifest's."""
+    """A file to separate. Only a manifest gives it bases or labels of its own.
+
+    name: its ID, or else its file's name. subfolders: where a recursive search found it.
+    where: the file and the row that list it, for messages.
+    """
 
     path: Path
     name: str
     subfolders: tuple[str, ...] = ()
-    where: str | None = None  # the row that lists it
+    where: str | None = None
     bases: Mapping[str, Path] = field(default_factory=dict)
     labels: Path | None = None
 
@@ -35,34 +39,32 @@ class Mixture:
         return self.where or input_name(self.path)
 
 
-def is_list(path: Path) -> bool:
-    return path.suffix.lower() in LIST_SUFFIXES and not is_folder(path)
-
-
 def find_mixtures(
-    paths: Iterable[Path], lists: Iterable[Path], output: Path, *, recursive: bool, hints: bool = True
+    paths: Iterable[Path], lists: Iterable[Path], output: Path, *, recursive: bool, hints: bool
 ) -> list[Mixture]:
     """Each file, the audio in each folder, and what each list names. One that is given twice counts once.
 
     hints: whether a manifest's bases and labels are wanted.
     """
 
-    def listed(path: Path) -> Iterator[Mixture]:
+    def listed_in(path: Path) -> list[Mixture]:
         if path.suffix.lower() in MANIFEST_SUFFIXES:
-            yield from _from_manifest(path, hints)
-        elif path.suffix.lower() == KALDI:
-            yield from read_kaldi(path)
-        else:
-            for entry in read_list(path):
-                yield from _at(entry, output, recursive)
+            return _read_manifest(path, hints)
+        if path.suffix.lower() == KALDI:
+            return _read_kaldi(path)
+        return [mixture for entry in read_list(path) for mixture in _at(entry, output, recursive)]
 
-    groups = [listed(path) if is_list(path) else _at(path, output, recursive) for path in paths]
-    mixtures: dict[object, Mixture] = {}
-    for group in [*groups, *map(listed, lists)]:
-        for mixture in group:
-            key = identity(mixture.path) or mixture.path, mixture.full_name, mixture.where
-            mixtures.setdefault(key, mixture)
-    return list(mixtures.values())
+    found = []
+    for path in paths:
+        is_list = path.suffix.lower() in LIST_SUFFIXES and not is_folder(path)
+        found += listed_in(path) if is_list else _at(path, output, recursive)
+    for path in lists:
+        found += listed_in(path)
+    unique: dict[object, Mixture] = {}
+    for mixture in found:
+        file = identity(mixture.path) or mixture.path
+        unique.setdefault((file, mixture.full_name, mixture.where), mixture)
+    return list(unique.values())
 
 
 def read_list(path: Path) -> list[Path]:
@@ -70,23 +72,27 @@ def read_list(path: Path) -> list[Path]:
     return [listed_path(unquote(line)) for _, line in _entries(path)]
 
 
-def read_kaldi(path: Path) -> list[Mixture]:
+def _read_kaldi(path: Path) -> list[Mixture]:
     """Kaldi's wav.scp: an ID and a path on each line. As in Kaldi, paths start at the current folder."""
-    mixtures, lines = [], dict[str, int]()
+    mixtures, numbers = [], dict[str, int]()
     for number, line in _entries(path):
-        where, (name, *rest) = f"{path}, line {number}", line.split(maxsplit=1)
-        if not rest or rest == [STDIN]:
+        where = f"{path}, line {number}"
+        name = line.split()[0]
+        place = line.removeprefix(name).strip()
+        if place in ("", STDIN):
             raise CmfsepError(f"{where}: names no file; expected an ID and then a path")
         if line.endswith("|"):
             raise CmfsepError(f"{where}: is a command, which is never run; put its audio file's path there")
         if fault := name_fault(name):
             raise CmfsepError(f"{where}: the ID {name!r} {fault}; rename it")
-        if (first := lines.setdefault(name_key(name), number)) != number:
+        first = numbers.setdefault(name_key(name), number)
+        if first != number:
             raise CmfsepError(f"{where}: has the ID {name!r}, as line {first} has; give each its own")
-        if not identity(file := listed_path(unquote(rest[0]))):
-            if re.search(r":\d+(\[.*\])?$", rest[0]):
+        file = listed_path(unquote(place))
+        if not identity(file):
+            if re.search(r":\d+(\[.*\])?$", place):
                 raise CmfsepError(
-                    f"{where}: {rest[0]} is a place in a Kaldi archive, which is not read; "
+                    f"{where}: {place} is a place in a Kaldi archive, which is not read; "
                     "copy each recording to a file of its own with wav-copy, and list those"
                 )
             raise CmfsepError(f"{where}: {file} does not exist; a relative path starts at the current folder")
@@ -94,14 +100,15 @@ def read_kaldi(path: Path) -> list[Mixture]:
     return mixtures
 
 
-def _from_manifest(path: Path, hints: bool) -> Iterator[Mixture]:
-    needs: list[Part] = ["mixture", "bases", "labels"] if hints else ["mixture"]
-    for row in read_manifest(path, needs):
-        bases, labels = (row.bases, row.labels) if hints else ({}, None)
-        yield Mixture(row.mixture, row.id, (), row.where, bases, labels)
+def _read_manifest(path: Path, hints: bool) -> list[Mixture]:
+    if not hints:
+        return [Mixture(row.mixture, row.id, where=row.where) for row in read_manifest(path, ["mixture"])]
+    rows = read_manifest(path, ["mixture", "bases", "labels"])
+    return [Mixture(row.mixture, row.id, where=row.where, bases=row.bases, labels=row.labels) for row in rows]
 
 
 def _at(path: Path, output: Path, recursive: bool) -> list[Mixture]:
+    """This file, or the audio in this folder."""
     if not is_folder(path):
         return [Mixture(path, short_name(path))]
     if recursive and identity(path) == identity(output):

@@ -9,56 +9,67 @@ from cmfsep.audio.formats import AudioFormat
 from cmfsep.batch.naming import Outputs
 from cmfsep.labels.files import Labels
 from cmfsep.roster import Roster
-from cmfsep.settings import Settings
+from cmfsep.settings import RECOGNISER, Settings
 
 
 @dataclass(frozen=True)
-class Source:
-    """A bases file, or audio to train on."""
+class SourcePath:
+    """Where a source's bases come from: a bases file, or audio to train on."""
 
     path: Path
-    store: Path | None = None  # a folder in which to keep the training, if other jobs need it too
+    store: Path | None = None  # The trained bases are kept in this folder, if other jobs need them too.
 
-    def absolute(self) -> "Source":
+    def absolute(self) -> "SourcePath":
         return replace(self, path=self.path.absolute())
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """What is done to every mixture."""
+    """What is done to every mixture.
 
-    sources: Mapping[str, Source] = field(default_factory=dict)
+    turn_down: by how many decibels each of these stems is quieter in the remix.
+    level: the remix's loudness in LUFS, if its talkers are to be levelled.
+    """
+
+    sources: Mapping[str, SourcePath] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
     format: AudioFormat = "float"
-    turn_down: Mapping[str, float] = field(default_factory=dict)  # stem -> dB, for the remix
-    level: float | None = None  # in LUFS, if the remix is to be levelled
-    stream: int | None = None  # of a file's audio streams
+    turn_down: Mapping[str, float] = field(default_factory=dict)
+    level: float | None = None
+    stream: int | None = None
     start: float | None = None
     end: float | None = None
-    recogniser: str | None = None  # for a transcript
+    recogniser: str = RECOGNISER
     language: str | None = None
 
     def absolute(self) -> "Recipe":
-        folder = self.recogniser and Path(self.recogniser).is_dir() and str(Path(self.recogniser).absolute())
+        """The same for a worker that has another current folder."""
         sources = {name: source.absolute() for name, source in self.sources.items()}
-        return replace(self, sources=sources, recogniser=folder or self.recogniser)
+        model = Path(self.recogniser)
+        recogniser = str(model.absolute()) if model.is_dir() else self.recogniser
+        return replace(self, sources=sources, recogniser=recogniser)
 
 
 @dataclass(frozen=True)
 class Job:
-    """One mixture, with what is known of it alone. outputs: with as many talkers as there may be."""
+    """One mixture, and what only it has.
+
+    outputs: every file that it may write, with as many talkers as the hints allow.
+    sources: its own, whose stems follow those of the recipe's sources.
+    subfolders: where a search found it, which tells it from other mixtures of the same name.
+    """
 
     mixture: Path
     name: str
     outputs: Outputs
-    sources: Mapping[str, Source] = field(default_factory=dict)  # after the recipe's
+    sources: Mapping[str, SourcePath] = field(default_factory=dict)
     labels: Labels | None = None
-    notes: tuple[str, ...] = ()  # from planning it
+    notes: tuple[str, ...] = ()
     roster: Roster = field(default_factory=Roster)
-    subfolders: Sequence[str] = ()  # These tell it from a batch's other mixtures of its name.
+    subfolders: Sequence[str] = ()
 
     def absolute(self) -> "Job":
-        """For a worker that has another current folder."""
+        """The same for a worker that has another current folder."""
         return replace(
             self,
             mixture=self.mixture.absolute(),
@@ -70,17 +81,19 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
+    """What came of a job, as `--json` prints it (see docs/batches.md). `stems` names those that exist."""
+
     job: Job
     status: Literal["done", "skipped", "failed"]
     seconds: float = 0.0
     error: str | None = None
-    notes: tuple[str, ...] = ()  # what the user should be told, each starting with a file's name
-    plan: Sequence[Mapping[str, Any]] = ()  # `Plan.report`
-    stems: Sequence[str] = ()  # that were written
-    talkers: int | None = None  # that were found, if they were to be counted
-    confidence: float | None = None  # `Survey.confidence`
-    turns: Sequence[Mapping[str, Any]] = ()  # each with its confidence
-    matches: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # `Survey.matches`
+    notes: tuple[str, ...] = ()
+    plan: Sequence[Mapping[str, Any]] = ()
+    stems: Sequence[str] = ()
+    talkers: int | None = None
+    confidence: float | None = None
+    turns: Sequence[Mapping[str, Any]] = ()
+    matches: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     @property
     def outputs(self) -> Outputs:

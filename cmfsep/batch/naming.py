@@ -63,7 +63,7 @@ class Outputs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Naming:
+class OutputLayout:
     """suffix: of the audio. part: added to a mixture's name, so that a preview never passes for the whole."""
 
     root: Path

@@ -9,24 +9,25 @@ import os
 import signal
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import Any
 
 from cmfsep.batch.jobs import Job, Outcome, Recipe
 from cmfsep.errors import CmfsepError, describe
+from cmfsep.progress import Progress
 from cmfsep.system.memory import share_one_heap
 from cmfsep.system.processors import count_cores
 from cmfsep.system.signals import stoppable
 
+MAX_WINDOWS_PROCESSES = 60  # Windows can wait on at most 63 handles at once.
 
-def run(
-    recipe: Recipe, jobs: Sequence[Job], progress: Callable[[float], None], processes: int
-) -> Iterator[Outcome]:
+
+def run(recipe: Recipe, jobs: Sequence[Job], progress: Progress, processes: int) -> Iterator[Outcome]:
     """Yield outcomes as they come. The processes share the cores between them."""
     if sys.platform == "win32":
-        processes = min(processes, 60)  # it can wait on no more pipes than that
+        processes = min(processes, MAX_WINDOWS_PROCESSES)
     threads = max(1, count_cores() // processes)
     waiting, finished = deque(jobs), 0
     children: list[_Child] = []
@@ -48,7 +49,7 @@ def run(
             progress((finished + sum(child.fraction for child in children)) / len(jobs))
     finally:
         for child in children:
-            child.process.terminate()  # except on Windows, it first removes its unfinished files
+            child.process.terminate()  # Except on Windows, the child first removes its unfinished files.
         for child in children:
             child.pipe.close()
             child.process.join()
@@ -60,10 +61,10 @@ class _Child:
     def __init__(self, recipe: Recipe, threads: int) -> None:
         self.job: Job | None = None
         self.fraction = 0.0
-        context = multiprocessing.get_context("spawn")  # BLAS's threads do not survive a fork
+        context = multiprocessing.get_context("spawn")  # BLAS's threads do not survive a fork.
         self.pipe, far_end = context.Pipe()
         self.process = context.Process(target=_serve, args=(far_end, recipe, threads), daemon=True)
-        # Ctrl-C reaches every process. The child is born deaf to it, and is stopped by its parent.
+        # Ctrl-C reaches every process. The child ignores it from its start, and its parent stops it.
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
             self.process.start()
@@ -73,11 +74,11 @@ class _Child:
 
     def give(self, job: Job) -> None:
         self.job = job
-        with suppress(OSError):  # `receive` finds out that it has died
+        with suppress(OSError):  # If the child has died, `receive` reports it.
             self.pipe.send(job)
 
     def receive(self) -> Outcome | None:
-        """Take one message. Return the job's outcome if it has ended."""
+        """Take one message, which is the job's progress or its outcome. Return it if it is the outcome."""
         assert self.job
         try:
             message: Outcome | CmfsepError | float = self.pipe.recv()
@@ -99,9 +100,9 @@ class _Child:
 
 def _serve(pipe: Any, recipe: Recipe, threads: int) -> None:
     """Do the jobs that arrive until the parent stops this process, or is gone."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows does not hand that down
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Windows a child does not inherit this setting.
     share_one_heap()
-    # Before NumPy loads, or each process would start a BLAS thread for every core.
+    # These are set before NumPy loads, or each process would start a BLAS thread for every core.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[variable] = str(threads)
     from cmfsep.batch.worker import Worker
@@ -110,8 +111,9 @@ def _serve(pipe: Any, recipe: Recipe, threads: int) -> None:
         try:
             worker = Worker(recipe, threads)
         except (CmfsepError, OSError, MemoryError) as error:
-            pipe.recv()  # leaving the first job unread would reset the connection
+            pipe.recv()  # Leaving the first job unread would reset the connection.
             pipe.send(CmfsepError(describe(error)))
             return
         while True:
-            pipe.send(worker.do(pipe.recv(), pipe.send))
+            outcome = worker.do(pipe.recv(), progress=pipe.send)
+            pipe.send(outcome)

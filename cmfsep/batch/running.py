@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cmfsep.bases.limits import holds_bases
-from cmfsep.batch.jobs import Job, Outcome, Recipe, Source
+from cmfsep.batch.jobs import Job, Outcome, Recipe, SourcePath
 from cmfsep.progress import Progress
 from cmfsep.system.outputs import remove_abandoned, scratch_folder
 
@@ -27,8 +27,9 @@ def run(
     remove_abandoned(outputs)
     processes = min(processes, len(jobs))
     with ExitStack() as stack:
-        stack.callback(remove_abandoned, outputs)  # of workers that died
-        if shared := _shared_audio(recipe, jobs, apart=processes > 1 or scheduler is not None):
+        stack.callback(remove_abandoned, outputs)  # A worker that dies leaves its temporary files.
+        several_workers = processes > 1 or scheduler is not None
+        if shared := _shared_audio(recipe, jobs, several_workers):
             store = stack.enter_context(scratch_folder(output))
             recipe = replace(recipe, sources=_stored(recipe.sources, shared, store))
             jobs = [replace(job, sources=_stored(job.sources, shared, store)) for job in jobs]
@@ -46,15 +47,17 @@ def run(
             yield from worker.run(recipe, jobs, progress)
 
 
-def _shared_audio(recipe: Recipe, jobs: Sequence[Job], apart: bool) -> set[Path]:
-    """Audio that would be trained on more than once. Each worker keeps the recipe's own in memory."""
+def _shared_audio(recipe: Recipe, jobs: Sequence[Job], several_workers: bool) -> set[Path]:
+    """The audio that would be trained on more than once, unless its bases were stored."""
     uses = Counter(source.path for job in jobs for source in job.sources.values())
-    common = [source.path for source in recipe.sources.values()] if apart else []
-    return {path for path in [*common, *(path for path in uses if uses[path] > 1)] if not holds_bases(path)}
+    shared = {path for path, count in uses.items() if count > 1}
+    if several_workers:  # Each worker loads the recipe's sources for itself.
+        shared |= {source.path for source in recipe.sources.values()}
+    return {path for path in shared if not holds_bases(path)}
 
 
-def _stored(sources: Mapping[str, Source], shared: set[Path], store: Path) -> dict[str, Source]:
+def _stored(sources: Mapping[str, SourcePath], shared: set[Path], store: Path) -> dict[str, SourcePath]:
     return {
-        name: Source(source.path, store) if source.path in shared else source
+        name: SourcePath(source.path, store) if source.path in shared else source
         for name, source in sources.items()
     }

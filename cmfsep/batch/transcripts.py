@@ -13,7 +13,7 @@ from cmfsep.transcription.formats import FORMATS
 
 
 def write_transcripts(paths: Mapping[str, Path], cues: Sequence[Cue]) -> None:
-    """paths: by suffix."""
+    """`paths` has the file of each format, by its suffix."""
     with atomic_outputs(paths.values(), tidy=False) as files:
         for suffix, file in zip(paths, files, strict=True):
             file.write_bytes(_content(suffix, cues))
@@ -30,7 +30,7 @@ def keep_edited(paths: Mapping[str, Path]) -> Iterator[str]:
 
 
 def _edited(found: Mapping[str, bytes]) -> set[str]:
-    """The suffixes of those that may have been edited. Without a sound JSON, all may have been."""
+    """The suffixes of the transcripts that may have been edited. Without valid JSON, all may have been."""
     try:
         cues = [_cue(row) for row in json.loads(found[".json"])]
         edited = {suffix for suffix in found if found[suffix] != _content(suffix, cues)}
@@ -43,7 +43,9 @@ def _edited(found: Mapping[str, bytes]) -> set[str]:
 
 
 def _words_make_the_line(cue: Cue) -> bool:
-    return "".join(cue.line.text.split()) == "".join("".join(word.text for word in cue.words).split())
+    """Whether the line's text is that of its words, apart from spaces."""
+    joined = "".join(word.text for word in cue.words)
+    return "".join(joined.split()) == "".join(cue.line.text.split())
 
 
 def _content(suffix: str, cues: Sequence[Cue]) -> bytes:

@@ -16,7 +16,7 @@ from cmfsep.audio.leftovers import note_leftovers
 from cmfsep.audio.reading import AudioFile
 from cmfsep.audio.recording import Excerpt
 from cmfsep.batch.clips import write_clips
-from cmfsep.batch.jobs import Job, Outcome, Recipe, Source
+from cmfsep.batch.jobs import Job, Outcome, Recipe, SourcePath
 from cmfsep.batch.naming import Outputs
 from cmfsep.batch.sources import load_sources
 from cmfsep.batch.tracks import Writers, with_level_mix, with_remix
@@ -59,7 +59,7 @@ class Worker:
         self._common = load_sources(recipe.sources, {}, self.notes.append, progress)
         self._separator: Separator | None = None
         self._recogniser: Any = None
-        self._sources: Mapping[str, Source] = {}  # The separator has these beside the common ones.
+        self._sources: Mapping[str, SourcePath] = {}  # The separator has these beside the common ones.
         if self._common:
             self._separator_for({}, no_progress)
 
@@ -191,7 +191,7 @@ class Worker:
         from cmfsep.transcription.transcriber import cues_of, hear_stems
 
         recipe, start = self.recipe, self.recipe.start or 0
-        self._recogniser = self._recogniser or Recogniser(str(recipe.recogniser), language=recipe.language)
+        self._recogniser = self._recogniser or Recogniser(recipe.recogniser, language=recipe.language)
         turns = [turn._replace(start=turn.start - start, end=turn.end - start) for turn in survey.turns]
         with ExitStack() as stack:
             stems = {name: stack.enter_context(open_audio(job.outputs.stems[name])) for name in survey.names}
@@ -206,7 +206,7 @@ class Worker:
             self.notes.append(f"{job.mixture}: {heard.note}")
         return cues_of(heard.words)
 
-    def _separator_for(self, sources: Mapping[str, Source], progress: Progress) -> Separator:
+    def _separator_for(self, sources: Mapping[str, SourcePath], progress: Progress) -> Separator:
         """Only the latest is kept, so that memory does not grow with a set's talkers."""
         if self._separator and list(sources.items()) == list(self._sources.items()):
             return self._separator

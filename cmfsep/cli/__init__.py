@@ -32,19 +32,22 @@ class _Commands(click.Group):
         name, command, words = super().resolve_command(ctx, args)
         if command and any("--level" in option.opts for option in command.params):
             words = with_levels_joined(words)
-        if command and not ctx.resilient_parsing:  # which is the shell completing a word
+        is_shell_completion = ctx.resilient_parsing
+        if command and not is_shell_completion:
             refuse_repeats(click.Context(command, ctx, name, resilient_parsing=True), words)
         return name, command, words
 
     def invoke(self, ctx: click.Context) -> Any:
         share_one_heap()
-        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # or its idle threads spin for 0.1 s
+        os.environ.setdefault(
+            "OPENBLAS_THREAD_TIMEOUT", "16"
+        )  # By default, idle BLAS threads spin for 0.1 s.
         open_closed_streams()
         try:
             with stoppable():
                 return super().invoke(ctx)
         except BrokenPipeError:
-            raise  # the reader has left, as `head` does; click exits quietly
+            raise  # The reader has left, as `head` does, and click exits quietly.
         except (CmfsepError, OSError, MemoryError) as error:
             print_error(error)
             ctx.exit(1)

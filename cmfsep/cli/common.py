@@ -4,8 +4,8 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,6 +14,7 @@ from click.core import ParameterSource
 
 from cmfsep.audio.formats import AudioFormat
 from cmfsep.errors import describe
+from cmfsep.progress import Progress, no_progress
 from cmfsep.settings import LOUDEST_LUFS, LUFS, QUIETEST_LUFS
 from cmfsep.system.paths import STDIN, StrPath
 from cmfsep.system.text import parse_time
@@ -21,7 +22,7 @@ from cmfsep.system.text import parse_time
 
 class _Path(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if value == "":  # a shell variable that is not set, which would become the current folder
+        if value == "":  # An unset shell variable gives this, which Path would take for the current folder.
             self.fail("The path is empty.", param, ctx)
         return super().convert(value, param, ctx)
 
@@ -42,48 +43,54 @@ PATH = _Path(path_type=Path, readable=False)
 
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print no progress and no written paths.")
 
-STREAM_HELP = "Which audio stream to read, from 1, of a file that has several."
+STREAM_HELP = "In a file with several audio streams, read stream N. The first is 1."
 stream_option = click.option("--stream", metavar="N", type=click.IntRange(1), help=STREAM_HELP)
 
 FORMATS = click.Choice(get_args(AudioFormat))
 FORMAT_HELP = (
-    "32-bit float WAV; PCM WAV or FLAC of 16 or 24 bits, which refuse to clip; or lossy MP3, M4A or Opus."
+    "Write 32-bit float WAV; WAV or FLAC of 16 or 24 bits, which fail rather than clip; "
+    "or lossy MP3, M4A or Opus."
 )
 
-
-class _Loudness(click.FloatRange):
-    """A number as people type it: -16, −16,5 or -16LUFS."""
-
-    PATTERN = re.compile(r"([-−+]?\d+(?:[.,]\d*)?)(?: ?lufs)?", re.IGNORECASE)
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not (found := self.PATTERN.fullmatch(str(value))):
-            self.fail(f"{value!r} is not a loudness such as {LUFS}.", param, ctx)
-        return super().convert(float(found[1].replace("−", "-").replace(",", ".")), param, ctx)
+_LOUDNESS = re.compile(r"([-−+]?\d+(?:[.,]\d*)?)(?: ?lufs)?", re.IGNORECASE)
 
 
-def level_option(help: str) -> dict[str, Any]:
-    """The details of --level, which both `separate` and `debleed` have."""
-    return {
-        "type": _Loudness(QUIETEST_LUFS, LOUDEST_LUFS),
-        "metavar": "[LUFS]",
-        "help": f"Also write remix.wav, {help}, at {LUFS} LUFS unless a number follows.",
-    }
+def _parse_loudness(text: str) -> float:
+    """A loudness as people type it: -16, −16,5 or -16LUFS."""
+    if found := _LOUDNESS.fullmatch(text):
+        lufs = float(found[1].replace("−", "-").replace(",", "."))
+        if QUIETEST_LUFS <= lufs <= LOUDEST_LUFS:
+            return lufs
+    raise click.BadParameter(
+        f"{text!r} is not a loudness from {QUIETEST_LUFS} to {LOUDEST_LUFS}, such as {LUFS}."
+    )
+
+
+# `separate` and `debleed` both have --level, with these details.
+LEVEL: dict[str, Any] = {
+    "type": _parse_loudness,
+    "metavar": "[LUFS]",
+    "help": "Also write remix.wav, with every talker equally loud. "
+    f"Its loudness is {LUFS} LUFS, unless you give one from {QUIETEST_LUFS} to {LOUDEST_LUFS}.",
+}
 
 
 def with_levels_joined(words: list[str]) -> list[str]:
-    """Give each --level its number. With click's optional values, -19 would be taken for an option."""
+    """Turn `--level -19` into `--level=-19`, or click would take -19 for an option. A bare one gets LUFS."""
     joined: list[str] = []
     rest = list(words)
-    while rest:
+    while rest and rest[0] != "--":
         word = rest.pop(0)
-        if word == "--":
-            return [*joined, word, *rest]
         if word == "--level":
-            has_number = rest and _Loudness.PATTERN.fullmatch(rest[0])
+            has_number = rest and _LOUDNESS.fullmatch(rest[0])
             word = f"--level={rest.pop(0) if has_number else LUFS}"
         joined.append(word)
-    return joined
+    return joined + rest
+
+
+def listed(names: Sequence[str]) -> str:
+    """The choices that a message offers, cut short so that it stays one readable line."""
+    return ", ".join(names[:20])
 
 
 def require(holds: object, message: str) -> None:
@@ -92,36 +99,40 @@ def require(holds: object, message: str) -> None:
         raise click.UsageError(message)
 
 
-def given(name: str) -> bool:
-    """Whether the user typed an option, even with its default value. `name` is the function's parameter."""
-    context = click.get_current_context()
-    assert name in context.params, name
-    return context.get_parameter_source(name) is ParameterSource.COMMANDLINE
-
-
 def refuse_given(names: Iterable[str], reason: str) -> None:
-    """Refuse those of these options that were typed. The message is the option, then the reason."""
-    options = {option.name: option for option in click.get_current_context().command.params}
-    for name in filter(given, names):
-        raise click.UsageError(f"{max(options[name].opts, key=len)} {reason}")
+    """Refuse any of these options that the user typed, even with its default value.
+
+    `names` are parameters of the command's function. The message is the option, and then the reason.
+    """
+    context = click.get_current_context()
+    options = {option.name: option for option in context.command.params}
+    for name in names:
+        spelling = max(options[name].opts, key=len)
+        require(context.get_parameter_source(name) is not ParameterSource.COMMANDLINE, f"{spelling} {reason}")
+
+
+def refuse_kl_for_kameoka(model: str, cost: str | None) -> None:
+    if model == "kameoka" and cost == "kl":
+        refuse_given(["cost"], "kl has no effect with --model kameoka, whose cost is always Euclidean.")
 
 
 def refuse_repeats(context: click.Context, words: list[str]) -> None:
-    """Refuse an option of one value that comes twice, of which click would keep the last in silence."""
+    """Refuse an option of one value that comes twice, since click would drop all but the last in silence."""
     *_, seen = context.command.make_parser(context).parse_args(list(words))
     for option, times in Counter(seen).items():
-        if times == 1 or not isinstance(option, click.Option) or option.multiple:
+        if times == 1 or not isinstance(option, click.Option):
             continue
-        if option.secondary_opts or not (option.is_flag or option.count):
+        is_plain_flag = option.is_flag and not option.secondary_opts  # But --x and --no-x would conflict.
+        if not (option.multiple or option.count or is_plain_flag):
             name = max(option.opts, key=len)
             raise click.UsageError(f"{name} was given {times} times; it takes one value.", context)
 
 
 @contextmanager
-def progress_bar(label: str, quiet: bool = False) -> Iterator[Callable[[float], None]]:
+def progress_bar(label: str, quiet: bool = False) -> Iterator[Progress]:
     """Yield a callback that takes the fraction done. The bar shows only on a terminal."""
     if quiet or not sys.stderr.isatty():
-        yield lambda fraction: None
+        yield no_progress
         return
     from tqdm import tqdm
 
@@ -132,11 +143,11 @@ def progress_bar(label: str, quiet: bool = False) -> Iterator[Callable[[float], 
 
 def print_line(text: str, *, err: bool = False) -> None:
     """Print above the progress bar. File names come out as the bytes they are, UTF-8 or not."""
-    tqdm = sys.modules.get("tqdm")
-    aside: AbstractContextManager[object] = tqdm.tqdm.external_write_mode() if tqdm else nullcontext()
-    with aside:
-        # A message may quote a text file, whose letters the locale need not have.
-        click.echo(text.encode(errors=sys.getfilesystemencodeerrors()) if err else os.fsencode(text), err=err)
+    # A message may quote a text file, whose letters the locale need not have, so it is written as UTF-8.
+    data = text.encode(errors=sys.getfilesystemencodeerrors()) if err else os.fsencode(text)
+    tqdm = sys.modules.get("tqdm")  # No bar is showing unless tqdm has been imported.
+    with tqdm.tqdm.external_write_mode() if tqdm else nullcontext():
+        click.echo(data, err=err)
 
 
 def print_paths(paths: Iterable[StrPath], quiet: bool = False) -> None:
@@ -147,12 +158,15 @@ def print_paths(paths: Iterable[StrPath], quiet: bool = False) -> None:
 
 
 def print_error(error: Exception | str) -> None:
-    with suppress(OSError):  # a log that is full or has closed must not cost the work
+    with suppress(OSError):  # The work must go on even if the log is full or has been closed.
         print_line(f"cmfsep: {error if isinstance(error, str) else describe(error)}", err=True)
 
 
 def open_closed_streams() -> None:
-    """A closed output's number would go to the next file opened, and a library's messages into that file."""
+    """Point a closed stdout or stderr at the null device.
+
+    Otherwise the next file to be opened would get its descriptor, and libraries would print into that file.
+    """
     for number, name in enumerate(("stdout", "stderr"), start=1):
         if getattr(sys, name) is None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), number)

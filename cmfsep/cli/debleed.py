@@ -1,7 +1,8 @@
 """cmfsep debleed"""
 
 import os
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -11,9 +12,9 @@ from cmfsep.audio.metadata import Metadata
 from cmfsep.cli.common import (
     FORMAT_HELP,
     FORMATS,
+    LEVEL,
     PATH,
     check_stdin_once,
-    level_option,
     print_error,
     print_paths,
     progress_bar,
@@ -31,10 +32,10 @@ from cmfsep.system.paths import STDIN, short_name
 @click.argument("tracks", metavar="TRACK...", type=PATH, nargs=-1, required=True)
 @click.option("-o", "--output", metavar="DIR", type=PATH, required=True, help="Where the cleaned tracks go.")
 @click.option("--format", type=FORMATS, default="float", help=FORMAT_HELP)
-@click.option("--align", is_flag=True, help="Write all on one clock, with one start and length.")
+@click.option("--align", is_flag=True, help="Give all outputs the same start, speed and length.")
 @click.option("--clean", is_flag=True, help="Take each track's noise and hum off too.")
 @click.option("--dereverb", is_flag=True, help="Take the room's late echo off each track.")
-@click.option("--level", **level_option("one channel with every talker equally loud"))
+@click.option("--level", **LEVEL)
 @stream_option
 @quiet_option
 def debleed(
@@ -52,7 +53,8 @@ def debleed(
 
     Give 2 to 16 files with one talker's microphone in each, or one file with a microphone in each channel
     or stream. Files may come from separate recorders, with any starts, pauses, lengths, rates and gains. Each
-    output has its own track's rate and channels, and without --align its length and timing.
+    output has its own track's rate and channels, and without --align its length and timing. The remix of
+    --level is mono.
 
     \b
       cmfsep debleed anna.wav ben.wav -o clean --align --clean --level
@@ -69,15 +71,16 @@ def debleed(
     with ExitStack() as stack:
         progress = stack.enter_context(progress_bar("Debleeding", quiet))
         files = [stack.enter_context(open_audio(track, stream=stream)) for track in tracks]
-        outputs, (file, *others) = [output / _output_name(track, format) for track in tracks], files
-        if file.streams > 1 and file.channels <= 2 and not (others or stream) and tracks[0].is_file():
-            debleeder.check_count(file.streams)
-            files = [stack.enter_context(open_audio(tracks[0], stream=n + 1)) for n in range(file.streams)]
-            outputs = [
-                output / f"{short_name(tracks[0])}-{n + 1}{suffix(format)}" for n in range(file.streams)
-            ]
-            for number, each in enumerate(files, start=1):
-                each.name += f", stream {number}"
+        outputs = [output / _output_name(track, format) for track in tracks]
+        # A lone mono or stereo file that has several streams holds a microphone in each of them.
+        is_lone_file = len(tracks) == 1 and stream is None and tracks[0].is_file()
+        if is_lone_file and files[0].streams > 1 and files[0].channels <= 2:
+            debleeder.check_count(files[0].streams)
+            numbers = range(1, files[0].streams + 1)
+            files = [stack.enter_context(open_audio(tracks[0], stream=number)) for number in numbers]
+            outputs = [output / f"{short_name(tracks[0])}-{number}{suffix(format)}" for number in numbers]
+            for number, file in zip(numbers, files, strict=True):
+                file.name += f", stream {number}"
         remixes = [] if level is None else [output / f"{REMIX}{suffix(format)}"]
         temporaries = stack.enter_context(atomic_outputs([*outputs, *remixes], tracks))
 
@@ -89,25 +92,28 @@ def debleed(
                 for file, temporary, path, own in zip(files, temporaries, outputs, metadata, strict=False)
             ]
 
-        # First if possible, so that a format that cannot hold this audio is refused before the work.
+        # The writers open before the survey, so that a format that cannot hold this audio is refused early.
+        # With --align they must wait for it, as it decides the outputs' metadata.
         originals = [file.metadata for file in files]
         writers = [] if align else open_writers(originals)
-        session = debleeder.survey(
-            files, part_of(progress, 0, debleeder.SURVEY_SHARE), align=align, clean=clean, dereverb=dereverb
-        )
-        writers = writers or open_writers(session.metadata(originals))
-        for note in [*(note for file in files for note in file.notes), *session.notes]:
+        surveying = part_of(progress, 0, debleeder.SURVEY_SHARE)
+        session = debleeder.survey(files, surveying, align=align, clean=clean, dereverb=dereverb)
+        if align:
+            writers = open_writers(session.metadata(originals))
+        for note in chain(*(file.notes for file in files), session.notes):
             print_error(note)
+
         spool, timeline = None, session.timeline
         if remixes:
-            spool = stack.enter_context(
-                closing(Spool(temporaries[0].parent, timeline.channels + 1, timeline.rate, 1))
-            )
+            # The spool keeps each track's voice, and after them the noise of all tracks.
+            spool = Spool(temporaries[0].parent, timeline.channels + 1, timeline.rate, 1)
+            stack.callback(spool.close)
         streaming = part_of(progress, debleeder.SURVEY_SHARE, 1)
         for index, block in debleeder.stream(session, streaming, for_mix=spool.add if spool else None):
             writers[index].write(block)
         if spool and level is not None:
-            mix = level_mix(spool, range(timeline.channels), level, [1] * spool.count, lossy=format in LOSSY)
+            voices, gains = range(timeline.channels), [1] * spool.count
+            mix = level_mix(spool, voices, level, gains, lossy=format in LOSSY)
             with AudioWriter(temporaries[-1], timeline.rate, 1, format, name=remixes[0]) as writer:
                 for block in mix.blocks():
                     writer.write(block)

@@ -13,7 +13,7 @@ import click
 
 from cmfsep.batch.plan import name_sources
 from cmfsep.cli.common import print_error, refuse_given, require
-from cmfsep.cli.separate_options import SOURCE, parse_turn_down
+from cmfsep.cli.separate_options import parse_source, parse_turn_down
 from cmfsep.roster import make_roster
 from cmfsep.settings import LATENCIES, Settings
 from cmfsep.stems import OTHER, VOICE
@@ -37,7 +37,7 @@ BEHIND_SECONDS = 0.5  # The user is told once the work has taken this much longe
     "-b",
     "--bases",
     metavar="[NAME=]FILE",
-    type=SOURCE,
+    type=parse_source,
     multiple=True,
     help="One source: clean audio of it, or bases from `cmfsep train`. Repeatable.",
 )

@@ -1,13 +1,15 @@
 """What `separate` prints of each mixture."""
 
 import json
+from collections.abc import Mapping
+from typing import Any
 
 from cmfsep.batch.jobs import Job, Outcome
 from cmfsep.cli.common import print_error, print_line, print_paths
 
 
 class Printer:
-    """Lists the jobs that fail as it goes. A note that several workers make is printed once."""
+    """Prints each outcome, and keeps the jobs that failed. A note that several jobs share is printed once."""
 
     def __init__(self, *, as_json: bool, quiet: bool, verbose: bool) -> None:
         self.failed: list[Job] = []
@@ -15,11 +17,9 @@ class Printer:
         self._told: set[str] = set()
 
     def show(self, outcome: Outcome) -> None:
-        for row in outcome.plan if self._verbose else ():
-            weight = "" if row["weight"] == 1 else f", at a weight of {row['weight']:.0%}"
-            bases = f" with {' and '.join(row['bases'])} bases" if row["bases"] else ""
-            engine = row["engine"] + bases + (", corrected" if row["corrected"] else "") + weight
-            print_error(f"{outcome.job.mixture}: {row['stem']}: {engine}: {row['why']}")
+        if self._verbose:
+            for row in outcome.plan:
+                print_error(f"{outcome.job.mixture}: {row['stem']}: {_describe_engine(row)}: {row['why']}")
         for note in outcome.notes:
             if note not in self._told:
                 self._told.add(note)
@@ -34,6 +34,17 @@ class Printer:
             print_line(json.dumps(_record(outcome)))
         elif outcome.status == "done":
             print_paths(outcome.outputs.paths, self._quiet)
+
+
+def _describe_engine(row: Mapping[str, Any]) -> str:
+    text: str = row["engine"]
+    if row["bases"]:
+        text += f" with {' and '.join(row['bases'])} bases"
+    if row["corrected"]:
+        text += ", corrected"
+    if row["weight"] != 1:
+        text += f", at a weight of {row['weight']:.0%}"
+    return text
 
 
 def _record(outcome: Outcome) -> dict[str, object]:

@@ -13,22 +13,23 @@ from cmfsep.audio.formats import AudioFormat, suffix
 from cmfsep.batch.clip_manifests import join_manifests
 from cmfsep.batch.finding import find_mixtures
 from cmfsep.batch.jobs import Job, Outcome, Recipe
-from cmfsep.batch.naming import Naming, name_part
+from cmfsep.batch.naming import OutputLayout, name_part
 from cmfsep.batch.plan import finished_stems, name_sources, plan_jobs
 from cmfsep.batch.running import run
 from cmfsep.cli.common import (
     PATH,
     check_stdin_once,
-    given,
+    listed,
     print_error,
     print_paths,
     progress_bar,
     quiet_option,
     refuse_given,
+    refuse_kl_for_kameoka,
     require,
 )
 from cmfsep.cli.outcomes import Printer
-from cmfsep.cli.separate_options import COMPONENTS, OPTIONS, Sectioned, parse_turn_down
+from cmfsep.cli.separate_options import COMPONENTS, OPTIONS, SectionedCommand, parse_turn_down
 from cmfsep.errors import CmfsepError, import_extra, require_extra
 from cmfsep.scoring.languages import split_code
 from cmfsep.settings import ASR, Settings
@@ -36,7 +37,9 @@ from cmfsep.stems import REMIX
 from cmfsep.system.paths import STDIN, name_fault
 
 
-@click.command(cls=Sectioned, params=[*OPTIONS], short_help="Separate mixtures into a file for each source.")
+@click.command(
+    cls=SectionedCommand, params=[*OPTIONS], short_help="Separate mixtures into a file for each source."
+)
 @click.argument("mixtures", metavar="MIXTURE...", type=PATH, nargs=-1)
 @click.option("-v", "--verbose", is_flag=True, help="Print which engine makes each stem, and why.")
 @quiet_option
@@ -72,7 +75,7 @@ def separate(
     """Separate each MIXTURE into DIR/<mixture's name>/<source's name>.wav.
 
     With no hint it finds how many people speak, and what is nobody's speech goes to other.wav. Labels for
-    some turns, or clean audio of a voice, give stems their names. With a single source, the rest of the
+    some turns, or clean audio of a voice, give stems their names. If you give one source, all else in the
     mixture goes to other.wav. Stems have the mixture's rate, channels and length, and sum to it.
 
     \b
@@ -90,12 +93,19 @@ def separate(
     check_stdin_once([*mixtures, *lists, *([labels] if labels else [])])
     if scheduler is not None:
         require(scheduler, "--scheduler is empty; give the address that `dask scheduler` prints.")
-        refuse_given(["processes"], "is for this machine; a cluster uses all its workers.")
+        refuse_given(
+            ["processes"], "has no effect with --scheduler, which uses all of the cluster's workers."
+        )
     # A background can be turned down, or kept from rising with a quiet talker, only if it has a stem.
-    turns_rest_down = any(word.rpartition("=")[0] == choices["other_name"] for word in turn_down)
-    if (turns_rest_down or level is not None) and not choices["no_train"]:
+    turns_other_down = any(word.rpartition("=")[0] == choices["other_name"] for word in turn_down)
+    if (turns_other_down or level is not None) and not choices["no_train"]:
         choices["other"] = True
     settings = _settings(**choices)
+    if transcript:
+        require(recogniser, "--recogniser is empty; give a model's name or folder.")
+        _check_language(language)
+    else:
+        refuse_given(["recogniser", "language"], "needs --transcript.")
     recipe = Recipe(
         sources=name_sources(bases),
         settings=settings,
@@ -104,20 +114,13 @@ def separate(
         stream=stream,
         start=start,
         end=end,
+        recogniser=recogniser,
+        language=language,
     )
-    if transcript:
-        require(recogniser, "--recogniser is empty.")
-        try:
-            split_code("en" if language is None else language)
-        except CmfsepError as error:
-            raise click.UsageError(f"--language: {error}.") from error
-        recipe = replace(recipe, recogniser=recogniser, language=language)
-    else:
-        refuse_given(["recogniser", "language"], "needs --transcript.")
     if videos:
         refuse_given(["start", "end"], "cannot go with --video, whose picture is copied and not cut.")
     try:
-        naming = Naming(
+        layout = OutputLayout(
             root=output,
             template=template,
             suffix=suffix(format),
@@ -137,27 +140,24 @@ def separate(
         require_extra(ASR, "asr")
 
     found = find_mixtures(mixtures, lists, output, recursive=recursive, hints=not settings.components)
-    require(settings.adapt or bases or any(mixture.bases for mixture in found), "--no-adapt needs -b.")
-    if settings.talkers == 1 and not (bases or labels or any(each.bases or each.labels for each in found)):
+    has_bases = bases or any(mixture.bases for mixture in found)
+    has_labels = labels or any(mixture.labels for mixture in found)
+    require(settings.adapt or has_bases, "--no-adapt needs -b.")
+    if settings.talkers == 1 and not (has_bases or has_labels):
         refuse_given(
             settings.of_factorisation, "has no effect with --talkers 1, which needs no factorisation."
         )
-    piped = any(os.fspath(mixture.path) == STDIN for mixture in found)
-    require(
-        not (piped and (scheduler or min(processes, len(found)) > 1)), "Workers cannot read standard input."
-    )
-    jobs = plan_jobs(recipe, found, naming, labels)
+    if scheduler or min(processes, len(found)) > 1:
+        is_piped = any(os.fspath(mixture.path) == STDIN for mixture in found)
+        require(not is_piped, "Workers cannot read standard input; leave out --jobs and --scheduler.")
+    jobs = plan_jobs(recipe, found, layout, labels)
     stems = list(dict.fromkeys(name for job in jobs for name in job.outputs.stems))
     if settings.other_name not in stems:
         refuse_given(["other_name"], "names the catch-all, and there is none; add --other.")
+    tracks = [*stems, REMIX] if layout.remix else stems
     for name in videos:
-        known = [*stems, REMIX] if naming.remix else stems
-        fix = (
-            "needs --turn-down or --level"
-            if name == REMIX
-            else f"is no stem; expected one of {', '.join(known[:20])}"
-        )
-        require(name in known, f"--video {name} {fix}.")
+        require(name in tracks or name != REMIX, "--video remix needs --turn-down or --level.")
+        require(name in tracks, f"--video {name} is no stem; expected one of {listed(tracks)}.")
     recipe = replace(recipe, turn_down=parse_turn_down(turn_down, stems))
 
     printer = Printer(as_json=as_json, quiet=quiet, verbose=verbose)
@@ -172,9 +172,10 @@ def separate(
                 for outcome in outcomes:
                     printer.show(outcome)
     # One file alone gets no joint manifest, or runs of Make that share a folder would replace each other's.
-    if clips and [mixture.path for mixture in found] != list(mixtures[:1]):
+    is_one_file = len(found) == 1 and found[0].path in mixtures[:1]
+    if clips and not is_one_file:
         complete = [job for job in jobs if job not in printer.failed]
-        _join_clips(complete, naming.joint_manifest, quiet or as_json)
+        _join_clips(complete, layout.joint_manifest, quiet or as_json)
     if printer.failed and len(jobs) > 1:
         raise CmfsepError(f"{len(printer.failed)} of {len(jobs)} mixtures failed")
     if printer.failed:
@@ -184,23 +185,12 @@ def separate(
 def _settings(
     no_train: bool, rank: int | None, no_adapt: bool, no_correction: bool, hop: float | None, **choices: Any
 ) -> Settings:
-    """Refuses each option that the others would leave with no effect."""
+    """The options as Settings. One that the others would leave with no effect is refused."""
     if no_train:
+        hints = ["bases", "labels", "talkers", "other", "other_name", "dereverb"]
+        outputs = ["turns", "clips", "level", "transcript"]
         refuse_given(
-            [
-                "bases",
-                "labels",
-                "talkers",
-                "other",
-                "other_name",
-                "dereverb",
-                "turns",
-                "clips",
-                "level",
-                "transcript",
-                "no_adapt",
-                "literal",
-            ],
+            [*hints, *outputs, "no_adapt", "literal"],
             "has no effect with --no-train, which only factorises the mixture.",
         )
     else:
@@ -209,11 +199,7 @@ def _settings(
         refuse_given(
             ["talkers", "labels", "turns", "clips"], "needs the search for turns, which --no-adapt turns off."
         )
-    if choices["model"] == "kameoka":
-        require(
-            choices["cost"] == "euclidean" or not given("cost"),
-            "--cost kl has no effect with --model kameoka, whose cost is always Euclidean.",
-        )
+    refuse_kl_for_kameoka(choices["model"], choices["cost"])
     if fault := name_fault(choices["other_name"]):
         raise click.UsageError(f"--other-name {fault}.")
     try:
@@ -228,6 +214,14 @@ def _settings(
         raise click.UsageError(f"{error}.") from error
 
 
+def _check_language(language: str | None) -> None:
+    try:
+        if language is not None:
+            split_code(language)
+    except CmfsepError as error:
+        raise click.UsageError(f"--language: {error}.") from error
+
+
 def _join_clips(jobs: Sequence[Job], joined: Path, quiet: bool) -> None:
     manifests = [job.outputs.clips for job in jobs if job.outputs.clips]
     if manifests and joined not in manifests:
@@ -236,6 +230,7 @@ def _join_clips(jobs: Sequence[Job], joined: Path, quiet: bool) -> None:
 
 
 def _skip_complete(jobs: Sequence[Job], printer: Printer, quiet: bool) -> list[Job]:
+    """Report the jobs whose outputs exist as skipped, and return the others."""
     todo = []
     for job in jobs:
         if stems := finished_stems(job):

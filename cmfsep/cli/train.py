@@ -1,7 +1,7 @@
 """cmfsep train"""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,11 +14,13 @@ from cmfsep.cli.common import (
     PATH,
     TIME,
     check_stdin_once,
+    listed,
     print_error,
     print_paths,
     progress_bar,
     quiet_option,
     refuse_given,
+    refuse_kl_for_kameoka,
     require,
     stream_option,
 )
@@ -38,17 +40,17 @@ from cmfsep.system.paths import STDIN, short_name
     metavar="NAME.npz",
     type=PATH,
     required=True,
-    help="Its stem will be NAME.wav. With --labels, a folder gets a file for each talker.",
+    help="The bases file, whose stem will be NAME.wav. With --labels, give a folder to train every talker.",
 )
 @click.option(
     "--start",
     "starts",
     type=TIME,
     multiple=True,
-    help="Use one file from this time on, as in 75.5 or 1:15.5.",
+    help="Use the audio from this time on, as in 75.5 or 1:15.5.",
 )
 @click.option(
-    "--end", "ends", type=TIME, multiple=True, help="And up to this time. Repeat both for more ranges."
+    "--end", "ends", type=TIME, multiple=True, help="Use it up to this time. Repeat both for more ranges."
 )
 @click.option(
     "--labels",
@@ -56,7 +58,7 @@ from cmfsep.system.paths import STDIN, short_name
     type=PATH,
     help="Use the turns in which a talker is alone: RTTM, Audacity's labels, or a folder of them.",
 )
-@click.option("--talker", metavar="LABEL", help="Whose turns; by default, those labelled NAME.")
+@click.option("--talker", metavar="LABEL", help="The label whose turns are used; by default, NAME.")
 @stream_option
 @click.option(
     "--method",
@@ -70,9 +72,16 @@ from cmfsep.system.paths import STDIN, short_name
     type=click.IntRange(1, MAX_RANK),
     help=f"How many bases to factorise into; {RANK} by default.",
 )
-@click.option("--model", type=click.Choice(get_args(Model)), default="cmf", help="What to factorise for.")
 @click.option(
-    "--cost", type=click.Choice(get_args(Cost)), help="What cmf and nmf factorise by; kl by default."
+    "--model",
+    type=click.Choice(get_args(Model)),
+    default="cmf",
+    help="The model that factorised bases are for.",
+)
+@click.option(
+    "--cost",
+    type=click.Choice(get_args(Cost)),
+    help="What factorising for cmf or nmf minimises; kl by default.",
 )
 @click.option(
     "--window",
@@ -90,6 +99,7 @@ def train(
     labels: Path | None,
     talker: str | None,
     stream: int | None,
+    window: float,
     quiet: bool,
     **choices: Any,
 ) -> None:
@@ -115,37 +125,38 @@ def train(
         refuse_given(
             ["rank", "model", "cost"], "goes with --method factorize; copied bases serve every model."
         )
-    require(
-        (choices["model"], choices["cost"]) != ("kameoka", "kl"),
-        "--cost kl has no effect with --model kameoka, whose cost is always Euclidean.",
-    )
+    refuse_kl_for_kameoka(choices["model"], choices["cost"])
     if labels:
         refuse_given(["starts", "ends"], "and --labels both choose the audio; use one of them.")
     else:
         refuse_given(["talker"], "goes with --labels.")
-    choices["window"] /= 1000
     ranges, paths = _pair(starts, ends), audio_at(audio)
     require(len(paths) == 1 or not ranges, "--start and --end take a single file.")
 
+    from cmfsep.bases.stored import Bases
     from cmfsep.training.files import TrainingFiles
+    from cmfsep.training.learning import TrainingOptions
 
     files = TrainingFiles(paths, print_error, stream)
-    marked = _read_labels(labels, paths) if labels else {}
-    outputs = _name_outputs(marked.values(), output, talker, choices["window"]) if labels else {"": output}
-    inputs = [*paths, *(Path(marks.file) for marks in marked.values())]
-    with atomic_outputs(outputs.values(), inputs) as temporaries, progress_bar("Training", quiet) as progress:
-        trained = (
-            files.train_talkers(marked, list(outputs), progress=progress, **choices)
-            if labels
-            else [files.train(ranges, progress=progress, **choices)]
-        )
+    options = TrainingOptions(window=window / 1000, **choices)
+    labelled = _read_labels(labels, paths) if labels else {}
+    by_talker = _name_outputs(labelled.values(), output, talker, options.window) if labels else {}
+    outputs = list(by_talker.values()) if labels else [output]
+    inputs = [*paths, *(Path(marks.file) for marks in labelled.values())]
+    with atomic_outputs(outputs, inputs) as temporaries, progress_bar("Training", quiet) as progress:
+        trained: Iterable[Bases]
+        if labels:
+            trained = files.train_talkers(labelled, list(by_talker), options, progress)
+        else:
+            trained = [files.train(ranges=ranges, options=options, progress=progress)]
         for bases, temporary in zip(trained, temporaries, strict=True):
             with temporary.open("wb") as file:
                 bases.write(file)
-    print_paths(outputs.values(), quiet)
+    print_paths(outputs, quiet)
 
 
 def _pair(starts: Sequence[float], ends: Sequence[float]) -> list[tuple[float, float]]:
+    """The ranges to train on. A lone --start runs to the end, and a lone --end from the start."""
     if len(starts) + len(ends) == 1:
         starts, ends = starts or [0], ends or [math.inf]
     require(len(starts) == len(ends), "With several ranges, give each both its --start and its --end.")
@@ -156,43 +167,43 @@ def _pair(starts: Sequence[float], ends: Sequence[float]) -> list[tuple[float, f
 
 def _read_labels(labels: Path, paths: list[Path]) -> dict[Path, Labels]:
     found = match_labels(labels, [(path, short_name(path)) for path in paths])
-    marked = {path: marks for path, marks in zip(paths, found, strict=True) if marks}
-    for marks in marked.values():
+    labelled = {path: marks for path, marks in zip(paths, found, strict=True) if marks}
+    for marks in labelled.values():
         for note in marks.notes:
             print_error(note)
-    return marked
+    return labelled
 
 
 def _name_outputs(
-    marked: Collection[Labels], output: Path, talker: str | None, window: float
+    labelled: Collection[Labels], output: Path, talker: str | None, window: float
 ) -> dict[str, Path]:
-    """The file of each talker who is to be trained."""
-    from cmfsep.training.ranges import alone
+    """The file of each talker who is to be trained. One must speak alone for a window's seconds at least."""
+    from cmfsep.training.ranges import solo_ranges
 
-    def unheard(name: str) -> bool:
-        return sum(end - start for marks in marked for start, end in alone(marks.turns(), name)) < window
+    def solo_seconds(name: str) -> float:
+        return sum(end - start for marks in labelled for start, end in solo_ranges(marks.turns(), name))
 
-    file = next(iter(marked)).file
-    names = list(dict.fromkeys(name for marks in marked for name in marks.names))
+    file = next(iter(labelled)).file
+    names = list(dict.fromkeys(name for marks in labelled for name in marks.names))
     one_file = output.suffix.lower() == SUFFIX and not is_folder(output)
     if one_file and talker is None:
         talker = names[0] if len(names) == 1 else short_name(output)
     if talker is not None and talker not in names:
         raise CmfsepError(
-            f"{file}: has no label {talker!r}; choose one of {', '.join(names[:20])} with --talker, "
+            f"{file}: has no label {talker!r}; choose one of {listed(names)} with --talker, "
             "or give -o a folder for all of them"
         )
     wanted = names if talker is None else [talker]
-    heard = [name for name in wanted if not unheard(name)]
-    if not heard:
+    trainable = [name for name in wanted if solo_seconds(name) >= window]
+    if not trainable:
         raise CmfsepError(
             f"{file}: {wanted[0]} never speaks alone; label a stretch that no other label overlaps"
         )
     for name in wanted:
-        if name not in heard:
+        if name not in trainable:
             print_error(f"{file}: {name} never speaks alone, and was not trained")
     if one_file:
-        return {heard[0]: output}
-    for marks in marked:
+        return {trainable[0]: output}
+    for marks in labelled:
         marks.check_names()
-    return {name: output / (name + SUFFIX) for name in heard}
+    return {name: output / (name + SUFFIX) for name in trainable}

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
 
 from cmfsep.audio import open_audio
 from cmfsep.audio.recording import Recording
 from cmfsep.bases.stored import Bases
 from cmfsep.labels.files import Labels
-from cmfsep.progress import Progress, no_progress, part_of
-from cmfsep.training.learning import train_recordings
-from cmfsep.training.ranges import Range, Spliced, alone
+from cmfsep.progress import Progress, no_progress, nth_part, part_of
+from cmfsep.training.learning import TrainingOptions, train_recordings
+from cmfsep.training.ranges import Range, Spliced, solo_ranges
 
-OPENING = 0.2  # of the time, roughly: a file is decoded once as it is opened
+OPENING_SHARE = 0.2  # Opening a file decodes it once, which takes about this share of the training's time.
 
 
 class TrainingFiles:
@@ -25,41 +24,49 @@ class TrainingFiles:
         self._paths, self._notify, self._stream = paths, notify, stream
         self._told: set[str] = set()
 
-    def train(self, ranges: Sequence[Range] = (), *, progress: Progress, **options: Any) -> Bases:
-        """On these ranges, or on everything. Options are those of `train_recordings`."""
-        opened = OPENING / len(self._paths)  # the later files open while the bar is moving anyway
+    def train(self, *, options: TrainingOptions, progress: Progress, ranges: Sequence[Range] = ()) -> Bases:
+        """Learn one source from these ranges, or from all of the audio."""
+        # Only the first file's opening is shown. The bar is moving anyway when the others open.
+        opened = OPENING_SHARE / len(self._paths)
 
-        def each() -> Generator[Recording, None, None]:
-            for number, path in enumerate(self._paths):
-                with self._open(path, no_progress if number else part_of(progress, 0, opened)) as file:
+        def opened_in_turn() -> Generator[Recording, None, None]:
+            opening = part_of(progress, 0, opened)
+            for path in self._paths:
+                with self._open(path, opening) as file:
                     yield Spliced(file, ranges) if ranges else file
+                opening = no_progress
 
-        with closing(each()) as recordings:
-            return train_recordings(
-                recordings, len(self._paths), progress=part_of(progress, opened, 1), **options
-            )
+        with closing(opened_in_turn()) as recordings:
+            return train_recordings(recordings, len(self._paths), options, part_of(progress, opened, 1))
 
     def train_talkers(
-        self, labels: Mapping[Path, Labels], talkers: Sequence[str], *, progress: Progress, **options: Any
+        self,
+        labels: Mapping[Path, Labels],
+        talkers: Sequence[str],
+        options: TrainingOptions,
+        progress: Progress,
     ) -> Iterator[Bases]:
-        """Each talker in turn, on the stretches that they have alone."""
+        """Learn each talker in turn, from the stretches in which nobody else speaks."""
 
-        def each(talker: str, paths: list[Path]) -> Generator[Recording, None, None]:
+        def solos_of(talker: str, paths: list[Path]) -> Generator[Recording, None, None]:
             for path in paths:
-                with nullcontext(only) if only else self._open(path) as file:
-                    if ranges := alone(labels[path].turns(file.length / file.rate), talker):
+                with nullcontext(only_file) if only_file else self._open(path) as file:
+                    if ranges := solo_ranges(labels[path].turns(file.length / file.rate), talker):
                         yield Spliced(file, ranges)
 
         with ExitStack() as stack:
-            only = None
-            if len(self._paths) == 1:  # it stays open, as it may be standard input
-                only = stack.enter_context(self._open(self._paths[0], part_of(progress, 0, OPENING)))
-                progress = part_of(progress, OPENING, 1)
-            for done, talker in enumerate(talkers):
+            only_file = None
+            if len(self._paths) == 1:  # A single file stays open, because it may be standard input.
+                only_file = stack.enter_context(
+                    self._open(self._paths[0], part_of(progress, 0, OPENING_SHARE))
+                )
+                progress = part_of(progress, OPENING_SHARE, 1)
+            for index, talker in enumerate(talkers):
                 paths = [path for path in self._paths if talker in labels[path].names]
-                share = part_of(progress, done / len(talkers), (done + 1) / len(talkers))
-                with closing(each(talker, paths)) as recordings:
-                    yield train_recordings(recordings, len(paths), progress=share, **options)
+                with closing(solos_of(talker, paths)) as recordings:
+                    yield train_recordings(
+                        recordings, len(paths), options, nth_part(progress, index, len(talkers))
+                    )
 
     @contextmanager
     def _open(self, path: Path, progress: Progress = no_progress) -> Iterator[Recording]:

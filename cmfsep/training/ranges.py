@@ -1,6 +1,7 @@
 """The stretches of a recording to train on: ranges of time, or the turns in which a talker is alone."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from cmfsep.errors import CmfsepError
 from cmfsep.training.selection import FADE_SECONDS
 from cmfsep.turns import Turn, checked_labels
 
-Range = tuple[float, float]  # in seconds; the end may be infinite
+Range = tuple[float, float]  # A range is a start and an end in seconds. Its end may be infinite.
 
 
 class Spliced:
@@ -33,33 +34,32 @@ class Spliced:
             raise CmfsepError(f"{self.name}: the time ranges hold no audio")
 
     def blocks(self) -> Iterator[Block]:
-        position, index = 0, 0
+        position, unread = 0, deque(self._spans)
         for block in self.whole.blocks():
             end = position + len(block)
-            while index < len(self._spans) and self._spans[index][0] < end:
-                first, stop = self._spans[index]
+            while unread and unread[0][0] < end:
+                first, stop = unread[0]
                 start = max(first, position)
-                yield self._faded(block[start - position : stop - position], start, index)
+                yield self._faded(block[start - position : stop - position], start, first, stop)
                 if stop > end:
-                    break
-                index += 1
+                    break  # This span goes on in the next block.
+                unread.popleft()
             position = end
-            # At the very end, go on so that the reader checks the file.
-            if index == len(self._spans) and position < self.whole.length:
+            # If the last span reaches the file's end, let the reader finish, so that it checks the file.
+            if not unread and position < self.whole.length:
                 return
 
-    def _faded(self, samples: Block, start: int, index: int) -> Block:
-        """A splice must not click, or the click would be learned."""
-        first, stop = self._spans[index]
-        at = np.arange(start, start + len(samples))
-        since = at - first if index > 0 else math.inf
-        until = stop - 1 - at if index < len(self._spans) - 1 else math.inf
-        gain = np.minimum(np.minimum(since, until) / (FADE_SECONDS * self.rate), 1)
+    def _faded(self, samples: Block, start: int, first: int, stop: int) -> Block:
+        """Fade the samples from `start` on where their span joins another, or a click would be learned."""
+        positions = np.arange(start, start + len(samples))
+        since_join = math.inf if (first, stop) == self._spans[0] else positions - first
+        until_join = math.inf if (first, stop) == self._spans[-1] else stop - 1 - positions
+        gain = np.minimum(np.minimum(since_join, until_join) / (FADE_SECONDS * self.rate), 1)
         return np.asarray(samples * np.reshape(gain, (-1, 1)).astype(np.float32))
 
 
-def choose(whole: Recording, ranges: Any, labels: Any, talker: object) -> list[Range]:
-    """The ranges that a caller's arguments ask for, checked."""
+def checked_ranges(whole: Recording, ranges: Any, labels: Any, talker: object) -> list[Range]:
+    """The ranges that a caller's arguments ask for, directly or through a talker's labels."""
     if labels is None:
         if talker is not None:
             raise CmfsepError("talker chooses among labels, and none were given")
@@ -67,40 +67,44 @@ def choose(whole: Recording, ranges: Any, labels: Any, talker: object) -> list[R
             pairs = [(start, end) for start, end in ranges]
         except (TypeError, ValueError) as error:
             raise CmfsepError("ranges are not a list of (start, end), in seconds") from error
-        return [_range(*pair) for pair in pairs]
+        return [_checked_range(*pair) for pair in pairs]
     if ranges is not None:
         raise CmfsepError("ranges and labels both choose the audio; give one of them")
     turns = checked_labels(labels, whole.length / whole.rate)
     names = list(dict.fromkeys(turn.name for turn in turns))
-    talker = names[0] if talker is None and len(names) == 1 else talker
+    if talker is None and len(names) == 1:
+        talker = names[0]
     if not isinstance(talker, str) or talker not in names:
         raise CmfsepError(f"talker is {talker!r}; expected one of the labels' names, {names}")
-    if not (found := alone(turns, talker)):
+    if not (found := solo_ranges(turns, talker)):
         raise CmfsepError(f"{talker} never speaks alone; label a stretch that no other label overlaps")
     return found
 
 
-def _range(start: float, end: float | None) -> Range:
+def _checked_range(start: float, end: float | None) -> Range:
     check_number("a range's start", start, 0)
     if end is None:
         return start, math.inf
     check_number("a range's end", end, 0)
     if end <= start:
-        raise CmfsepError(f"a range ends at {end:g} s; expected that after its start at {start:g} s")
+        raise CmfsepError(f"a range ends at {end:g} s; expected an end after its start at {start:g} s")
     return start, end
 
 
-def alone(turns: Iterable[Turn], talker: str) -> list[Range]:
+def solo_ranges(turns: Iterable[Turn], talker: str) -> list[Range]:
     """When this talker speaks and nobody else does."""
-    edges = sorted(
-        (time, name == talker, step) for start, end, name in turns for time, step in ((start, 1), (end, -1))
-    )
-    ranges, since, speaking = [], 0.0, {True: 0, False: 0}
-    for time, own, step in edges:
-        if speaking[True] and not speaking[False] and time > since:
+    changes = []
+    for start, end, name in turns:
+        changes += [(start, name, +1), (end, name, -1)]
+    ranges, since, own_turns, other_turns = [], 0.0, 0, 0
+    for time, name, change in sorted(changes):
+        if own_turns and not other_turns and time > since:
             ranges.append((since, time))
         since = time
-        speaking[own] += step
+        if name == talker:
+            own_turns += change
+        else:
+            other_turns += change
     return _merged(ranges)
 
 

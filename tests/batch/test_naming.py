@@ -7,7 +7,7 @@ import pytest
 from cmfsep import CmfsepError, Settings
 from cmfsep.batch.finding import Mixture
 from cmfsep.batch.jobs import Recipe
-from cmfsep.batch.naming import TEMPLATE, Naming, name_part
+from cmfsep.batch.naming import TEMPLATE, OutputLayout, name_part
 from cmfsep.batch.plan import plan_jobs
 
 OUT = Path("out")
@@ -23,8 +23,8 @@ OUT = Path("out")
     ],
 )
 def test_fields_are_filled_in_once(template, path, folder):
-    naming = Naming(root=OUT, template=template, part=name_part(5, None))
-    outputs = naming.outputs(Mixture(Path("in.wav"), "{stem}", ("x", "y")), ["anna"])
+    layout = OutputLayout(root=OUT, template=template, part=name_part(5, None))
+    outputs = layout.outputs(Mixture(Path("in.wav"), "{stem}", ("x", "y")), ["anna"])
     assert (outputs.stems, outputs.folder) == ({"anna": OUT / path}, folder and OUT / folder)
 
 
@@ -45,7 +45,7 @@ def test_fields_are_filled_in_once(template, path, folder):
 )
 def test_a_bad_template_is_refused(template, message):
     with pytest.raises(CmfsepError, match=message):
-        Naming(root=OUT, template=template)
+        OutputLayout(root=OUT, template=template)
 
 
 @pytest.mark.parametrize(
@@ -61,4 +61,6 @@ def test_a_bad_template_is_refused(template, message):
 def test_names_are_checked_while_planning(template, names, message):
     mixtures = [Mixture(Path(name), Path(name).name, Path(name).parent.parts) for name in names]
     with pytest.raises(CmfsepError, match=message):
-        plan_jobs(Recipe(settings=Settings(talkers=2)), mixtures, Naming(root=OUT, template=template), None)
+        plan_jobs(
+            Recipe(settings=Settings(talkers=2)), mixtures, OutputLayout(root=OUT, template=template), None
+        )

@@ -107,7 +107,7 @@ def test_many_channels_at_a_high_rate_are_never_held_for_a_whole_second():
 
     tracemalloc.start()
     try:
-        assert len(selection.select([Wide()], lambda done: None).audio) == Wide.length // 8
+        assert len(selection.select([Wide()], 1, lambda done: None).audio) == Wide.length // 8
         assert tracemalloc.get_traced_memory()[1] < 50e6  # a second is 98 MB
     finally:
         tracemalloc.stop()

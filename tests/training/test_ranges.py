@@ -12,7 +12,7 @@ from signals import RATE, noise, si_sdr
 import cmfsep
 from cmfsep import Bases, CmfsepError, Turn
 from cmfsep.audio.recording import ArrayRecording
-from cmfsep.training.ranges import Spliced, alone
+from cmfsep.training.ranges import Spliced, solo_ranges
 
 AUDIO = noise(6 * RATE, 100, 4000).astype(np.float32)
 TURNS = [Turn(0, 2, "anna"), Turn(1.5, 4, "ben"), Turn(3, 3.5, "cora"), Turn(5, 6.1, "anna")]
@@ -41,7 +41,7 @@ def test_a_splice_is_the_samples_of_any_range(spans):
 @given(st.lists(SPANS, max_size=5), st.lists(SPANS, max_size=5))
 def test_alone_is_a_talkers_turns_less_everyone_elses(own, others):
     turns = [Turn(*span, "a") for span in own] + [Turn(*span, "b") for span in others]
-    assert (mask(alone(turns, "a")) == mask(own) & ~mask(others)).all()
+    assert (mask(solo_ranges(turns, "a")) == mask(own) & ~mask(others)).all()
 
 
 def test_ranges_and_labels_choose_the_same_audio_in_python_and_on_the_command_line(
