@@ -1,22 +1,21 @@
 """cmfsep live"""
 
 import os
-import signal
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from cmfsep.batch.plan import name_sources
 from cmfsep.cli.common import print_error, refuse_given, require
-from cmfsep.cli.separate_options import parse_source, parse_turn_down
+from cmfsep.cli.separate_options import BASES_HELP, parse_source, parse_turn_down
 from cmfsep.roster import make_roster
 from cmfsep.settings import LATENCIES, Settings
 from cmfsep.stems import OTHER, VOICE
+from cmfsep.system.signals import uninterrupted
 
 # These map the names that sox and ffmpeg use to those of audio/pcm.py. s24_32 is ALSA's S24_LE.
 ENCODINGS = {
@@ -30,18 +29,12 @@ ENCODINGS = {
     "mulaw": "ULAW",
 }
 BEHIND_SECONDS = 0.5  # The user is told once the work has taken this much longer than the audio.
+READ_BYTES = 1 << 14  # One read takes what has arrived, up to this much.
 
 
 @click.command(short_help="Separate a stream as it comes, in a pipe.")
-@click.option(
-    "-b",
-    "--bases",
-    metavar="[NAME=]FILE",
-    type=parse_source,
-    multiple=True,
-    help="One source: clean audio of it, or bases from `cmfsep train`. Repeatable.",
-)
-@click.option("--other", is_flag=True, help="Add a stem for the noise beside several sources.")
+@click.option("-b", "--bases", metavar="[NAME=]FILE", type=parse_source, multiple=True, help=BASES_HELP)
+@click.option("--other", is_flag=True, help='With several -b, add the stem "other" for the noise.')
 @click.option(
     "--dereverb", is_flag=True, help='Take the room\'s late echo off the voices. It goes to "other".'
 )
@@ -56,14 +49,15 @@ BEHIND_SECONDS = 0.5  # The user is told once the work has taken this much longe
     "--latency",
     type=click.Choice(LATENCIES),
     default=LATENCIES[-1],
-    help="The most milliseconds that a sample waits. Fewer separate less well.",
+    help="The longest delay, in milliseconds. A shorter one separates less well.",
 )
+@click.option("--rate", metavar="HZ", type=click.IntRange(1), help="The input is raw samples at this rate.")
+@click.option("--channels", metavar="N", type=click.IntRange(1), default=1, help="The raw input's channels.")
 @click.option(
-    "--rate", metavar="HZ", type=click.IntRange(1), help="Read raw samples at this rate, and no header."
-)
-@click.option("--channels", metavar="N", type=click.IntRange(1), default=1, help="Of raw samples.")
-@click.option(
-    "--encoding", type=click.Choice(list(ENCODINGS)), default="s16", help="Of raw samples, little-endian."
+    "--encoding",
+    type=click.Choice(list(ENCODINGS)),
+    default="s16",
+    help="The raw input's sample format, little-endian.",
 )
 def live(
     bases: tuple[tuple[str, Path], ...],
@@ -78,9 +72,9 @@ def live(
 ) -> None:
     """Read WAV or Sun AU on standard input, and write a float WAV stream with a channel for each stem.
 
-    The stems are in the order of -b, with "other" after a lone one. With no -b they are "voice" and "other".
-    They line up with the input and sum to it. Several channels are separated as their mean. Several voices
-    share the noise among them, unless --other gives it a stem.
+    The stems are in the order of -b, and a single -b is followed by "other". With no -b they are "voice" and
+    "other". They line up with the input and sum to it. An input of several channels is first mixed to mono.
+    Several voices share the noise among them, unless --other gives it a stem.
 
     \b
       arecord -t raw -f S16_LE -r 48000 | cmfsep live --rate 48000 -b anna.npz -b ben.npz --keep anna | aplay
@@ -99,41 +93,52 @@ def live(
     from cmfsep.audio.streaming import Pipe, float_header
     from cmfsep.batch.sources import load_sources
     from cmfsep.live.separator import Live
-    from cmfsep.progress import no_progress
 
     sources = name_sources(bases)
     other = other or any(word.startswith(f"{OTHER}=") for word in turn_down)
     names = make_roster(list(sources) or [VOICE], Settings(other=other, dereverb=dereverb)).stems(0)
     gains = np.array(_output_gains(names, keep, turn_down), np.float32)
-    loaded, output = load_sources(sources, {}, print_error, no_progress), sys.stdout.buffer
+    loaded = load_sources(sources, {}, print_error)
+    pipe = Pipe(lambda: os.read(sys.stdin.fileno(), READ_BYTES))
+    pcm = Pcm(rate, channels, ENCODINGS[encoding]) if rate else pipe.header()
+    separator = Live(pcm.rate, loaded, latency=latency / 1000, other=other, dereverb=dereverb)
+
+    output = sys.stdout.buffer
     is_new_file = stat.S_ISREG(os.fstat(output.fileno()).st_mode) and output.seek(0, os.SEEK_END) == 0
+    length, seconds_behind, warned = 0, 0.0, False
 
     def write(stems: dict[str, np.ndarray]) -> None:
-        output.write((np.stack(list(stems.values()), axis=1) @ gains.T).astype("<f4").tobytes())
+        samples = np.stack(list(stems.values()), axis=1) @ gains.T
+        output.write(samples.astype("<f4").tobytes())
         output.flush()
 
-    with _until_interrupted() as read:
-        pipe = Pipe(read)
-        samples = Pcm(rate, channels, ENCODINGS[encoding]) if rate else pipe.header()
-        separator = Live(samples.rate, loaded, latency=latency / 1000, other=other, dereverb=dereverb)
-        count, behind, told = 0, 0.0, False
-        output.write(float_header(samples.rate, len(gains)))
-        try:
-            for block in pipe.blocks(samples):
-                began, stems = time.perf_counter(), separator.push(block)
-                behind = max(behind + time.perf_counter() - began - len(block) / samples.rate, 0)
-                if behind > BEHIND_SECONDS and not told:
-                    print_error("is falling behind the audio; close other programs, or give fewer sources")
-                    told = True
-                count += len(block)
-                write(stems)
-        finally:
+    def finish() -> None:
+        with uninterrupted():
             write(separator.finish())
-            if is_new_file:
-                # Unlike a pipe, it can be given its length afterwards.
+            if is_new_file:  # Unlike a pipe, a file can be given its length afterwards.
                 output.seek(0)
-                output.write(float_header(samples.rate, len(gains), count))
+                output.write(float_header(pcm.rate, len(gains), length))
                 output.flush()
+
+    output.write(float_header(pcm.rate, len(gains)))
+    try:
+        for block in pipe.blocks(pcm):
+            # Ctrl-C waits for the end of a block, so that the separator is in a state to finish.
+            with uninterrupted():
+                began = time.perf_counter()
+                stems = separator.push(block)
+                lost_seconds = time.perf_counter() - began - len(block) / pcm.rate
+                length += len(block)
+                write(stems)
+            seconds_behind = max(seconds_behind + lost_seconds, 0)
+            if seconds_behind > BEHIND_SECONDS and not warned:
+                print_error("is falling behind the audio; close other programs, or give fewer sources")
+                warned = True
+    except BaseException:
+        with suppress(BrokenPipeError):  # Ctrl-C stops the player too, and that is not what went wrong.
+            finish()
+        raise
+    finish()
 
 
 def _output_gains(names: list[str], keep: str | None, turn_down: tuple[str, ...]) -> list[list[float]]:
@@ -143,34 +148,5 @@ def _output_gains(names: list[str], keep: str | None, turn_down: tuple[str, ...]
         decibels = parse_turn_down(turn_down, names)
         return [[10 ** (-decibels.get(name, 0) / 20) for name in names]]
     require(keep in (None, *names), f"--keep {keep} is no stem; expected one of {', '.join(names)}.")
-    return [[float(name == kept) for name in names] for kept in ([keep] if keep else names)]
-
-
-@contextmanager
-def _until_interrupted() -> Iterator[Callable[[], bytes]]:
-    """Yield a reader of standard input for which Ctrl-C is the end, so that what is held is still written."""
-    waiting = interrupted = False
-
-    def handle(*_: object) -> None:
-        nonlocal interrupted
-        again, interrupted = interrupted, True
-        if waiting or again:
-            raise KeyboardInterrupt
-
-    def read() -> bytes:
-        nonlocal waiting
-        try:
-            waiting = True
-            return b"" if interrupted else os.read(sys.stdin.fileno(), 1 << 14)
-        except KeyboardInterrupt:
-            return b""
-        finally:
-            waiting = False
-
-    before = signal.signal(signal.SIGINT, handle)
-    try:
-        yield read
-    finally:
-        signal.signal(signal.SIGINT, before)
-        if interrupted:
-            raise KeyboardInterrupt
+    kept_stems = [keep] if keep else names
+    return [[1.0 if name == kept else 0.0 for name in names] for kept in kept_stems]
