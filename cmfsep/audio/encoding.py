@@ -5,16 +5,16 @@ import struct
 from collections.abc import Callable
 from contextlib import closing, nullcontext
 from fractions import Fraction
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 
 import av
 import numpy as np
 import soxr
+from av.container import OutputContainer
 
 from cmfsep.audio.formats import LOSSY, OPUS_RATES, AudioFormat
 from cmfsep.audio.metadata import Marker, Metadata, speaker_mask
 from cmfsep.audio.source import shielded
-from cmfsep.video.picture import MUXERS, Picture, PictureCopier
 
 # Container, encoder, its sample format, and its most bits a second for each channel.
 _CODECS = {
@@ -41,6 +41,24 @@ _SURROUND = {
 _FULL_RANGE = ("mono", "stereo", "3.0", "4.0", "5.0", "hexagonal", "7.0", "octagonal")
 
 
+class PictureCopy(Protocol):
+    """A copy of a picture that is under way."""
+
+    delay: float  # The sound starts so many seconds into the video.
+
+    def copy_until(self, seconds: float) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class PictureTrack(Protocol):
+    """A picture to write beside the sound, as `cmfsep.video` provides."""
+
+    muxer: str  # FFmpeg's name for the kind of file that is to hold both.
+
+    def copy_into(self, output: OutputContainer) -> PictureCopy: ...
+
+
 class EncodedSink:
     def __init__(
         self,
@@ -49,10 +67,10 @@ class EncodedSink:
         channels: int,
         format: AudioFormat,
         metadata: Metadata,
-        picture: Picture | None = None,
+        picture: PictureTrack | None = None,
     ) -> None:
         container, codec, self.sample_format, bit_rate = _CODECS[format]
-        container = MUXERS[picture.suffix] if picture else container
+        container = picture.muxer if picture else container
         self.rate = 48000 if format == "opus" and rate not in OPUS_RATES else rate
         self.resampler = soxr.ResampleStream(rate, self.rate, channels) if self.rate != rate else None
         self.file, self.channels = _Output(file), channels
@@ -63,7 +81,7 @@ class EncodedSink:
         # No version or random serial number goes in; M4A would round its length to a millisecond.
         muxing = {"fflags": "+bitexact"} | ({"movie_timescale": str(rate)} if format == "m4a" else {})
         self.container = av.open(self.file, "w", container, container_options=muxing)
-        self.picture = picture and shielded(lambda: PictureCopier(picture, self.container))
+        self.picture = shielded(lambda: picture.copy_into(self.container)) if picture else None
         self.delay = round(self.picture.delay * self.rate) if self.picture else 0
         self.stream: Any = self.container.add_stream(
             codec, self.rate, options | {"flags": "+bitexact"}, layout=self.layout, format=self.sample_format

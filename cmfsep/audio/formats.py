@@ -11,17 +11,6 @@ LOSSY: tuple[AudioFormat, ...] = ("mp3", "m4a", "opus")
 INTEGER_BITS: dict[AudioFormat, int] = {"pcm16": 16, "pcm24": 24, "flac16": 16, "flac": 24}
 OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
 
-# The sound of a video that is written, unless it was uncompressed.
-VIDEO_FORMATS: dict[str, AudioFormat] = {
-    ".mp4": "m4a",
-    ".m4v": "m4a",
-    ".mov": "m4a",
-    ".webm": "opus",
-    ".mkv": "m4a",
-    ".wmv": "float",
-    ".avi": "float",
-}
-
 # What counts as audio in a folder.
 AUDIO_SUFFIXES = frozenset(
     {
@@ -37,11 +26,6 @@ AUDIO_SUFFIXES = frozenset(
 
 def suffix(format: AudioFormat) -> str:
     return f".{format}" if format in LOSSY else ".flac" if format.startswith("flac") else ".wav"
-
-
-def usual_video_suffix(path: PurePath) -> str:
-    """Of a video's copy, if that kind of file can hold its picture."""
-    return path.suffix.lower() if path.suffix.lower() in (".mp4", ".m4v", ".mov", ".webm") else ".mkv"
 
 
 def format_of(path: StrPath) -> AudioFormat | None:

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,9 +25,6 @@ from cmfsep.audio.timeline import Timeline
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress
 from cmfsep.system.paths import StrPath, check_path, input_name
-
-if TYPE_CHECKING:
-    from cmfsep.video.picture import Picture
 
 _SLOW_TO_DECODE = ("FLAC", "MP3", "Ogg", "")
 _PLAYLIST = re.compile(
@@ -67,12 +63,12 @@ class AudioFile:
     """A Recording, with `metadata` for its stems and `notes`: lines that its user should be shown."""
 
     def __init__(self, path: StrPath, stream: int | None, progress: Progress, stack: ExitStack) -> None:
-        self._path, self._asked, self._stream = path, stream, stream or 1
+        self._path, self._asked, self.stream = path, stream, stream or 1
         self.name = input_name(path)
         self.rate = self.channels = self.length = 0
         self.notes: tuple[str, ...] = ()
         self.streams = 1  # of audio, in the file
-        self._timeline = Timeline()
+        self.timeline = Timeline()
         self._source = stack.enter_context(open_source(path))
         self._layout = layout = find_layout(self._source)
         self._kept = stack.enter_context(closing(KeptAudio(on_disk=layout.kind in _SLOW_TO_DECODE)))
@@ -89,29 +85,18 @@ class AudioFile:
             raise CmfsepError(f"{self.name}: has a header but no samples; record or export it again")
         if layout.declared not in (None, layout.audio):
             self._note(f"its header was never finished; read to its end, {self.length / self.rate:.3f} s")
-        self._decoded, self.length = self.length, self._timeline.length(self.length)
+        self._decoded, self.length = self.length, self.timeline.length(self.length)
         progress(1)
 
     def blocks(self) -> Iterator[Block]:
-        if self._timeline.steps or self._timeline.stretch != 1:
-            return self._timeline.follow(self._as_decoded(), self._decoded, self.channels, self.rate)
+        if self.timeline.steps or self.timeline.stretch != 1:
+            return self.timeline.follow(self._as_decoded(), self._decoded, self.channels, self.rate)
         return self._as_decoded()
 
-    def picture(self, suffix: str) -> "Picture":
-        """For an AudioWriter to copy, into a video of this suffix."""
-        from cmfsep.video.picture import Picture
-
+    def view(self) -> View:
+        """All of the file's bytes, for a second reader such as the one that copies a video's picture."""
         self._check_open()
-        view = View(self._source, 0, self._source.size)
-        try:
-            picture = shielded(
-                partial(Picture.of, self.name, view, self._timeline.start, suffix, self._stream)
-            )
-        except CmfsepError as error:
-            raise CmfsepError(f"{self.name}: {error}") from error
-        if not picture:
-            raise CmfsepError(f"{self.name}: has no picture to put a stem under; leave out --video")
-        return picture
+        return View(self._source, 0, self._source.size)
 
     def _as_decoded(self) -> Iterator[Block]:
         self._check_open()
@@ -145,8 +130,7 @@ class AudioFile:
     def _metadata_by_ffmpeg(self) -> Metadata:
         from cmfsep.audio.libav import read_metadata
 
-        view = View(self._source, 0, self._source.size)
-        return shielded(partial(read_metadata, view, self._stream, self.rate, self.channels))
+        return shielded(partial(read_metadata, self.view(), self.stream, self.rate, self.channels))
 
     def _check_layout(self) -> None:
         layout, size = self._layout, self._source.size
@@ -190,15 +174,15 @@ class AudioFile:
                     if len(block):
                         yield block
                 if not part:
-                    self._timeline = decoder.timeline
+                    self.timeline = decoder.timeline
                 for note in decoder.notes:
                     self._note(note)
 
     def _open(self, part: Span | None) -> Decoder:
         source, layout = self._source, self._layout
         if layout.kind and not part:
-            if self._stream > 1:
-                raise Fault(f"has no audio stream {self._stream}", "it has only one", repairable=False)
+            if self.stream > 1:
+                raise Fault(f"has no audio stream {self.stream}", "it has only one", repairable=False)
             with suppress(Unsupported):
                 return SndfileDecoder(source, layout)
             if layout.declared not in (None, layout.audio) and source.peek(layout.start, 4) != b"RIFF":
@@ -210,7 +194,7 @@ class AudioFile:
         else:
             promised = flac_length(source, layout) if layout.kind == "FLAC" else 0
             decoder = CompressedDecoder(whole_view(source, layout), None, self._asked, promised)
-        self._stream, self.streams = decoder.number, decoder.streams
+        self.stream, self.streams = decoder.number, decoder.streams
         self._may_be_joined |= decoder.may_be_joined
         return decoder
 
@@ -223,7 +207,7 @@ class AudioFile:
 
     def _check_single(self) -> None:
         if len(parts := joined_files(self._source, self._layout.start)) > 1:
-            offer = repair.offer(self._path, self._source, parts, self._stream)
+            offer = repair.offer(self._path, self._source, parts, self.stream)
             raise CmfsepError(f"{self.name}: is {len(parts)} files joined end to end; make them one{offer}")
 
     def _check_open(self) -> None:
@@ -236,7 +220,5 @@ class AudioFile:
 
     def _refusal(self, fault: Fault, filter: str = "") -> CmfsepError:
         whole = [(0, fault.end or self._source.size)]
-        offer = (
-            repair.offer(self._path, self._source, whole, self._stream, filter) if fault.repairable else ""
-        )
+        offer = repair.offer(self._path, self._source, whole, self.stream, filter) if fault.repairable else ""
         return CmfsepError(f"{self.name}: {fault.cause}; {fault.remedy}{offer}")

@@ -72,10 +72,6 @@ class View(io.RawIOBase):
         self.size, self.position = end - start, 0
         self._error: OSError | None = None
 
-    def again(self) -> "View":
-        """The same bytes from their start, for a second reader."""
-        return View(self._source, self._start, self._start + self.size, self._patch)
-
     def readable(self) -> bool:
         return True
 

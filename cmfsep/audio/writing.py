@@ -20,7 +20,7 @@ from cmfsep.errors import CmfsepError
 from cmfsep.system.paths import StrPath, check_path
 
 if TYPE_CHECKING:
-    from cmfsep.video.picture import Picture
+    from cmfsep.audio.encoding import PictureTrack
 
 INTEGER_CEILING = 1 + 1e-5  # a recording at full scale gives stems that pass it by a rounding error
 LOSSY_CEILING = 2.0  # these codecs hold samples past full scale, and a loud MP3 decodes to some
@@ -57,7 +57,7 @@ class AudioWriter:
 
     `file` is a path, or a seekable binary file, which is left open. `name` is what errors call it.
     `metadata` is an opened file's; as much of it is written as the format has a place for.
-    `picture` is an opened video's, to copy beside the sound.
+    `picture` makes the file a video, with that picture copied beside the sound.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class AudioWriter:
         *,
         name: StrPath | None = None,
         metadata: Metadata = NO_METADATA,
-        picture: "Picture | None" = None,
+        picture: "PictureTrack | None" = None,
     ) -> None:
         _check_file(file)
         if name is not None:

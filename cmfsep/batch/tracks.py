@@ -66,8 +66,10 @@ class Writers:
         )
 
     def _video_writer(self, name: str) -> AudioWriter:
+        from cmfsep.video.picture import Picture
+
         video = self._names.videos[name]
-        picture = self._mixture.picture(video.suffix)
+        picture = Picture(self._mixture, video.suffix)
         self.notes += [f"{video}: {loss}" for loss in picture.losses]
         return self._start(self._files.videos[name], format=picture.format, name=video, picture=picture)
 

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -12,62 +11,75 @@ from typing import Any
 import av
 from av.container import InputContainer, OutputContainer
 
-from cmfsep.audio.formats import VIDEO_FORMATS, AudioFormat, usual_video_suffix
+from cmfsep.audio.formats import AudioFormat
 from cmfsep.audio.libav import logged, open_container, picture_streams
+from cmfsep.audio.reading import AudioFile
 from cmfsep.audio.source import View, open_source, shielded
 from cmfsep.errors import CmfsepError
 
-MUXERS = {
-    ".mp4": "mp4",
-    ".m4v": "mp4",
-    ".mov": "mov",
-    ".webm": "webm",
-    ".mkv": "matroska",
-    ".wmv": "asf",
-    ".avi": "avi",
+# For each kind of video that is written: FFmpeg's muxer, and the format of the sound if it was compressed.
+KINDS: dict[str, tuple[str, AudioFormat]] = {
+    ".mp4": ("mp4", "m4a"),
+    ".m4v": ("mp4", "m4a"),
+    ".mov": ("mov", "m4a"),
+    ".webm": ("webm", "opus"),
+    ".mkv": ("matroska", "m4a"),
+    ".wmv": ("asf", "float"),
+    ".avi": ("avi", "float"),
 }
 NO_CODEC_TAG = "\0\0\0\0"  # With this, the muxer chooses the tag.
 KEPT_TAGS = ("timecode", "language")
 
 
-@dataclass(frozen=True)
 class Picture:
-    """name, view: of the video. start: of the sound, on its clock. suffix: of the file to make.
+    """The picture of an opened video, for an AudioWriter to copy into a file of this suffix.
 
-    format: of that file's sound. losses: what the file cannot keep, as a user should be told.
+    format: the one to write the sound in. losses: lines that tell the user what the copy cannot keep.
     """
 
-    name: str
-    view: View
-    start: float
-    suffix: str
-    format: AudioFormat
-    losses: tuple[str, ...]
+    def __init__(self, video: AudioFile, suffix: str) -> None:
+        self.video, self.suffix = video, suffix
+        self.muxer, self.format = KINDS[suffix]
+        self.losses: list[str] = []
+        if not shielded(self._inspect):
+            raise CmfsepError(f"{video.name}: has no picture to put a stem under; leave out --video")
 
-    @classmethod
-    def of(cls, name: str, view: View, start: float, suffix: str, stream: int) -> "Picture | None":
-        """None if the file has none. stream: the audio stream that is replaced, counted from 1."""
-        with suppress(av.FFmpegError), logged(), open_container(view) as container:
-            if not (pictures := picture_streams(container)):
-                return None
-            if not all(_holds(suffix, each) for each in pictures):
-                raise CmfsepError(f"its picture cannot be copied into a {suffix} file; convert it to H.264")
-            is_uncompressed = container.streams.audio[stream - 1].codec_context.name.startswith("pcm_")
-            format = "float" if is_uncompressed and suffix != ".webm" else VIDEO_FORMATS[suffix]
-            return cls(name, view, start, suffix, format, tuple(_losses(container, suffix)))
-        return None
+    def copy_into(self, output: OutputContainer) -> "PictureCopier":
+        return PictureCopier(self, output)
+
+    def _inspect(self) -> bool:
+        """Set `format` and `losses`, and return whether there is a picture at all."""
+        with suppress(av.FFmpegError), logged(), open_container(self.video.view()) as container:
+            pictures = picture_streams(container)
+            if not pictures:
+                return False
+            if not all(_holds(self.suffix, picture) for picture in pictures):
+                raise CmfsepError(
+                    f"{self.video.name}: its picture cannot be copied into a {self.suffix} file; "
+                    "convert it to H.264"
+                )
+            sound_codec = container.streams.audio[self.video.stream - 1].codec_context.name
+            if sound_codec.startswith("pcm_") and self.suffix != ".webm":
+                self.format = "float"
+            self.losses = list(_losses(container, self.suffix))
+            return True
+        return False
 
 
 def video_suffix(path: Path) -> str:
-    """Of the first kind of file that can hold this one's picture. A bad one is refused later."""
-    usual = usual_video_suffix(path)
+    """The suffix for a copy of this video: that of the first kind of file that can hold its picture.
+
+    If none can, or the file is unreadable, this gives the usual one, and `Picture` refuses it later.
+    """
     own = ".wmv" if path.suffix.lower() == ".asf" else path.suffix.lower()
-    candidates = [kind for kind in (usual, ".mkv", own, ".mov", ".avi") if kind in MUXERS]
+    usual = own if own in (".mp4", ".m4v", ".mov", ".webm") else ".mkv"
 
     def first_that_holds(view: View) -> str:
         with logged(), open_container(view) as container:
-            pictures = picture_streams(container)
-            return next((kind for kind in candidates if all(map(partial(_holds, kind), pictures))), usual)
+            for suffix in (usual, ".mkv", own, ".mov", ".avi"):
+                if suffix in KINDS and all(_holds(suffix, each) for each in picture_streams(container)):
+                    return suffix
+        return usual
 
     if path.is_file():
         with suppress(av.FFmpegError, OSError, CmfsepError), open_source(path) as source:
@@ -80,7 +92,7 @@ def _holds(suffix: str, stream: Any) -> bool:
     if not stream.codec_context:
         return False
     try:
-        with av.open(io.BytesIO(), "w", MUXERS[suffix]) as trial:
+        with av.open(io.BytesIO(), "w", KINDS[suffix][0]) as trial:
             _add_copy(trial, stream, suffix)
             trial.start_encoding()
     except (ValueError, av.FFmpegError):
@@ -95,7 +107,7 @@ def _add_copy(output: OutputContainer, stream: Any, suffix: str) -> Any:
     if stream.type != "video":
         return copy
     # The tag tells the kinds of ProRes and of HEVC apart, but only a like container knows it.
-    is_alike = suffix in (".mov", ".avi") and MUXERS[suffix] in stream.container.format.name.split(",")
+    is_alike = suffix in (".mov", ".avi") and suffix[1:] in stream.container.format.name.split(",")
     is_raw = stream.codec_context.name == "rawvideo"  # Raw pixels cannot be read without their tag.
     keeps_tag = is_alike or is_raw or stream.codec_tag == "hvc1"
     copy.codec_context.codec_tag = stream.codec_tag if keeps_tag else NO_CODEC_TAG
@@ -114,7 +126,7 @@ def _losses(container: InputContainer, suffix: str) -> Iterator[str]:
     for picture in picture_streams(container):
         # PyAV can give an aspect ratio to the codec, which is all that MP4 needs, but not to the container.
         shape, coded = picture.sample_aspect_ratio or 1, picture.codec_context.sample_aspect_ratio or 1
-        if MUXERS[suffix] not in ("mp4", "mov") and shape != coded:
+        if suffix not in (".mp4", ".m4v", ".mov") and shape != coded:
             yield f"its pixels' aspect ratio of {shape} is not kept; set it again in the copy"
 
 
@@ -122,14 +134,14 @@ class PictureCopier:
     """delay: the new sound's start in the copy, in which whichever comes first starts at zero."""
 
     def __init__(self, picture: Picture, output: OutputContainer) -> None:
-        self._name = picture.name
+        self._video = picture.video
         self._output = output
-        self._view = picture.view.again()
+        self._view = self._video.view()
         self._input: InputContainer = open_container(self._view)
         pictures = picture_streams(self._input)
         starts = [float((each.start_time or 0) * (each.time_base or 0)) for each in pictures]
-        self._origin = min(picture.start, *starts)
-        self.delay = picture.start - self._origin
+        self._origin = min(self._video.timeline.start, *starts)
+        self.delay = self._video.timeline.start - self._origin
         try:
             streams = [*pictures, *filter(partial(_holds, picture.suffix), self._input.streams.subtitles)]
             self._copies = {stream.index: _add_copy(output, stream, picture.suffix) for stream in streams}
@@ -150,7 +162,7 @@ class PictureCopier:
         except av.FFmpegError as error:
             self._view.check()
             raise CmfsepError(
-                f"{self._name}: its picture cannot be copied ({error.strerror}); convert it to H.264"
+                f"{self._video.name}: its picture cannot be copied ({error.strerror}); convert it to H.264"
             ) from error
         self._view.check()
 
@@ -165,7 +177,7 @@ class PictureCopier:
         if self._input.format.name != "avi" or not stream.codec_context.has_b_frames:
             return {}
         stored, shown = [], []
-        with open_container(self._view.again()) as again:
+        with open_container(self._video.view()) as again:
             packet: Any
             for packet in again.demux(again.streams[stream.index]):
                 if packet.size:
