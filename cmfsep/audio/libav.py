@@ -89,9 +89,9 @@ def _timecode(container: InputContainer) -> float | None:
     if not (found and rate):
         return None
     minutes = 60 * int(found[1]) + int(found[2])
-    frames = (60 * minutes + int(found[3])) * round(rate) + int(found[5])
+    frames = (60 * minutes + int(found[3])) * round(float(rate)) + int(found[5])
     if found[4] != ":":  # drop-frame: numbers are skipped in nine minutes of ten (SMPTE 12M)
-        frames -= round(rate) // 15 * (minutes - minutes // 10)
+        frames -= round(float(rate)) // 15 * (minutes - minutes // 10)
     return float(frames / rate)
 
 
