@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from cmfsep.audio.recording import Block, Excerpt
+from cmfsep.audio.recording import Block, RecordingPart
 from cmfsep.errors import import_extra
 from cmfsep.progress import Progress
 from cmfsep.turns import Turn
@@ -67,7 +67,7 @@ class Spectrogram:
 class SeparationPlot:
     """The spectrograms of a part of a mixture and of its tracks as they are written, under the turns."""
 
-    def __init__(self, part: Excerpt, names: Sequence[str], turns: Sequence[Turn]) -> None:
+    def __init__(self, part: RecordingPart, names: Sequence[str], turns: Sequence[Turn]) -> None:
         self._part, self._turns = part, turns
         self._tracks = {name: Spectrogram(part.rate, part.length) for name in names}
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cmfsep import Turn, plots
-from cmfsep.audio.recording import ArrayRecording, Excerpt
+from cmfsep.audio.recording import ArrayRecording, RecordingPart
 
 AWKWARD = "$\\nosuch$ 日本 \udcff"
 
@@ -41,7 +41,7 @@ def test_turns_are_drawn_at_their_times_above_a_preview(monkeypatch):
     pytest.importorskip("matplotlib")
     figures = []
     monkeypatch.setattr(plots, "save", lambda figure, path: figures.append(figure))
-    part = Excerpt(ArrayRecording(np.ones(8000), 1000, "talk"), 2, 6)
+    part = RecordingPart(ArrayRecording(np.ones(8000), 1000, "talk"), 2, 6)
     plot = plots.SeparationPlot(part, ["anna", "other"], [Turn(1, 3, "anna")])
     plot.add([np.ones(4000)] * 2)
     plot.save("nowhere", lambda done: None)

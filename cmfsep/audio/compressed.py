@@ -11,12 +11,12 @@ import av
 import numpy as np
 from av.stream import Discard
 
-from cmfsep.audio.decoding import Fault, check_promise, damaged
+from cmfsep.audio.faults import Fault, check_promise, damaged, format_change
 from cmfsep.audio.formats import OPUS_RATES
 from cmfsep.audio.libav import Log, choose_stream, list_streams, logged, open_container, picture_streams
 from cmfsep.audio.recording import Block, block_length
 from cmfsep.audio.resampling import resample_blocks
-from cmfsep.audio.source import View
+from cmfsep.audio.shared_file import View
 from cmfsep.audio.timeline import Timeline
 
 _MAX_PADDING = 4096  # samples that an encoder adds to fill its last frames
@@ -150,8 +150,7 @@ class CompressedDecoder:
             try:
                 fifo.write(frame)
             except ValueError as error:
-                at = fifo.samples_written / self._decoded_rate
-                raise Fault(f"changes its rate or channels at {at:.3f} s", "convert it") from error
+                raise format_change(fifo.samples_written / self._decoded_rate) from error
             while fifo.samples >= step + _MAX_PADDING:
                 yield _to_block(fifo.read(step))
         done = fifo.samples_written

@@ -14,7 +14,7 @@ from av.container import OutputContainer
 
 from cmfsep.audio.formats import LOSSY, OPUS_RATES, AudioFormat
 from cmfsep.audio.metadata import Marker, Metadata, speaker_mask
-from cmfsep.audio.source import shielded
+from cmfsep.audio.shared_file import shielded
 
 # Container, encoder, its sample format, and its most bits a second for each channel.
 _CODECS = {

@@ -9,7 +9,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from cmfsep.audio.source import Source
+from cmfsep.audio.shared_file import SharedFile
 
 Peek = Callable[[int, int], bytes]  # (offset, count) -> bytes, fewer at the end of the file
 Span = tuple[int, int]
@@ -61,9 +61,9 @@ TRAILERS = (b"LIST", b"id3 ", b"ID3 ", b"cue ", b"bext", b"iXML")
 AU_ORDERS = {b".snd": ">", b"dns.": "<"}  # PipeWire writes Sun AU in the machine's own byte order.
 
 
-def find_layout(source: Source, start: int = 0, size: int | None = None) -> Layout:
+def find_layout(file: SharedFile, start: int = 0, size: int | None = None) -> Layout:
     """Of a file, or of the part of it from `start` to `size`."""
-    peek, size = source.peek, size or source.size
+    peek, size = file.peek, size or file.size
     while tag := _id3_size(peek(start, 10)):
         start += tag
         padding = peek(start, MAX_PADDING)
@@ -93,13 +93,13 @@ def find_layout(source: Source, start: int = 0, size: int | None = None) -> Layo
     return Layout(kind, start, start, end, _stray(peek, end, stop), parts=tuple(parts))
 
 
-def joined_files(source: Source, start: int) -> list[Span]:
+def joined_files(file: SharedFile, start: int) -> list[Span]:
     """The files that were joined to make this one, or itself alone. This reads all of it."""
     starts = [start]
     for opening in _OPENINGS:
-        if re.match(opening, source.peek(start, 16), re.DOTALL):
-            starts += source.find(opening, start + 1)
-    return list(zip(starts, [*starts[1:], source.size], strict=True))
+        if re.match(opening, file.peek(start, 16), re.DOTALL):
+            starts += file.find(opening, start + 1)
+    return list(zip(starts, [*starts[1:], file.size], strict=True))
 
 
 def _is_placeholder(count: int) -> bool:

@@ -9,7 +9,7 @@ from typing import BinaryIO, cast
 import numpy as np
 
 from cmfsep.audio.recording import Block, block_length
-from cmfsep.audio.source import Source
+from cmfsep.audio.shared_file import SharedFile
 
 MEMORY_BYTES = 16 << 20
 DISK_BYTES = 4 << 30  # three hours of 48 kHz stereo
@@ -22,7 +22,7 @@ class KeptAudio:
     def __init__(self, on_disk: bool) -> None:
         self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES)  # noqa: SIM115
         self._room = MEMORY_BYTES
-        self._source = Source(cast(BinaryIO, self._file))
+        self._shared = SharedFile(cast(BinaryIO, self._file))
         if on_disk:
             with suppress(OSError):
                 free = shutil.disk_usage(tempfile.gettempdir()).free
@@ -38,14 +38,14 @@ class KeptAudio:
             with suppress(OSError):
                 self._file.write(block.tobytes())
                 self._file.flush()
-                self._source.size += block.nbytes
+                self._shared.size += block.nbytes
                 return
         self.close()
 
     def blocks(self, channels: int) -> Iterator[Block]:
-        source, step = self._source, 4 * channels * block_length(channels)
-        for offset in range(0, source.size, step):
-            yield np.frombuffer(source.peek(offset, step), np.float32).reshape(-1, channels).copy()
+        shared, step = self._shared, 4 * channels * block_length(channels)
+        for offset in range(0, shared.size, step):
+            yield np.frombuffer(shared.peek(offset, step), np.float32).reshape(-1, channels).copy()
 
     def close(self) -> None:
         with suppress(OSError):  # a full disk fails the last flush again

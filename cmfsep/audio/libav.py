@@ -10,9 +10,9 @@ import av
 import av.logging
 from av.container import InputContainer
 
-from cmfsep.audio.decoding import Fault
+from cmfsep.audio.faults import Fault
 from cmfsep.audio.metadata import TAGS, Marker, Metadata, in_order, speaker_mask, speakers_of
-from cmfsep.audio.source import View
+from cmfsep.audio.shared_file import View
 
 Log = list[tuple[int, str, str]]  # level, who wrote it, text
 

@@ -9,22 +9,26 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cmfsep.arguments import check_callback, check_whole
 from cmfsep.audio import repair, riff
-from cmfsep.audio.decoding import Decoder, Fault, stray_bytes
+from cmfsep.audio.faults import Fault, format_change, stray_bytes
 from cmfsep.audio.headers import Span, find_layout, joined_files
 from cmfsep.audio.keeping import KeptAudio
 from cmfsep.audio.metadata import NO_METADATA, Metadata
 from cmfsep.audio.recording import MAX_AMPLITUDE, Block, check_shape
+from cmfsep.audio.shared_file import View, open_shared, shielded
 from cmfsep.audio.sndfile import SndfileDecoder, Unsupported, flac_length, whole_view
-from cmfsep.audio.source import View, open_source, shielded
 from cmfsep.audio.timeline import Timeline
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress
 from cmfsep.system.paths import StrPath, check_path, input_name
+
+if TYPE_CHECKING:
+    from cmfsep.audio.compressed import CompressedDecoder
 
 _SLOW_TO_DECODE = ("FLAC", "MP3", "Ogg", "")
 _PLAYLIST = re.compile(
@@ -69,8 +73,8 @@ class AudioFile:
         self.notes: tuple[str, ...] = ()
         self.streams = 1  # of audio, in the file
         self.timeline = Timeline()
-        self._source = stack.enter_context(open_source(path))
-        self._layout = layout = find_layout(self._source)
+        self._file = stack.enter_context(open_shared(path))
+        self._layout = layout = find_layout(self._file)
         self._kept = stack.enter_context(closing(KeptAudio(on_disk=layout.kind in _SLOW_TO_DECODE)))
         self._may_be_joined = layout.declared is not None
         try:
@@ -96,14 +100,14 @@ class AudioFile:
     def view(self) -> View:
         """All of the file's bytes, for a second reader such as the one that copies a video's picture."""
         self._check_open()
-        return View(self._source, 0, self._source.size)
+        return View(self._file, 0, self._file.size)
 
     def _as_decoded(self) -> Iterator[Block]:
         self._check_open()
         left = self._decoded
         with suppress(Fault):
             for block in self._kept.blocks(self.channels) if self._kept.whole else self._decode():
-                if len(block) > left or self._source.changed():
+                if len(block) > left or self._file.changed():
                     break
                 left -= len(block)
                 yield block
@@ -114,13 +118,13 @@ class AudioFile:
     def metadata(self) -> Metadata:
         """Read when first asked for, which must be while the file is open."""
         self._check_open()
-        source, layout = self._source, self._layout
+        file, layout = self._file, self._layout
         if layout.kind in ("AU", "SPHERE"):
             return NO_METADATA
-        if source.peek(layout.start, 4) not in (b"RIFF", b"RF64", b"BW64"):
+        if file.peek(layout.start, 4) not in (b"RIFF", b"RF64", b"BW64"):
             return self._metadata_by_ffmpeg()
         chunks = (
-            (tag, source.peek(at, end - at)) for tag, at, end in layout.chunks if riff.wanted(tag, end - at)
+            (tag, file.peek(at, end - at)) for tag, at, end in layout.chunks if riff.wanted(tag, end - at)
         )
         metadata = riff.from_chunks(chunks, self.channels)
         if any(tag.lower() == b"id3 " for tag, _, _ in layout.chunks):
@@ -133,10 +137,10 @@ class AudioFile:
         return shielded(partial(read_metadata, self.view(), self.stream, self.rate, self.channels))
 
     def _check_layout(self) -> None:
-        layout, size = self._layout, self._source.size
+        layout, size = self._layout, self._file.size
         if not size:
             raise Fault("is empty", "expected audio. Copy or record it again", repairable=False)
-        if _PLAYLIST.match(self._source.peek(0, 512)):
+        if _PLAYLIST.match(self._file.peek(0, 512)):
             raise Fault("is a playlist", "name the audio file itself", repairable=False)
         if layout.end > size:
             cause = f"is cut short: it has {size:,} bytes and promises at least {layout.end:,}"
@@ -158,17 +162,15 @@ class AudioFile:
             self._check_samples(block)
             self.length += len(block)
             self._kept.add(block)
-            read = max(read, self._source.position)
-            progress(read / self._source.size)
+            read = max(read, self._file.position)
+            progress(read / self._file.size)
 
     def _decode(self) -> Iterator[Block]:
         for part in self._layout.parts or [None]:
             with closing(shielded(partial(self._open, part))) as decoder:
                 check_shape(self.name, decoder.rate, decoder.channels)
                 if self.rate and (self.rate, self.channels) != (decoder.rate, decoder.channels):
-                    raise Fault(
-                        f"changes its rate or channels at {self.length / self.rate:.3f} s", "convert it"
-                    )
+                    raise format_change(self.length / self.rate)
                 self.rate, self.channels = decoder.rate, decoder.channels
                 while (block := shielded(decoder.read)) is not None:
                     if len(block):
@@ -178,22 +180,22 @@ class AudioFile:
                 for note in decoder.notes:
                     self._note(note)
 
-    def _open(self, part: Span | None) -> Decoder:
-        source, layout = self._source, self._layout
+    def _open(self, part: Span | None) -> "SndfileDecoder | CompressedDecoder":
+        file, layout = self._file, self._layout
         if layout.kind and not part:
             if self.stream > 1:
                 raise Fault(f"has no audio stream {self.stream}", "it has only one", repairable=False)
             with suppress(Unsupported):
-                return SndfileDecoder(source, layout)
-            if layout.declared not in (None, layout.audio) and source.peek(layout.start, 4) != b"RIFF":
+                return SndfileDecoder(file, layout)
+            if layout.declared not in (None, layout.audio) and file.peek(layout.start, 4) != b"RIFF":
                 raise stray_bytes(layout.declared or 0)  # where FFmpeg would stop
         from cmfsep.audio.compressed import CompressedDecoder
 
         if part:
-            decoder = CompressedDecoder(View(source, *part), layout.kind.lower(), self._asked)
+            decoder = CompressedDecoder(View(file, *part), layout.kind.lower(), self._asked)
         else:
-            promised = flac_length(source, layout) if layout.kind == "FLAC" else 0
-            decoder = CompressedDecoder(whole_view(source, layout), None, self._asked, promised)
+            promised = flac_length(file, layout) if layout.kind == "FLAC" else 0
+            decoder = CompressedDecoder(whole_view(file, layout), None, self._asked, promised)
         self.stream, self.streams = decoder.number, decoder.streams
         self._may_be_joined |= decoder.may_be_joined
         return decoder
@@ -206,12 +208,12 @@ class AudioFile:
             raise self._refusal(Fault(cause, "set such samples to zero"), filter=repair.ZERO_BAD_SAMPLES)
 
     def _check_single(self) -> None:
-        if len(parts := joined_files(self._source, self._layout.start)) > 1:
-            offer = repair.offer(self._path, self._source, parts, self.stream)
+        if len(parts := joined_files(self._file, self._layout.start)) > 1:
+            offer = repair.offer(self._path, self._file, parts, self.stream)
             raise CmfsepError(f"{self.name}: is {len(parts)} files joined end to end; make them one{offer}")
 
     def _check_open(self) -> None:
-        if self._source.closed:
+        if self._file.closed:
             raise CmfsepError(f"{self.name}: is closed; read it inside the with block")
 
     def _note(self, text: str) -> None:
@@ -219,6 +221,6 @@ class AudioFile:
             self.notes += (line,)
 
     def _refusal(self, fault: Fault, filter: str = "") -> CmfsepError:
-        whole = [(0, fault.end or self._source.size)]
-        offer = repair.offer(self._path, self._source, whole, self.stream, filter) if fault.repairable else ""
+        whole = [(0, fault.end or self._file.size)]
+        offer = repair.offer(self._path, self._file, whole, self.stream, filter) if fault.repairable else ""
         return CmfsepError(f"{self.name}: {fault.cause}; {fault.remedy}{offer}")

@@ -102,7 +102,7 @@ class ArrayRecording:
             yield self.samples[start : start + step].astype(np.float32)
 
 
-class Excerpt:
+class RecordingPart:
     """The part of a Recording between two times, in seconds. An end past its last sample is allowed."""
 
     def __init__(self, whole: Recording, start: float | None, end: float | None) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cmfsep.audio.headers import Span, find_layout
 from cmfsep.audio.recording import MAX_AMPLITUDE
-from cmfsep.audio.source import Source
+from cmfsep.audio.shared_file import SharedFile
 from cmfsep.system.paths import STDIN, StrPath
 
 ZERO_BAD_SAMPLES = f"aeval='if(lte(abs(val(ch)),{MAX_AMPLITUDE:g}),val(ch),0)':c=same"
@@ -17,7 +17,7 @@ MAX_PARTS = 50  # keeps a command within what Windows allows
 WINDOWS = sys.platform == "win32"
 
 
-def offer(path: StrPath, source: Source, parts: Sequence[Span], stream: int, filter: str = "") -> str:
+def offer(path: StrPath, shared: SharedFile, parts: Sequence[Span], stream: int, filter: str = "") -> str:
     """The end of a sentence that says what the repair does. `parts` are the files joined in this one."""
     file = Path(path)
     if os.fspath(path) == STDIN or not file.is_file():
@@ -28,7 +28,7 @@ def offer(path: StrPath, source: Source, parts: Sequence[Span], stream: int, fil
         return ""
     words = ["ffmpeg"]
     for start, end in parts:
-        layout = find_layout(source, start, end)
+        layout = find_layout(shared, start, end)
         if layout.declared not in (None, layout.audio):  # ffmpeg would stop at the stale size
             if layout.kind != "WAV":
                 return ""

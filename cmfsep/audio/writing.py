@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, BinaryIO, Protocol, Self
+from typing import TYPE_CHECKING, BinaryIO, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +20,7 @@ from cmfsep.errors import CmfsepError
 from cmfsep.system.paths import StrPath, check_path
 
 if TYPE_CHECKING:
-    from cmfsep.audio.encoding import PictureTrack
+    from cmfsep.audio.encoding import EncodedSink, PictureTrack
 
 INTEGER_CEILING = 1 + 1e-5  # a recording at full scale gives stems that pass it by a rounding error
 LOSSY_CEILING = 2.0  # these codecs hold samples past full scale, and a loud MP3 decodes to some
@@ -44,12 +44,6 @@ def check_writable(name: StrPath, rate: int, channels: int, format: AudioFormat)
         raise CmfsepError(f"{name}: {kind} cannot hold audio at {rate} Hz, only at {rates}; {fix} or opus")
     if kind == "FLAC" and rate > 65535 and (rate % 10 or rate > 655_350):  # what a frame's header can say
         raise CmfsepError(f"{name}: FLAC cannot hold audio at {rate} Hz; {fix}")
-
-
-class _Sink(Protocol):
-    def write(self, samples: np.ndarray) -> None: ...
-
-    def close(self, finish: bool) -> None: ...
 
 
 class AudioWriter:
@@ -81,7 +75,7 @@ class AudioWriter:
         if len(metadata.speakers) != channels:
             metadata = replace(metadata, speakers=())
         self._channels, self._format, self._closed = channels, format, False
-        self._sink: _Sink
+        self._sink: WavSink | EncodedSink
         with ExitStack() as stack:
             if isinstance(file, str | os.PathLike):
                 file = stack.enter_context(Path(file).open("wb"))

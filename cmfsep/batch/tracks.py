@@ -10,7 +10,7 @@ from cmfsep.arrays import Real
 from cmfsep.audio import AudioWriter
 from cmfsep.audio.formats import LOSSY
 from cmfsep.audio.reading import AudioFile
-from cmfsep.audio.recording import Excerpt
+from cmfsep.audio.recording import RecordingPart
 from cmfsep.batch.jobs import Recipe
 from cmfsep.batch.naming import Outputs
 from cmfsep.finishing.levelling import level_mix, turned_down_gains
@@ -27,7 +27,7 @@ class Writers:
     def __init__(
         self,
         mixture: AudioFile,
-        part: Excerpt,
+        part: RecordingPart,
         recipe: Recipe,
         files: Outputs,
         names: Outputs,

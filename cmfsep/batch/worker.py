@@ -14,7 +14,7 @@ from cmfsep.arrays import Real
 from cmfsep.audio import open_audio
 from cmfsep.audio.leftovers import note_leftovers
 from cmfsep.audio.reading import AudioFile
-from cmfsep.audio.recording import Excerpt
+from cmfsep.audio.recording import RecordingPart
 from cmfsep.batch.clips import write_clips
 from cmfsep.batch.jobs import Job, Outcome, Recipe, Source
 from cmfsep.batch.naming import Outputs
@@ -120,7 +120,7 @@ class Worker:
         self, job: Job, mixture: AudioFile, files: Outputs, lasting: ExitStack, progress: Progress
     ) -> tuple[Survey, Spool | None]:
         """`files` are the temporary ones."""
-        recipe, part = self.recipe, Excerpt(mixture, self.recipe.start, self.recipe.end)
+        recipe, part = self.recipe, RecordingPart(mixture, self.recipe.start, self.recipe.end)
         finish = SEPARATED if files.plot else 1
         surveyed = TRAINED + (finish - TRAINED) * _survey_share(part.length / mixture.length)
         with ExitStack() as stack:

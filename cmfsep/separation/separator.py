@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from cmfsep.arguments import check_callback, check_flag, check_type, check_whole
 from cmfsep.arrays import Real
-from cmfsep.audio.recording import ArrayRecording, Block, Excerpt, Recording, check_spectrum_rate
+from cmfsep.audio.recording import ArrayRecording, Block, Recording, RecordingPart, check_spectrum_rate
 from cmfsep.bases.stored import Bases
 from cmfsep.core.rendering import model_alone, share_out
 from cmfsep.enhancement.dereverberation import late_echo
@@ -112,7 +112,7 @@ class Separator:
         """
         check_callback("progress", progress)
         _check_recording(mixture)
-        part = Excerpt(mixture, start, end)
+        part = RecordingPart(mixture, start, end)
         if survey is None:
             survey = self.survey(mixture, part_of(progress, 0, SURVEY_SHARE), turns=False)
             progress = part_of(progress, SURVEY_SHARE, 1)

@@ -14,7 +14,7 @@ from av.container import InputContainer, OutputContainer
 from cmfsep.audio.formats import AudioFormat
 from cmfsep.audio.libav import logged, open_container, picture_streams
 from cmfsep.audio.reading import AudioFile
-from cmfsep.audio.source import View, open_source, shielded
+from cmfsep.audio.shared_file import View, open_shared, shielded
 from cmfsep.errors import CmfsepError
 
 # For each kind of video that is written: FFmpeg's muxer, and the format of the sound if it was compressed.
@@ -82,8 +82,8 @@ def video_suffix(path: Path) -> str:
         return usual
 
     if path.is_file():
-        with suppress(av.FFmpegError, OSError, CmfsepError), open_source(path) as source:
-            return shielded(partial(first_that_holds, View(source, 0, source.size)))
+        with suppress(av.FFmpegError, OSError, CmfsepError), open_shared(path) as file:
+            return shielded(partial(first_that_holds, View(file, 0, file.size)))
     return usual
 
 

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 from cmfsep import CmfsepError
 from cmfsep.audio import keeping, open_audio, read_audio, reading, recording, repair
-from cmfsep.audio.source import Source
+from cmfsep.audio.shared_file import SharedFile
 
 RATE = LENGTH = 16000
 KINDS = {
@@ -428,13 +428,13 @@ def test_a_disk_error_is_not_taken_for_the_end(kind, files, save, monkeypatch):
 
     keep_nothing(monkeypatch)
     with open_audio(save(files[kind])) as found, pytest.raises(OSError, match="Input/output"):
-        monkeypatch.setattr(Source, "peek", fail)
+        monkeypatch.setattr(SharedFile, "peek", fail)
         list(found.blocks())
 
 
 @pytest.mark.parametrize("kind", ["wav", "mp3"])
 def test_ctrl_c_inside_a_library_is_not_lost(kind, files, save, monkeypatch):
-    peek, sent = Source.peek, []
+    peek, sent = SharedFile.peek, []
 
     def interrupted(self, offset, count):
         if not sent:
@@ -444,7 +444,7 @@ def test_ctrl_c_inside_a_library_is_not_lost(kind, files, save, monkeypatch):
 
     keep_nothing(monkeypatch)
     with open_audio(save(files[kind])) as found, pytest.raises(KeyboardInterrupt):
-        monkeypatch.setattr(Source, "peek", interrupted)
+        monkeypatch.setattr(SharedFile, "peek", interrupted)
         list(found.blocks())
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cmfsep import CmfsepError
-from cmfsep.audio.recording import ArrayRecording, Excerpt
+from cmfsep.audio.recording import ArrayRecording, RecordingPart
 
 RAMP = ArrayRecording(np.arange(1000.0), 100, "ramp")
 
@@ -51,7 +51,7 @@ def test_channels_first_is_named():
 )
 def test_an_excerpt_is_its_samples(start, end, span):
     np.testing.assert_array_equal(
-        np.concatenate(list(Excerpt(RAMP, start, end).blocks()))[:, 0], np.arange(*span)
+        np.concatenate(list(RecordingPart(RAMP, start, end).blocks()))[:, 0], np.arange(*span)
     )
 
 
@@ -61,9 +61,9 @@ def test_an_excerpt_is_its_samples(start, end, span):
 )
 def test_a_bad_time_range_is_refused(start, end):
     with pytest.raises(CmfsepError, match=r"start is|end is|holds no audio"):
-        Excerpt(RAMP, start, end)
+        RecordingPart(RAMP, start, end)
 
 
 def test_an_excerpt_needs_a_recording():
     with pytest.raises(CmfsepError, match="ndarray"):
-        Excerpt(np.zeros(9), 0, 1)
+        RecordingPart(np.zeros(9), 0, 1)

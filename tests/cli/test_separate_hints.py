@@ -14,7 +14,7 @@ from cmfsep import Separator, Settings, Turn
 from cmfsep.audio import AudioWriter, open_audio
 from cmfsep.audio.leftovers import is_left_over
 from cmfsep.audio.metadata import Metadata
-from cmfsep.audio.recording import Excerpt
+from cmfsep.audio.recording import RecordingPart
 from cmfsep.batch import worker
 from cmfsep.roster import make_roster
 from cmfsep.separation.plan import Plan
@@ -56,7 +56,7 @@ def surveys(monkeypatch):
             )
 
         def stream(self, mixture, progress, *, survey, start, end):
-            for block in Excerpt(mixture, start, end).blocks():
+            for block in RecordingPart(mixture, start, end).blocks():
                 yield np.stack([block / len(survey.names)] * len(survey.names))
 
     monkeypatch.setattr(worker, "Separator", Sharing)

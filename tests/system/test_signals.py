@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 from separating import started, wait_for
 
-from cmfsep.audio.source import shielded
+from cmfsep.audio.shared_file import shielded
 from cmfsep.system.signals import stoppable, uninterrupted
 from cmfsep.system.threads import Threads
 

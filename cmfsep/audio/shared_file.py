@@ -23,7 +23,7 @@ T = TypeVar("T")
 _STEP = 1 << 20
 
 
-class Source:
+class SharedFile:
     """A file that several passes, in any threads, can read at once."""
 
     def __init__(self, file: BinaryIO, path: Path | None = None) -> None:
@@ -62,13 +62,13 @@ def _version(status: os.stat_result) -> tuple[int, int]:
 
 
 class View(io.RawIOBase):
-    """Part of a Source as a file with no name, so that its content alone decides its format.
+    """Part of a SharedFile as a file with no name, so that its content alone decides its format.
 
     `patch` is an offset in the view, and the bytes to show there in place of the file's.
     """
 
-    def __init__(self, source: Source, start: int, end: int, patch: tuple[int, bytes] = (0, b"")) -> None:
-        self._source, self._start, self._patch = source, start, patch
+    def __init__(self, shared: SharedFile, start: int, end: int, patch: tuple[int, bytes] = (0, b"")) -> None:
+        self._shared, self._start, self._patch = shared, start, patch
         self.size, self.position = end - start, 0
         self._error: OSError | None = None
 
@@ -85,7 +85,7 @@ class View(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         first = self.position
         try:
-            data = self._source.peek(self._start + first, max(0, min(len(buffer), self.size - first)))
+            data = self._shared.peek(self._start + first, max(0, min(len(buffer), self.size - first)))
         except OSError as error:  # it cannot pass through the library that is calling
             self._error, data = error, b""
         except ValueError:  # an interrupted run has closed the file under this thread
@@ -115,7 +115,7 @@ def shielded(work: Callable[[], T]) -> T:
 
 
 @contextmanager
-def open_source(path: StrPath) -> Iterator[Source]:
+def open_shared(path: StrPath) -> Iterator[SharedFile]:
     """A file as it is; a pipe or standard input through a temporary file."""
     name = input_name(path)
     with ExitStack() as stack:
@@ -130,19 +130,19 @@ def open_source(path: StrPath) -> Iterator[Source]:
             raise CmfsepError(f"{name}: is {kind}; expected an audio file")
         file = stack.enter_context(Path(path).open("rb"))
         # By its kind, since a Windows pipe claims to seek.
-        yield Source(file, Path(path)) if stat.S_ISREG(mode) else _copy(file, name, stack)
+        yield SharedFile(file, Path(path)) if stat.S_ISREG(mode) else _copy(file, name, stack)
 
 
-def _copy(stream: BinaryIO, name: str, stack: ExitStack) -> Source:
+def _copy(stream: BinaryIO, name: str, stack: ExitStack) -> SharedFile:
     try:
         with ExitStack() as unfinished:
             file = unfinished.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream, file)
-            source = Source(file)
+            shared = SharedFile(file)
             stack.push(unfinished.pop_all())
     except OSError as error:
         raise CmfsepError(
             f"{name}: cannot be copied to {tempfile.gettempdir()} ({error.strerror}); "
             "set TMPDIR to a folder with room"
         ) from error
-    return source
+    return shared

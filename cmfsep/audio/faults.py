@@ -1,27 +1,11 @@
-"""What the two decoding libraries' readers have in common."""
-
-from typing import Protocol
-
-from cmfsep.audio.recording import Block
-from cmfsep.audio.timeline import Timeline
-
-
-class Decoder(Protocol):
-    """One pass over one stream. Opening it and reading it raise a Fault when the file is not whole."""
-
-    rate: int
-    channels: int
-    notes: list[str]  # what a user should know, complete once all is read
-    timeline: Timeline  # likewise
-
-    def read(self) -> Block | None:
-        """The next samples, which may be none; None at the end."""
-
-    def close(self) -> None: ...
+"""What can be wrong with an audio file. `reading.py` turns a Fault into the message that a user sees."""
 
 
 class Fault(Exception):
-    """What is wrong with a file and what to do about it; whether ffmpeg can do that, and how far to read."""
+    """A reason to refuse a file, and what the user can do about it.
+
+    repairable: whether an ffmpeg command can do that. end: the offset at which that command is to stop.
+    """
 
     def __init__(self, cause: str, remedy: str, *, repairable: bool = True, end: int | None = None) -> None:
         self.cause, self.remedy, self.repairable, self.end = cause, remedy, repairable, end
@@ -36,7 +20,12 @@ def stray_bytes(offset: int) -> Fault:
     return Fault(cause, "copy it again, or keep what can be read")
 
 
+def format_change(seconds: float) -> Fault:
+    return Fault(f"changes its rate or channels at {seconds:.3f} s", "convert it")
+
+
 def check_promise(done: int, promised: int) -> None:
+    """Refuse a file that gave fewer samples than its header promised."""
     if done < promised:
         raise Fault(
             f"is cut short, or was trimmed under its old header: it gives {done:,} samples of {promised:,}",
