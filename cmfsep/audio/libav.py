@@ -10,9 +10,9 @@ import av
 import av.logging
 from av.container import InputContainer
 
-from cmfsep.audio.decoding import Fault
+from cmfsep.audio.faults import Fault
 from cmfsep.audio.metadata import TAGS, Marker, Metadata, in_order, speaker_mask, speakers_of
-from cmfsep.audio.source import View
+from cmfsep.audio.shared_file import View
 
 Log = list[tuple[int, str, str]]  # level, who wrote it, text
 
@@ -89,9 +89,9 @@ def _timecode(container: InputContainer) -> float | None:
     if not (found and rate):
         return None
     minutes = 60 * int(found[1]) + int(found[2])
-    frames = (60 * minutes + int(found[3])) * round(rate) + int(found[5])
+    frames = (60 * minutes + int(found[3])) * round(float(rate)) + int(found[5])
     if found[4] != ":":  # drop-frame: numbers are skipped in nine minutes of ten (SMPTE 12M)
-        frames -= round(rate) // 15 * (minutes - minutes // 10)
+        frames -= round(float(rate)) // 15 * (minutes - minutes // 10)
     return float(frames / rate)
 
 

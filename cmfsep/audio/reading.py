@@ -15,20 +15,20 @@ import numpy as np
 
 from cmfsep.arguments import check_callback, check_whole
 from cmfsep.audio import repair, riff
-from cmfsep.audio.decoding import Decoder, Fault, stray_bytes
+from cmfsep.audio.faults import Fault, format_change, stray_bytes
 from cmfsep.audio.headers import Span, find_layout, joined_files
 from cmfsep.audio.keeping import KeptAudio
 from cmfsep.audio.metadata import NO_METADATA, Metadata
 from cmfsep.audio.recording import MAX_AMPLITUDE, Block, check_shape
+from cmfsep.audio.shared_file import View, open_shared, shielded
 from cmfsep.audio.sndfile import SndfileDecoder, Unsupported, flac_length, whole_view
-from cmfsep.audio.source import View, open_source, shielded
 from cmfsep.audio.timeline import Timeline
 from cmfsep.errors import CmfsepError
 from cmfsep.progress import Progress, no_progress
 from cmfsep.system.paths import StrPath, check_path, input_name
 
 if TYPE_CHECKING:
-    from cmfsep.video.picture import Picture
+    from cmfsep.audio.compressed import CompressedDecoder
 
 _SLOW_TO_DECODE = ("FLAC", "MP3", "Ogg", "")
 _PLAYLIST = re.compile(
@@ -67,14 +67,14 @@ class AudioFile:
     """A Recording, with `metadata` for its stems and `notes`: lines that its user should be shown."""
 
     def __init__(self, path: StrPath, stream: int | None, progress: Progress, stack: ExitStack) -> None:
-        self._path, self._asked, self._stream = path, stream, stream or 1
+        self._path, self._asked, self.stream = path, stream, stream or 1
         self.name = input_name(path)
         self.rate = self.channels = self.length = 0
         self.notes: tuple[str, ...] = ()
         self.streams = 1  # of audio, in the file
-        self._timeline = Timeline()
-        self._source = stack.enter_context(open_source(path))
-        self._layout = layout = find_layout(self._source)
+        self.timeline = Timeline()
+        self._file = stack.enter_context(open_shared(path))
+        self._layout = layout = find_layout(self._file)
         self._kept = stack.enter_context(closing(KeptAudio(on_disk=layout.kind in _SLOW_TO_DECODE)))
         self._may_be_joined = layout.declared is not None
         try:
@@ -89,36 +89,25 @@ class AudioFile:
             raise CmfsepError(f"{self.name}: has a header but no samples; record or export it again")
         if layout.declared not in (None, layout.audio):
             self._note(f"its header was never finished; read to its end, {self.length / self.rate:.3f} s")
-        self._decoded, self.length = self.length, self._timeline.length(self.length)
+        self._decoded, self.length = self.length, self.timeline.length(self.length)
         progress(1)
 
     def blocks(self) -> Iterator[Block]:
-        if self._timeline.steps or self._timeline.stretch != 1:
-            return self._timeline.follow(self._as_decoded(), self._decoded, self.channels, self.rate)
+        if self.timeline.steps or self.timeline.stretch != 1:
+            return self.timeline.follow(self._as_decoded(), self._decoded, self.channels, self.rate)
         return self._as_decoded()
 
-    def picture(self, suffix: str) -> "Picture":
-        """For an AudioWriter to copy, into a video of this suffix."""
-        from cmfsep.video.picture import Picture
-
+    def view(self) -> View:
+        """All of the file's bytes, for a second reader such as the one that copies a video's picture."""
         self._check_open()
-        view = View(self._source, 0, self._source.size)
-        try:
-            picture = shielded(
-                partial(Picture.of, self.name, view, self._timeline.start, suffix, self._stream)
-            )
-        except CmfsepError as error:
-            raise CmfsepError(f"{self.name}: {error}") from error
-        if not picture:
-            raise CmfsepError(f"{self.name}: has no picture to put a stem under; leave out --video")
-        return picture
+        return View(self._file, 0, self._file.size)
 
     def _as_decoded(self) -> Iterator[Block]:
         self._check_open()
         left = self._decoded
         with suppress(Fault):
             for block in self._kept.blocks(self.channels) if self._kept.whole else self._decode():
-                if len(block) > left or self._source.changed():
+                if len(block) > left or self._file.changed():
                     break
                 left -= len(block)
                 yield block
@@ -129,13 +118,13 @@ class AudioFile:
     def metadata(self) -> Metadata:
         """Read when first asked for, which must be while the file is open."""
         self._check_open()
-        source, layout = self._source, self._layout
+        file, layout = self._file, self._layout
         if layout.kind in ("AU", "SPHERE"):
             return NO_METADATA
-        if source.peek(layout.start, 4) not in (b"RIFF", b"RF64", b"BW64"):
+        if file.peek(layout.start, 4) not in (b"RIFF", b"RF64", b"BW64"):
             return self._metadata_by_ffmpeg()
         chunks = (
-            (tag, source.peek(at, end - at)) for tag, at, end in layout.chunks if riff.wanted(tag, end - at)
+            (tag, file.peek(at, end - at)) for tag, at, end in layout.chunks if riff.wanted(tag, end - at)
         )
         metadata = riff.from_chunks(chunks, self.channels)
         if any(tag.lower() == b"id3 " for tag, _, _ in layout.chunks):
@@ -145,14 +134,13 @@ class AudioFile:
     def _metadata_by_ffmpeg(self) -> Metadata:
         from cmfsep.audio.libav import read_metadata
 
-        view = View(self._source, 0, self._source.size)
-        return shielded(partial(read_metadata, view, self._stream, self.rate, self.channels))
+        return shielded(partial(read_metadata, self.view(), self.stream, self.rate, self.channels))
 
     def _check_layout(self) -> None:
-        layout, size = self._layout, self._source.size
+        layout, size = self._layout, self._file.size
         if not size:
             raise Fault("is empty", "expected audio. Copy or record it again", repairable=False)
-        if _PLAYLIST.match(self._source.peek(0, 512)):
+        if _PLAYLIST.match(self._file.peek(0, 512)):
             raise Fault("is a playlist", "name the audio file itself", repairable=False)
         if layout.end > size:
             cause = f"is cut short: it has {size:,} bytes and promises at least {layout.end:,}"
@@ -174,43 +162,41 @@ class AudioFile:
             self._check_samples(block)
             self.length += len(block)
             self._kept.add(block)
-            read = max(read, self._source.position)
-            progress(read / self._source.size)
+            read = max(read, self._file.position)
+            progress(read / self._file.size)
 
     def _decode(self) -> Iterator[Block]:
         for part in self._layout.parts or [None]:
             with closing(shielded(partial(self._open, part))) as decoder:
                 check_shape(self.name, decoder.rate, decoder.channels)
                 if self.rate and (self.rate, self.channels) != (decoder.rate, decoder.channels):
-                    raise Fault(
-                        f"changes its rate or channels at {self.length / self.rate:.3f} s", "convert it"
-                    )
+                    raise format_change(self.length / self.rate)
                 self.rate, self.channels = decoder.rate, decoder.channels
                 while (block := shielded(decoder.read)) is not None:
                     if len(block):
                         yield block
                 if not part:
-                    self._timeline = decoder.timeline
+                    self.timeline = decoder.timeline
                 for note in decoder.notes:
                     self._note(note)
 
-    def _open(self, part: Span | None) -> Decoder:
-        source, layout = self._source, self._layout
+    def _open(self, part: Span | None) -> "SndfileDecoder | CompressedDecoder":
+        file, layout = self._file, self._layout
         if layout.kind and not part:
-            if self._stream > 1:
-                raise Fault(f"has no audio stream {self._stream}", "it has only one", repairable=False)
+            if self.stream > 1:
+                raise Fault(f"has no audio stream {self.stream}", "it has only one", repairable=False)
             with suppress(Unsupported):
-                return SndfileDecoder(source, layout)
-            if layout.declared not in (None, layout.audio) and source.peek(layout.start, 4) != b"RIFF":
+                return SndfileDecoder(file, layout)
+            if layout.declared not in (None, layout.audio) and file.peek(layout.start, 4) != b"RIFF":
                 raise stray_bytes(layout.declared or 0)  # where FFmpeg would stop
         from cmfsep.audio.compressed import CompressedDecoder
 
         if part:
-            decoder = CompressedDecoder(View(source, *part), layout.kind.lower(), self._asked)
+            decoder = CompressedDecoder(View(file, *part), layout.kind.lower(), self._asked)
         else:
-            promised = flac_length(source, layout) if layout.kind == "FLAC" else 0
-            decoder = CompressedDecoder(whole_view(source, layout), None, self._asked, promised)
-        self._stream, self.streams = decoder.number, decoder.streams
+            promised = flac_length(file, layout) if layout.kind == "FLAC" else 0
+            decoder = CompressedDecoder(whole_view(file, layout), None, self._asked, promised)
+        self.stream, self.streams = decoder.number, decoder.streams
         self._may_be_joined |= decoder.may_be_joined
         return decoder
 
@@ -222,12 +208,12 @@ class AudioFile:
             raise self._refusal(Fault(cause, "set such samples to zero"), filter=repair.ZERO_BAD_SAMPLES)
 
     def _check_single(self) -> None:
-        if len(parts := joined_files(self._source, self._layout.start)) > 1:
-            offer = repair.offer(self._path, self._source, parts, self._stream)
+        if len(parts := joined_files(self._file, self._layout.start)) > 1:
+            offer = repair.offer(self._path, self._file, parts, self.stream)
             raise CmfsepError(f"{self.name}: is {len(parts)} files joined end to end; make them one{offer}")
 
     def _check_open(self) -> None:
-        if self._source.closed:
+        if self._file.closed:
             raise CmfsepError(f"{self.name}: is closed; read it inside the with block")
 
     def _note(self, text: str) -> None:
@@ -235,8 +221,6 @@ class AudioFile:
             self.notes += (line,)
 
     def _refusal(self, fault: Fault, filter: str = "") -> CmfsepError:
-        whole = [(0, fault.end or self._source.size)]
-        offer = (
-            repair.offer(self._path, self._source, whole, self._stream, filter) if fault.repairable else ""
-        )
+        whole = [(0, fault.end or self._file.size)]
+        offer = repair.offer(self._path, self._file, whole, self.stream, filter) if fault.repairable else ""
         return CmfsepError(f"{self.name}: {fault.cause}; {fault.remedy}{offer}")

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, BinaryIO, Protocol, Self
+from typing import TYPE_CHECKING, BinaryIO, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +20,7 @@ from cmfsep.errors import CmfsepError
 from cmfsep.system.paths import StrPath, check_path
 
 if TYPE_CHECKING:
-    from cmfsep.video.picture import Picture
+    from cmfsep.audio.encoding import EncodedSink, PictureTrack
 
 INTEGER_CEILING = 1 + 1e-5  # a recording at full scale gives stems that pass it by a rounding error
 LOSSY_CEILING = 2.0  # these codecs hold samples past full scale, and a loud MP3 decodes to some
@@ -46,18 +46,12 @@ def check_writable(name: StrPath, rate: int, channels: int, format: AudioFormat)
         raise CmfsepError(f"{name}: FLAC cannot hold audio at {rate} Hz; {fix}")
 
 
-class _Sink(Protocol):
-    def write(self, samples: np.ndarray) -> None: ...
-
-    def close(self, finish: bool) -> None: ...
-
-
 class AudioWriter:
     """A context manager that writes blocks of shape (samples,) or (samples, channels).
 
     `file` is a path, or a seekable binary file, which is left open. `name` is what errors call it.
     `metadata` is an opened file's; as much of it is written as the format has a place for.
-    `picture` is an opened video's, to copy beside the sound.
+    `picture` makes the file a video, with that picture copied beside the sound.
     """
 
     def __init__(
@@ -69,7 +63,7 @@ class AudioWriter:
         *,
         name: StrPath | None = None,
         metadata: Metadata = NO_METADATA,
-        picture: "Picture | None" = None,
+        picture: "PictureTrack | None" = None,
     ) -> None:
         _check_file(file)
         if name is not None:
@@ -81,7 +75,7 @@ class AudioWriter:
         if len(metadata.speakers) != channels:
             metadata = replace(metadata, speakers=())
         self._channels, self._format, self._closed = channels, format, False
-        self._sink: _Sink
+        self._sink: WavSink | EncodedSink
         with ExitStack() as stack:
             if isinstance(file, str | os.PathLike):
                 file = stack.enter_context(Path(file).open("wb"))
