@@ -13,38 +13,44 @@ from av.stream import Discard
 
 from cmfsep.audio.faults import Fault, check_promise, damaged, format_change
 from cmfsep.audio.formats import OPUS_RATES
-from cmfsep.audio.libav import Log, choose_stream, list_streams, logged, open_container, picture_streams
+from cmfsep.audio.libav import Log, choose_stream, list_streams, logged, open_container, picture_starts
 from cmfsep.audio.recording import Block, block_length
 from cmfsep.audio.resampling import resample_blocks
 from cmfsep.audio.shared_file import View
 from cmfsep.audio.timeline import Timeline
 
-_MAX_PADDING = 4096  # samples that an encoder adds to fill its last frames
-_MP3_DELAY = 529  # samples that stay in the decoder when an MP3 was trimmed by copying
-_NOTICEABLE = 0.1  # seconds out of step with a picture
-_MOST_SILENCE = 12  # hours, that are filled in
+_MAX_PADDING_SAMPLES = 4096  # An encoder adds at most so many to fill its last frames.
+_MP3_DELAY_SAMPLES = 529  # So many stay in the decoder when an MP3 was trimmed by copying.
+_OUT_OF_STEP_SECONDS = 0.1  # A viewer notices sound that is further from its picture.
+_MAX_GAP_HOURS = 12  # Longer gaps in the timestamps are refused, and not filled with silence.
 _BROADCAST = ("mpeg", "mpegts")
-# What these log when audio is lost. They report other faults of sound files: a trimmed start, a joint between
-# segments, or a short last packet where the size was never filled in.
+_CHECKSUMMED = ("flac", "wavpack", "tta", "ape", "ac3", "eac3")  # These codecs' checksums can be trusted.
+# These demuxers also complain about sound files: about a trimmed start, a joint between segments, or a short
+# last packet where the size was never filled in. Only the words listed here mean that audio was lost.
 _LOSSES = {"ogg": ["CRC mismatch"], "mpegts": ["PES packet size mismatch"], "wav": [], "w64": [], "caf": []}
 
 
 class CompressedDecoder:
-    """`promised` is the least number of samples that the file must give, if the caller knows of one."""
+    """One pass over one audio stream. Opening and reading raise a Fault if the file is not whole.
+
+    number: the stream, counted from 1. promised: the least number of samples that it must give.
+    `notes`, for the user, and `timeline` are complete once everything has been read.
+    """
 
     def __init__(self, view: View, demuxer: str | None, number: int | None, promised: int = 0) -> None:
         self.notes: list[str] = []
         self.timeline = Timeline()
-        self._view, self._promised, self._one_page = view, promised, False
+        self._view, self._promised = view, promised
+        self._is_one_ogg_page = False
         with logged() as log:
             try:
                 self._container = open_container(view, demuxer)
             except av.FFmpegError as error:
                 raise _unopened(log) from error
         self.format = self._container.format.name.split(",")[0]
-        # Of a second file behind the first, these give no sign, and MP4 gives only this one.
+        # These formats give no sign of a second file behind the first, and MP4 gives only this warning.
         self.may_be_joined = self.format in ("asf", "flv", "tta", "amr") or _says(log, "duplicated MOOV")
-        self._estimated = _says(log, "Estimating duration")
+        self._duration_is_estimated = _says(log, "Estimating duration")
         try:
             self._start(number, log)
         except BaseException:
@@ -65,10 +71,10 @@ class CompressedDecoder:
             if other is not stream:
                 other.discard = Discard.all
         codec = stream.codec_context
-        codec.thread_count = 1  # the log is caught in this thread alone
-        if codec.name in ("flac", "wavpack", "tta", "ape", "ac3", "eac3"):  # whose checksums can be trusted
+        codec.thread_count = 1  # The log is caught in this thread alone.
+        if codec.name in _CHECKSUMMED:
             codec.options = {"err_detect": "crccheck+explode"}
-        self._heed(log, opening=True)
+        self._check_log(log, opening=True)
         self._frames = self._decode()
         with self._watched():
             self._first = next(self._frames, None)
@@ -81,6 +87,7 @@ class CompressedDecoder:
         self._blocks = resample_blocks(self._gather(), self.channels, self._decoded_rate, self.rate)
 
     def read(self) -> Block | None:
+        """The next samples, which may be none, or None at the end."""
         with self._watched():
             return next(self._blocks, None)
 
@@ -93,22 +100,24 @@ class CompressedDecoder:
             try:
                 yield
             except av.FFmpegError as error:
-                self._heed(log)
+                self._check_log(log)
                 raise damaged(error.strerror.lower() if error.strerror else "bad data") from error
             finally:
                 self._view.check()
-        self._heed(log)
+        self._check_log(log)
 
-    def _heed(self, log: Log, opening: bool = False) -> None:
-        """A demuxer only logs that it skipped data. Opening reads ahead, but also complains about tags."""
-        for level, who, text in log:
-            if who != self._container.format.name:
+    def _check_log(self, log: Log, opening: bool = False) -> None:
+        """Refuse a file whose demuxer skipped data, which it only logs."""
+        # On opening, most demuxers also log errors about tags, which lose no audio.
+        errors_are_losses = not opening or self.format in ("matroska", "flv")
+        for level, writer, text in log:
+            if writer != self._container.format.name:
                 continue
             if self.format in _LOSSES:
                 lost = any(words in text for words in _LOSSES[self.format])
             else:
-                error = level <= av.logging.ERROR and (not opening or self.format in ("matroska", "flv"))
-                lost = error or text.startswith(f"Packet corrupt (stream = {self._stream.index},")
+                is_corrupt = text.startswith(f"Packet corrupt (stream = {self._stream.index},")
+                lost = is_corrupt or (level <= av.logging.ERROR and errors_are_losses)
             if lost:
                 raise damaged(re.split(r"[.!(\n]", text)[0].strip())
 
@@ -117,19 +126,20 @@ class CompressedDecoder:
         name, first_page, started = codec.codec.canonical_name, None, False
         packet: Any
         for count, packet in enumerate(self._container.demux(self._stream)):
-            if not packet.size:  # it would tell the decoder that the stream has ended
+            if not packet.size:  # An empty one would tell the decoder that the stream has ended.
                 continue
             if name in ("opus", "alac") and packet.size > 16 and not any(bytes(packet)):
-                raise damaged("a packet is blank")  # which these would take for audio
+                raise damaged("a packet is blank")  # These decoders would take it for audio.
             if name == "vorbis" and self.format == "ogg":
                 # FFmpeg trims too much from a stream of one page. A bare packet is decoded whole.
                 first_page = first_page or packet.pos
-                if count and packet.pos == first_page and packet.has_sidedata("skip_samples"):
-                    packet, self._one_page = av.Packet(bytes(packet)), True
+                if count > 0 and packet.pos == first_page and packet.has_sidedata("skip_samples"):
+                    packet = av.Packet(bytes(packet))
+                    self._is_one_ogg_page = True
             try:
                 frames = codec.decode(packet)
             except av.InvalidDataError:
-                if started or self.format not in _BROADCAST:  # which may start within a frame
+                if started or self.format not in _BROADCAST:  # A broadcast may start within a frame.
                     raise
             else:
                 started = started or bool(frames)
@@ -137,64 +147,66 @@ class CompressedDecoder:
         yield from codec.decode(None)
 
     def _gather(self) -> Iterator[Block]:
-        """Frames as blocks, less the padding at the end."""
+        """Gather the decoded frames into blocks, and leave out the padding at the end."""
         if (first := self._first) is None:
             return
         fifo, step = av.AudioFifo(), block_length(self.channels)
-        places, stamps, unit, frame = array("d"), array("d"), float(self._stream.time_base or 0), first
+        sample_times, stamps = array("d"), array("d")
+        tick_seconds = float(self._stream.time_base or 0)
         for frame in chain([first], self._frames):
             if frame.pts is not None:
-                places.append(fifo.samples_written / self._decoded_rate)
-                stamps.append(frame.pts * unit)
-            frame.pts = None  # or the FIFO would insist on exact times
+                sample_times.append(fifo.samples_written / self._decoded_rate)
+                stamps.append(frame.pts * tick_seconds)
+            frame.pts = None  # Otherwise the FIFO would insist on exact times.
             try:
                 fifo.write(frame)
             except ValueError as error:
                 raise format_change(fifo.samples_written / self._decoded_rate) from error
-            while fifo.samples >= step + _MAX_PADDING:
+            while fifo.samples >= step + _MAX_PADDING_SAMPLES:
                 yield _to_block(fifo.read(step))
         done = fifo.samples_written
-        self._compare_times(places, stamps)
+        self._make_timeline(sample_times, stamps)
         padding = 0
-        if self.format == "mp3" and not self._estimated:
-            check_promise(done, self._duration() - _MP3_DELAY)
-        elif self.format == "mov" or self._one_page:
+        if self.format == "mp3" and not self._duration_is_estimated:
+            check_promise(done, self._duration() - _MP3_DELAY_SAMPLES)
+        elif self.format == "mov" or self._is_one_ogg_page:
             padding = self._padding(done, frame.samples)
         check_promise(done, self._promised)
         if fifo.samples > padding:
             yield _to_block(fifo.read(fifo.samples - padding))
 
     def _duration(self) -> int:
+        """In samples, as the container gives it."""
         return round((self._stream.duration or 0) * (self._stream.time_base or 0) * self._decoded_rate)
 
-    def _padding(self, done: int, last: int) -> int:
+    def _padding(self, done: int, last_frame_samples: int) -> int:
         """How many samples were decoded past the end that the container gives."""
-        if self._stream.codec_context.codec.lossless:  # it has none, and the container may round
+        if self._stream.codec_context.codec.lossless:  # It needs no padding, and the container may round.
             return 0
         # Apple's tag has the delay, the padding and the length.
-        apple = re.match(r"\s*(?:\w{8} ){3}([0-9A-F]{16})", self._container.metadata.get("iTunSMPB", ""))
-        length, most = (int(apple[1], 16), _MAX_PADDING) if apple else (self._duration(), last)
+        if apple := re.match(r"\s*(?:\w{8} ){3}([0-9A-F]{16})", self._container.metadata.get("iTunSMPB", "")):
+            length, most = int(apple[1], 16), _MAX_PADDING_SAMPLES
+        else:
+            length, most = self._duration(), last_frame_samples
         return done - length if 0 < length < done <= length + most else 0
 
-    def _compare_times(self, places: Sequence[float], stamps: Sequence[float]) -> None:
-        starts = [(x.start_time or 0) * (x.time_base or 0) for x in picture_streams(self._container)]
-        picture = float(starts[0]) if starts else None
-        self.timeline = timeline = Timeline.of(places, stamps, self.rate, picture)
-        missing = sum(size for at, size in timeline.steps if at) / self.rate
-        if self.format in _BROADCAST and missing > _NOTICEABLE:  # which never pauses
+    def _make_timeline(self, sample_times: Sequence[float], stamps: Sequence[float]) -> None:
+        picture_start = next(iter(picture_starts(self._container)), None)
+        self.timeline = timeline = Timeline.of(sample_times, stamps, self.rate, picture_start)
+        missing = sum(size for at, size in timeline.steps if at > 0) / self.rate
+        if self.format in _BROADCAST and missing > _OUT_OF_STEP_SECONDS:  # A broadcast never pauses.
             raise damaged(f"{missing:.3f} s are missing")
-        if (silence := sum(size for _, size in timeline.steps) / self.rate) > _MOST_SILENCE * 3600:
-            cause = (
-                f"has gaps of {silence / 3600:.0f} hours in its timestamps, where {_MOST_SILENCE} is the most"
-            )
+        gap_hours = sum(size for _, size in timeline.steps) / self.rate / 3600
+        if gap_hours > _MAX_GAP_HOURS:
+            cause = f"has gaps of {gap_hours:.0f} hours in its timestamps, where {_MAX_GAP_HOURS} is the most"
             raise Fault(cause, "convert it, which closes them up")
         self.notes += timeline.notes(self.rate)
-        if picture is not None and picture - timeline.start > _NOTICEABLE:
-            self.notes.append(f"its audio starts {picture - timeline.start:.3f} s before its picture")
+        if picture_start is not None and (lead := picture_start - timeline.start) > _OUT_OF_STEP_SECONDS:
+            self.notes.append(f"its audio starts {lead:.3f} s before its picture")
 
 
 def _to_block(frame: Any) -> Block:
-    """FFmpeg interleaves it: PyAV 18.0 crashes on a frame of eight or more planes, and 19.0 fails."""
+    """FFmpeg interleaves the channels, since PyAV 18.0 crashes on eight or more planes, and 19.0 fails."""
     (packed,) = av.AudioResampler("flt").resample(frame)
     return np.array(packed.to_ndarray().reshape(frame.samples, -1), np.float32)
 
@@ -204,7 +216,7 @@ def _says(log: Log, words: str) -> bool:
 
 
 def _unopened(log: Log) -> Fault:
-    """ffmpeg could not open it either, so there is no repair to offer."""
+    """The fault of a file that FFmpeg cannot open, and so cannot repair either."""
     if _says(log, "moov atom not found"):
         cause = "is cut short, or its recording was never closed: the MP4 index is missing"
         return Fault(cause, "copy it again, or recover it with the program that made it", repairable=False)

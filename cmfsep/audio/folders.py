@@ -10,7 +10,8 @@ from cmfsep.system.paths import STDIN, identity
 
 
 def is_folder(path: Path) -> bool:
-    return os.fspath(path) != STDIN and os.path.isdir(path)  # noqa: PTH112 (Path's raises on a long name)
+    # Path.is_dir would raise on a name that is too long.
+    return os.fspath(path) != STDIN and os.path.isdir(path)  # noqa: PTH112
 
 
 def audio_at(paths: Iterable[Path]) -> list[Path]:
@@ -31,9 +32,9 @@ def audio_files(folder: Path, *, recursive: bool = False, avoid: Iterable[Path] 
 
 
 def _walk(folder: Path, recursive: bool, avoid: set[tuple[int, int] | None]) -> Iterator[Path]:
-    avoid = avoid | {identity(folder)}  # a link may lead back up
-    for path in sorted(folder.iterdir(), key=lambda path: path.name):  # Windows' paths sort without case
-        if path.name.startswith("."):  # such as the ._take.wav that macOS leaves beside take.wav
+    avoid = avoid | {identity(folder)}  # A link may lead back up to this folder.
+    for path in sorted(folder.iterdir(), key=lambda path: path.name):  # Paths would ignore case on Windows.
+        if path.name.startswith("."):  # macOS leaves a ._take.wav beside take.wav.
             continue
         if not path.is_dir():
             if path.suffix.lower() in AUDIO_SUFFIXES:

@@ -8,28 +8,36 @@ import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from cmfsep.audio.shared_file import SharedFile
 
-Peek = Callable[[int, int], bytes]  # (offset, count) -> bytes, fewer at the end of the file
-Span = tuple[int, int]
+Peek = Callable[[int, int], bytes]  # Takes an offset and a count, as `SharedFile.peek` does.
+Span = tuple[int, int]  # The offsets of a start and an end.
+ChunkSpan = tuple[bytes, int, int]  # A chunk's tag, and the offsets at which its body starts and ends.
 
-MAX_PADDING = 4096  # more zeros than a disk sector's are taken for recorded silence
-MAX_CHUNKS = 100_000
+MAX_PADDING_BYTES = 4096  # More zeros than fill a disk sector are taken for recorded silence.
+MAX_CHUNKS = 100_000  # This ends the walk through a damaged file.
+_TAIL_BYTES = 1 << 20  # So much of the end of an unfinished WAV is searched for metadata.
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Offsets in a file: tags, `start`, header, `audio`, samples, `end`, metadata, `stray`, anything else."""
+    """Offsets in a file, which holds: tags, `start`, header, `audio`, samples, `end`, metadata, `stray`."""
 
-    kind: str  # empty for those that FFmpeg alone must judge
+    kind: str  # It is empty for a format that this module does not know, which is left to FFmpeg.
     start: int
     audio: int
-    end: int  # past the end of a file that is cut short
-    stray: int | None = None
-    declared: int | None = None  # where the header ends the samples, if it was never finished
-    parts: tuple[Span, ...] = ()  # the streams of an MP3 or Ogg file, which may be joined
-    chunks: tuple[tuple[bytes, int, int], ...] = ()  # the tag and span of each but the audio's
+    end: int  # In a file that is cut short, it lies past the last byte.
+    stray: int | None = None  # Bytes that are neither audio nor metadata start here.
+    declared: int | None = None  # A header that was never finished says that the samples end here.
+    parts: tuple[Span, ...] = ()  # These are the streams that an MP3 or Ogg file holds, one after another.
+    chunks: tuple[ChunkSpan, ...] = ()  # The audio's own chunk is not among them.
+
+    @property
+    def has_stale_size(self) -> bool:
+        """Whether the header counts some of the samples but not all, as after a recorder's crash."""
+        return self.declared is not None and self.declared != self.audio
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,7 @@ class _Chunked:
     header: struct.Struct
     audio_tag: bytes = b"data"
     align: int = 2
-    counts_header: bool = False
+    counts_header: bool = False  # Whether a chunk's size includes its own header.
 
 
 _CHUNKED = {
@@ -51,35 +59,32 @@ _CHUNKED = {
     rb"FORM....AIF[FC]": _Chunked("AIFF", 12, struct.Struct(">4sI"), audio_tag=b"SSND"),
     rb"caff\0\x01\0\0": _Chunked("CAF", 8, struct.Struct(">4sQ"), align=1),
 }
-# How the files start of which a decoder would read only the first, were several joined.
+# The first bytes of those formats in which a decoder would stop after the first of several joined files.
 _OPENINGS = (
     *_CHUNKED,
     *(rb"\.snd\0\0", rb"NIST_1A\n", rb"fLaC[\0\x80]\0\0\x22", rb"TTA1\x01\0", rb"#!AMR(-WB)?\n"),
     *(rb"\0\0\0.ftyp", rb"FLV\x01.\0\0\0\x09", rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11"),  # MP4, FLV, WMA
 )
+# The chunks of metadata that usually follow the samples.
 TRAILERS = (b"LIST", b"id3 ", b"ID3 ", b"cue ", b"bext", b"iXML")
 AU_ORDERS = {b".snd": ">", b"dns.": "<"}  # PipeWire writes Sun AU in the machine's own byte order.
 
 
 def find_layout(file: SharedFile, start: int = 0, size: int | None = None) -> Layout:
-    """Of a file, or of the part of it from `start` to `size`."""
+    """The layout of a file, or of the part of it between the offsets `start` and `size`."""
     peek, size = file.peek, size or file.size
     while tag := _id3_size(peek(start, 10)):
         start += tag
-        padding = peek(start, MAX_PADDING)
+        padding = peek(start, MAX_PADDING_BYTES)
         start += len(padding) - len(padding.lstrip(b"\0"))
     stop, head = _before_tags(peek, size), peek(start, 12)
     for opening, form in _CHUNKED.items():
         if re.match(opening, head, re.DOTALL):
             return _unfinished(peek, _chunked(peek, start, stop, size, form), stop)
-    if head.startswith(b"fLaC"):  # its decoder checks every frame, and the header counts the samples
+    if head.startswith(b"fLaC"):  # Its decoder checks every frame, and its header counts the samples.
         return Layout("FLAC", start, start, stop)
-    if order := AU_ORDERS.get(head[:4]):
-        offset, count = struct.unpack(f"{order}II", head[4:].ljust(8, b"\xff"))
-        audio, piped = start + offset, _is_placeholder(count)
-        end = audio if piped else audio + count
-        layout = Layout("AU", start, audio, end, end if piped else _stray(peek, end, stop))
-        return _unfinished(peek, layout, stop)
+    if head[:4] in AU_ORDERS:
+        return _unfinished(peek, _sun_au(peek, start, stop), stop)
     if head.startswith(b"NIST"):
         audio, end = _sphere_span(peek, start, size)
         return _unfinished(peek, Layout("SPHERE", start, audio, end, _stray(peek, end, stop)), stop)
@@ -99,53 +104,66 @@ def joined_files(file: SharedFile, start: int) -> list[Span]:
     for opening in _OPENINGS:
         if re.match(opening, file.peek(start, 16), re.DOTALL):
             starts += file.find(opening, start + 1)
-    return list(zip(starts, [*starts[1:], file.size], strict=True))
+    return list(pairwise([*starts, file.size]))
 
 
 def _is_placeholder(count: int) -> bool:
     """Whether a size is what a program writes to a pipe, where it cannot go back and put the true one."""
-    near = (0x7F00_0000, 0x7FFF_F000, 0x8000_0000, 0xFFFF_FFFF, 1 << 63, 1 << 64)
-    return any(abs(count - value) <= 512 for value in near)  # some round it to a whole frame
+    placeholders = (0x7F00_0000, 0x7FFF_F000, 0x8000_0000, 0xFFFF_FFFF, 1 << 63, 1 << 64)
+    return any(abs(count - value) <= 512 for value in placeholders)  # Some round it to a whole frame.
 
 
 def _chunked(peek: Peek, start: int, stop: int, size: int, form: _Chunked) -> Layout:
-    def chunk(at: int) -> tuple[bytes, int, int]:
-        """Tag, and where the body starts and ends. The tag is empty where no chunk starts."""
+    """`stop` is where any appended tags start, and `size` is where the file ends."""
+
+    def chunk_at(at: int) -> ChunkSpan:
+        """The tag is empty if no chunk starts there."""
         tag, count = form.header.unpack(peek(at, form.header.size).ljust(form.header.size, b"\0"))
         body = at + form.header.size
-        end = max(body, (at if form.counts_header else body) + count)
-        return tag if re.fullmatch(rb"[ -~]{4}", tag) else b"", body, end
+        end = at + count if form.counts_header else body + count
+        is_printable = re.fullmatch(rb"[ -~]{4}", tag)
+        return tag if is_printable else b"", body, max(body, end)
 
-    def after(end: int) -> int:
+    def skip_padding(end: int) -> int:
+        """Where the next chunk starts. Some writers leave out the padding that should align it."""
         padded = end + (start - end) % form.align
-        unpadded = padded > end and chunk(end)[0] and not (chunk(padded)[0] and chunk(padded)[2] <= size)
-        return end if unpadded else padded  # some writers leave the padding out
+        tag, _, next_end = chunk_at(padded)
+        if tag and next_end <= size:
+            return padded
+        unpadded_tag, _, _ = chunk_at(end)
+        return end if unpadded_tag else padded
 
-    at, long_count = start + form.first, None
-    chunks: list[tuple[bytes, int, int]] = []
+    # Walk through the chunks before the audio.
+    at, rf64_size = start + form.first, 0
+    chunks: list[ChunkSpan] = []
     while True:
-        tag, audio, end = chunk(at)
-        if audio > size or len(chunks) > MAX_CHUNKS:
-            return Layout(form.kind, start, audio, max(audio, size + 1))
+        tag, body, end = chunk_at(at)
+        if body > size or len(chunks) > MAX_CHUNKS:
+            return Layout(form.kind, start, body, max(body, size + 1))  # It is cut short before its audio.
         if tag == form.audio_tag:
             break
         if tag == b"ds64":
-            long_count = int.from_bytes(peek(audio + 8, 8), "little")
-        chunks.append((tag, audio, end))
-        at = after(end) if end < size else end
-    piped = end > size and _is_placeholder(end - audio) and not long_count
-    if long_count:
-        end = audio + long_count
-    audio += {"AIFF": 8 + int.from_bytes(peek(audio, 4)), "CAF": 4}.get(form.kind, 0)
-    if piped:
-        return Layout(form.kind, start, audio, audio, audio, chunks=tuple(chunks))
+            rf64_size = int.from_bytes(peek(body + 8, 8), "little")
+        chunks.append((tag, body, end))
+        at = skip_padding(end) if end < size else end
 
+    audio = body
+    if form.kind == "AIFF":
+        audio += 8 + int.from_bytes(peek(body, 4))  # An offset and a block size come before the samples.
+    elif form.kind == "CAF":
+        audio += 4  # An edit count comes before the samples.
+    if rf64_size:
+        end = body + rf64_size
+    elif end > size and _is_placeholder(end - body):
+        return Layout(form.kind, start, audio, end=audio, stray=audio, chunks=tuple(chunks))
+
+    # Walk through the chunks after the audio.
     at = end = max(audio, end)
     while at < stop and len(chunks) <= MAX_CHUNKS:
-        at = after(at)
-        tag, body, following = chunk(at)
+        at = skip_padding(at)
+        tag, body, following = chunk_at(at)
         holds_audio = tag in (form.audio_tag, peek(start, 4))
-        # Samples can spell a tag, but hardly with a size that fits. The usual ones are metadata even if cut.
+        # Samples can spell a tag, but hardly with a size that fits. TRAILERS are metadata even if cut short.
         if not tag or holds_audio or (following > size and tag not in TRAILERS):
             break
         chunks.append((tag, body, following))
@@ -154,27 +172,37 @@ def _chunked(peek: Peek, start: int, stop: int, size: int, form: _Chunked) -> La
 
 
 def _unfinished(peek: Peek, layout: Layout, stop: int) -> Layout:
-    """Take stray bytes that directly follow the samples for more of them: a pipe or a crash leaves such."""
+    """Take stray bytes that directly follow the samples for more samples, as a pipe or a crash leaves."""
     if layout.stray is None or any(tag in peek(layout.end, 5) for tag in (b"data", *TRAILERS)):
         return layout
-    chunks = [chunk for chunk in layout.chunks if chunk[1] < layout.audio]
-    first = max(layout.end, stop - (1 << 20))
-    tail = peek(first, stop - first) if layout.kind == "WAV" else b""
-    for match in reversed(list(re.finditer(b"|".join(TRAILERS), tail))):  # metadata that ends the file
-        body = first + match.end() + 4
-        end = body + int.from_bytes(peek(body - 4, 4), "little")
-        if 0 <= stop - end <= 1:
-            chunks.append((match[0], body, end))
-            stop = body - 8
+    chunks = [(tag, body, end) for tag, body, end in layout.chunks if body < layout.audio]
+    if layout.kind == "WAV":
+        # Metadata may still end the file. Take it off, from the last chunk backwards.
+        first = max(layout.end, stop - _TAIL_BYTES)
+        for match in reversed(list(re.finditer(b"|".join(TRAILERS), peek(first, stop - first)))):
+            body = first + match.end() + 4
+            end = body + int.from_bytes(peek(body - 4, 4), "little")
+            if stop in (end, end + 1):  # A byte of padding may follow it.
+                chunks.append((match[0], body, end))
+                stop = first + match.start()
     return replace(layout, end=max(stop, layout.end), stray=None, declared=layout.end, chunks=tuple(chunks))
+
+
+def _sun_au(peek: Peek, start: int, stop: int) -> Layout:
+    magic = peek(start, 4)
+    offset, count = struct.unpack(f"{AU_ORDERS[magic]}II", peek(start + 4, 8).ljust(8, b"\xff"))
+    audio = start + offset
+    if _is_placeholder(count):
+        return Layout("AU", start, audio, end=audio, stray=audio)
+    return Layout("AU", start, audio, audio + count, _stray(peek, audio + count, stop))
 
 
 def _sphere_span(peek: Peek, start: int, size: int) -> Span:
     header = peek(start, 1024)
     fields = dict(re.findall(rb"(\w+) -(?:i|s\d+) (\d{1,18})\s", header))
     length = re.match(rb"NIST_1A\s+(\d{1,9})", header)
-    if not length or b"sample_count" not in fields or b"embedded-" in header:  # compressed
-        return start, size
+    if not length or b"sample_count" not in fields or b"embedded-" in header:
+        return start, size  # The samples are compressed, or their number is not given.
     count = int(fields[b"sample_count"]) * int(fields.get(b"channel_count", 1))
     audio = start + int(length[1])
     return audio, audio + count * int(fields.get(b"sample_n_bytes", 2))
@@ -182,18 +210,20 @@ def _sphere_span(peek: Peek, start: int, size: int) -> Span:
 
 def _ogg_parts(peek: Peek, at: int, stop: int) -> list[Span]:
     """The links of a chain (RFC 3533), as far as its pages are in an unbroken row."""
-    starts, opening = [at], True
-    expected: dict[int, int] = {}
-    while at < stop and b"OggS".startswith((header := peek(at, 27))[:4]):
-        flags, serial, number, segments = struct.unpack("<5xB8xII4xB", header.ljust(27, b"\0"))
-        if flags & 2 and not opening:  # the first page of a stream, after pages that were not
+    starts, previous_was_first = [at], True
+    next_page: dict[int, int] = {}  # For each stream's serial number, the page number that must come next.
+    while at < stop and b"OggS".startswith((header := peek(at, 27))[:4]):  # The last one may be cut short.
+        flags, serial, page, segments = struct.unpack("<5xB8xII4xB", header.ljust(27, b"\0"))
+        is_first = bool(flags & 2)  # A link opens with the first page of each of its streams.
+        if is_first and not previous_was_first:
             starts.append(at)
-            expected.clear()
-        elif len(header) == 27 and expected.get(serial, number) != number:
+            next_page.clear()
+        elif len(header) == 27 and next_page.get(serial, page) != page:
             break
-        opening, expected[serial] = bool(flags & 2), number + 1
+        previous_was_first = is_first
+        next_page[serial] = page + 1
         at += 27 + segments + sum(peek(at + 27, segments))
-    return list(zip(starts, [*starts[1:], at], strict=True))
+    return list(pairwise([*starts, at]))
 
 
 def _mpeg_parts(peek: Peek, at: int, stop: int) -> list[Span]:
@@ -209,53 +239,59 @@ def _mpeg_parts(peek: Peek, at: int, stop: int) -> list[Span]:
     return parts
 
 
-# In kbit/s, by whether it is MPEG-1 and by the layer bits (1 is layer III, 2 is layer II).
-_LOW_BITRATES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
-_BITRATES = {
-    (True, 1): (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320),
-    (True, 2): (32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384),
-    (False, 1): _LOW_BITRATES,
-    (False, 2): _LOW_BITRATES,
-}
+# MPEG audio's bit rates, in kbit/s, for the indices 1 to 14 (ISO/IEC 11172-3 and 13818-3).
+_MPEG1_LAYER3_KBPS = (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320)
+_MPEG1_LAYER2_KBPS = (32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384)
+_MPEG2_KBPS = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
+# Its sample rates, in Hz, by the version bits of MPEG-1, MPEG-2 and MPEG-2.5.
+_MPEG_RATES = {0b11: (44100, 48000, 32000), 0b10: (22050, 24000, 16000), 0b00: (11025, 12000, 8000)}
 
 
 def _mpeg_frame_size(header: bytes) -> int:
-    """In bytes; 0 if these four are no frame header."""
+    """The bytes of the layer II or III frame that these four start, or 0 if they start none."""
     word = int.from_bytes(header)
-    version, layer, bitrate, rate = word >> 19 & 3, word >> 17 & 3, word >> 12 & 15, word >> 10 & 3
-    if word >> 21 != 0x7FF or version == 1 or layer not in (1, 2) or bitrate in (0, 15) or rate == 3:
+    sync, version, layer = word >> 21, word >> 19 & 0b11, 4 - (word >> 17 & 0b11)
+    bitrate_index, rate_index, padding = word >> 12 & 0b1111, word >> 10 & 0b11, word >> 9 & 1
+    if sync != 0x7FF or version not in _MPEG_RATES or layer not in (2, 3):
         return 0
-    hertz = (44100, 48000, 32000)[rate] // {3: 1, 2: 2, 0: 4}[version]
-    samples = 1152 if version == 3 or layer == 2 else 576
-    return samples * 125 * _BITRATES[version == 3, layer][bitrate - 1] // hertz + (word >> 9 & 1)
+    if bitrate_index in (0, 15) or rate_index == 3:
+        return 0
+    if version == 0b11:
+        samples, kbps = 1152, _MPEG1_LAYER3_KBPS if layer == 3 else _MPEG1_LAYER2_KBPS
+    else:
+        samples, kbps = 576 if layer == 3 else 1152, _MPEG2_KBPS
+    bytes_a_second = kbps[bitrate_index - 1] * 1000 // 8
+    return samples * bytes_a_second // _MPEG_RATES[version][rate_index] + padding
 
 
 def _tag_size(header: bytes) -> int:
-    """Of the ID3 or APE tag that these 32 bytes start; 0 if they start none."""
+    """The size of the ID3 or APE tag that these 32 bytes start, or 0 if they start none."""
     if header.startswith(b"APETAGEX"):
         return 32 + int.from_bytes(header[12:16], "little")
     return 128 if header.startswith(b"TAG") else _id3_size(header[:10])
 
 
 def _id3_size(header: bytes) -> int:
-    """Of the ID3v2 tag that these ten bytes start; 0 if they start none."""
+    """The size of the ID3v2 tag that these ten bytes start, or 0 if they start none."""
     if not re.fullmatch(rb"ID3[\2-\4]..[\0-\x7f]{4}", header, re.DOTALL):
         return 0
     footer = 10 if header[5] & 0x10 else 0
-    return 10 + sum(byte << shift for byte, shift in zip(header[6:], (21, 14, 7, 0), strict=True)) + footer
+    body = header[6] << 21 | header[7] << 14 | header[8] << 7 | header[9]  # Each byte holds seven bits.
+    return 10 + body + footer
 
 
 def _before_tags(peek: Peek, stop: int) -> int:
     """Where the ID3v1, Lyrics3 and APE tags start that taggers append to a file of any kind."""
     if stop >= 128 and peek(stop - 128, 3) == b"TAG":
         stop -= 128
-    for _ in range(2):  # these two come in either order
+    for _ in range(2):  # APE and Lyrics3 come in either order.
         footer = peek(max(stop - 32, 0), 32)
         if footer.startswith(b"APETAGEX") and len(footer) == 32:
             count, flags = struct.unpack("<12xI4xI8x", footer)
-            stop = max(0, stop - count - (32 if flags >> 31 else 0))
+            header = 32 if flags >> 31 else 0
+            stop = max(0, stop - count - header)
         elif lyrics := re.search(rb"(\d{6})LYRICS200\Z", footer):
-            stop = max(0, stop - int(lyrics[1]) - 15)
+            stop = max(0, stop - int(lyrics[1]) - len(lyrics[0]))
     return stop
 
 
@@ -263,6 +299,6 @@ def _stray(peek: Peek, at: int, stop: int) -> int | None:
     """Where the bytes after the audio stop being tags or padding, if they do."""
     while at < stop and (tag := _id3_size(peek(at, 10))):
         at += tag
-    if stop - at < 4 or (stop - at <= MAX_PADDING and not any(peek(at, stop - at))):
+    if stop - at < 4 or (stop - at <= MAX_PADDING_BYTES and not any(peek(at, stop - at))):
         return None
     return at

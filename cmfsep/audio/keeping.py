@@ -11,13 +11,13 @@ import numpy as np
 from cmfsep.audio.recording import Block, block_length
 from cmfsep.audio.shared_file import SharedFile
 
-MEMORY_BYTES = 16 << 20
-DISK_BYTES = 4 << 30  # three hours of 48 kHz stereo
-DISK_SHARE = 1 / 4  # of the free space, which leaves room for the stems
+MEMORY_BYTES = 16 << 20  # This is four minutes of 16 kHz mono.
+DISK_BYTES = 4 << 30  # This is three hours of 48 kHz stereo.
+DISK_SHARE = 1 / 4  # Taking no more of the free space leaves room for the stems.
 
 
 class KeptAudio:
-    """In memory, and past that in a temporary file if `on_disk`. What outgrows its room is let go."""
+    """Keeps blocks in memory and, if `on_disk`, in a temporary file. If they do not fit, it drops all."""
 
     def __init__(self, on_disk: bool) -> None:
         self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES)  # noqa: SIM115
@@ -30,6 +30,7 @@ class KeptAudio:
 
     @property
     def whole(self) -> bool:
+        """Whether every block that was added is still kept."""
         return not self._file.closed
 
     def add(self, block: Block) -> None:
@@ -48,5 +49,5 @@ class KeptAudio:
             yield np.frombuffer(shared.peek(offset, step), np.float32).reshape(-1, channels).copy()
 
     def close(self) -> None:
-        with suppress(OSError):  # a full disk fails the last flush again
+        with suppress(OSError):  # On a full disk, the last flush fails again.
             self._file.close()

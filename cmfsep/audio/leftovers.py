@@ -26,7 +26,7 @@ def note_leftovers(folder: Path, ours: Collection[Path], tail: str = "") -> list
     paths = [path for path in paths if path.suffix.lower() in _SCORED and os.path.isfile(path)]  # noqa: PTH113
     found = [path for path in paths if identity(path) not in known]
     for path in [*paths, *ours]:
-        with suppress(OSError):  # another user's folder must not fail a run whose outputs are complete
+        with suppress(OSError):  # Another user's folder must not fail a run whose outputs are complete.
             if path in found:
                 _note(path).write_bytes(_digest(path))
             elif path.is_relative_to(folder):
@@ -47,6 +47,6 @@ def _note(path: Path) -> Path:
 
 
 def _digest(path: Path) -> bytes:
-    """Unlike a time of change, it survives copying the folder."""
+    """Unlike a modification time, a digest survives copying the folder."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest().encode()

@@ -30,7 +30,7 @@ from cmfsep.system.paths import StrPath, check_path, input_name
 if TYPE_CHECKING:
     from cmfsep.audio.compressed import CompressedDecoder
 
-_SLOW_TO_DECODE = ("FLAC", "MP3", "Ogg", "")
+_SLOW_TO_DECODE = ("FLAC", "MP3", "Ogg", "")  # These kinds of Layout are worth keeping on disk once decoded.
 _PLAYLIST = re.compile(
     rb"(\xef\xbb\xbf)?\s*(#EXTM3U|ffconcat|\[playlist\]|<asx|<\?xml.*<(MPD|playlist))", re.I | re.S
 )
@@ -64,14 +64,18 @@ def read_audio(path: StrPath, *, stream: int | None = None) -> tuple[Block, int]
 
 
 class AudioFile:
-    """A Recording, with `metadata` for its stems and `notes`: lines that its user should be shown."""
+    """A Recording that lies in a file.
+
+    notes: lines that its user should be shown. streams: how many audio streams the file has.
+    stream: the one that is read, counted from 1. timeline: where its timestamps put the samples.
+    """
 
     def __init__(self, path: StrPath, stream: int | None, progress: Progress, stack: ExitStack) -> None:
-        self._path, self._asked, self.stream = path, stream, stream or 1
+        self._path, self._asked_stream = path, stream
         self.name = input_name(path)
         self.rate = self.channels = self.length = 0
         self.notes: tuple[str, ...] = ()
-        self.streams = 1  # of audio, in the file
+        self.stream, self.streams = stream or 1, 1
         self.timeline = Timeline()
         self._file = stack.enter_context(open_shared(path))
         self._layout = layout = find_layout(self._file)
@@ -81,20 +85,21 @@ class AudioFile:
             self._check_layout()
             self._first_pass(progress)
         except Fault as fault:
-            self._check_single()
+            self._check_not_joined()
             raise self._refusal(fault) from fault
         if self._may_be_joined:
-            self._check_single()
+            self._check_not_joined()
         if not self.length:
             raise CmfsepError(f"{self.name}: has a header but no samples; record or export it again")
-        if layout.declared not in (None, layout.audio):
+        if layout.has_stale_size:
             self._note(f"its header was never finished; read to its end, {self.length / self.rate:.3f} s")
-        self._decoded, self.length = self.length, self.timeline.length(self.length)
+        self._decoded_length = self.length
+        self.length = self.timeline.length(self._decoded_length)
         progress(1)
 
     def blocks(self) -> Iterator[Block]:
         if self.timeline.steps or self.timeline.stretch != 1:
-            return self.timeline.follow(self._as_decoded(), self._decoded, self.channels, self.rate)
+            return self.timeline.follow(self._as_decoded(), self._decoded_length, self.channels, self.rate)
         return self._as_decoded()
 
     def view(self) -> View:
@@ -104,8 +109,8 @@ class AudioFile:
 
     def _as_decoded(self) -> Iterator[Block]:
         self._check_open()
-        left = self._decoded
-        with suppress(Fault):
+        left = self._decoded_length
+        with suppress(Fault):  # The first pass found none, so the file has changed.
             for block in self._kept.blocks(self.channels) if self._kept.whole else self._decode():
                 if len(block) > left or self._file.changed():
                     break
@@ -116,7 +121,7 @@ class AudioFile:
 
     @cached_property
     def metadata(self) -> Metadata:
-        """Read when first asked for, which must be while the file is open."""
+        """It is read when first asked for, which must be while the file is open."""
         self._check_open()
         file, layout = self._file, self._layout
         if layout.kind in ("AU", "SPHERE"):
@@ -124,7 +129,9 @@ class AudioFile:
         if file.peek(layout.start, 4) not in (b"RIFF", b"RF64", b"BW64"):
             return self._metadata_by_ffmpeg()
         chunks = (
-            (tag, file.peek(at, end - at)) for tag, at, end in layout.chunks if riff.wanted(tag, end - at)
+            (tag, file.peek(body, end - body))
+            for tag, body, end in layout.chunks
+            if riff.is_metadata(tag, end - body)
         )
         metadata = riff.from_chunks(chunks, self.channels)
         if any(tag.lower() == b"id3 " for tag, _, _ in layout.chunks):
@@ -157,13 +164,13 @@ class AudioFile:
             return False
 
     def _first_pass(self, progress: Progress) -> None:
-        read = 0
+        furthest = 0
         for block in self._decode():
             self._check_samples(block)
             self.length += len(block)
             self._kept.add(block)
-            read = max(read, self._file.position)
-            progress(read / self._file.size)
+            furthest = max(furthest, self._file.position)
+            progress(furthest / self._file.size)
 
     def _decode(self) -> Iterator[Block]:
         for part in self._layout.parts or [None]:
@@ -175,39 +182,43 @@ class AudioFile:
                 while (block := shielded(decoder.read)) is not None:
                     if len(block):
                         yield block
+                if isinstance(decoder, SndfileDecoder):
+                    continue  # Its formats have no timestamps, and nothing to tell.
                 if not part:
                     self.timeline = decoder.timeline
                 for note in decoder.notes:
                     self._note(note)
 
     def _open(self, part: Span | None) -> "SndfileDecoder | CompressedDecoder":
+        """Open the whole file, or one part of an MP3 or Ogg file. FFmpeg gets what libsndfile cannot read."""
         file, layout = self._file, self._layout
         if layout.kind and not part:
             if self.stream > 1:
                 raise Fault(f"has no audio stream {self.stream}", "it has only one", repairable=False)
             with suppress(Unsupported):
                 return SndfileDecoder(file, layout)
-            if layout.declared not in (None, layout.audio) and file.peek(layout.start, 4) != b"RIFF":
-                raise stray_bytes(layout.declared or 0)  # where FFmpeg would stop
+            if layout.has_stale_size and file.peek(layout.start, 4) != b"RIFF":
+                raise stray_bytes(layout.declared or 0)  # FFmpeg would stop there.
         from cmfsep.audio.compressed import CompressedDecoder
 
         if part:
-            decoder = CompressedDecoder(View(file, *part), layout.kind.lower(), self._asked)
+            decoder = CompressedDecoder(View(file, *part), layout.kind.lower(), self._asked_stream)
         else:
             promised = flac_length(file, layout) if layout.kind == "FLAC" else 0
-            decoder = CompressedDecoder(whole_view(file, layout), None, self._asked, promised)
+            decoder = CompressedDecoder(whole_view(file, layout), None, self._asked_stream, promised)
         self.stream, self.streams = decoder.number, decoder.streams
         self._may_be_joined |= decoder.may_be_joined
         return decoder
 
     def _check_samples(self, block: Block) -> None:
         if not -MAX_AMPLITUDE <= block.min() <= block.max() <= MAX_AMPLITUDE:
-            self._check_single()
-            first = self.length + int(np.argmin((np.abs(block) <= MAX_AMPLITUDE).all(axis=1)))
+            self._check_not_joined()  # A second file's header, read as samples, can look like this.
+            is_valid = (np.abs(block) <= MAX_AMPLITUDE).all(axis=1)
+            first = self.length + int(np.flatnonzero(~is_valid)[0])
             cause = f"holds NaN, infinity or a sample past {MAX_AMPLITUDE:g} at {first / self.rate:.3f} s"
             raise self._refusal(Fault(cause, "set such samples to zero"), filter=repair.ZERO_BAD_SAMPLES)
 
-    def _check_single(self) -> None:
+    def _check_not_joined(self) -> None:
         if len(parts := joined_files(self._file, self._layout.start)) > 1:
             offer = repair.offer(self._path, self._file, parts, self.stream)
             raise CmfsepError(f"{self.name}: is {len(parts)} files joined end to end; make them one{offer}")
@@ -221,6 +232,8 @@ class AudioFile:
             self.notes += (line,)
 
     def _refusal(self, fault: Fault, filter: str = "") -> CmfsepError:
-        whole = [(0, fault.end or self._file.size)]
-        offer = repair.offer(self._path, self._file, whole, self.stream, filter) if fault.repairable else ""
-        return CmfsepError(f"{self.name}: {fault.cause}; {fault.remedy}{offer}")
+        message = f"{self.name}: {fault.cause}; {fault.remedy}"
+        if fault.repairable:
+            whole = (0, fault.end or self._file.size)
+            message += repair.offer(self._path, self._file, [whole], self.stream, filter)
+        return CmfsepError(message)

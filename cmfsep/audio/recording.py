@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 from cmfsep.arguments import check_number, check_type, check_whole
 from cmfsep.errors import CmfsepError
 
-Block = NDArray[np.float32]  # (samples, channels), finite
+Block = NDArray[np.float32]  # Its shape is (samples, channels), and all its samples are finite.
 
 BLOCK_BYTES = 1 << 20
 MAX_CHANNELS = 64
-MIN_RATE = 1000  # Hz, to train or separate
-MAX_RATE = 768_000
-MAX_AMPLITUDE = 1e30  # leaves float32 room for the sums that a Fourier transform takes
+MIN_RATE = 1000  # In Hz. Only training and separating need this much.
+MAX_RATE = 768_000  # In Hz, the fastest that audio converters run.
+MAX_AMPLITUDE = 1e30  # This leaves float32 room for the sums that a Fourier transform takes.
 
 
 class Recording(Protocol):
@@ -37,7 +37,7 @@ class Recording(Protocol):
         """In samples a channel."""
 
     def blocks(self) -> Iterator[Block]:
-        """All `length` samples from the start, or a CmfsepError. Never fewer in silence."""
+        """All `length` samples from the start. If it has fewer, it raises a CmfsepError."""
 
 
 def block_length(channels: int) -> int:
@@ -45,7 +45,7 @@ def block_length(channels: int) -> int:
 
 
 def check_shape(name: str, rate: int, channels: int) -> None:
-    """A rate may be any kind of whole number, such as 16e3 or what np.load gives."""
+    """Refuse an impossible rate or number of channels. The rate may be 16e3, or what np.load gives."""
     hertz: Any = rate.item() if isinstance(rate, np.ndarray | np.generic) and not rate.ndim else rate
     if isinstance(hertz, bool) or not isinstance(hertz, Real) or hertz % 1:
         raise CmfsepError(f"{name}: the sample rate is {hertz!r}; expected a whole number of Hz")
@@ -63,7 +63,7 @@ def as_samples(audio: ArrayLike, name: str) -> NDArray[Any]:
         raise CmfsepError(f"{name}: has masked samples; fill them first")
     try:
         samples = np.asarray(audio)
-    except (ValueError, TypeError, RuntimeError) as error:  # ragged lists; tensors on a GPU or with gradients
+    except (ValueError, TypeError, RuntimeError) as error:  # It is a ragged list, or a tensor on a GPU.
         raise CmfsepError(f"{name}: cannot be made an array ({error}); {expected}") from error
     if samples.ndim not in (1, 2) or samples.dtype.kind not in "fi":
         raise CmfsepError(f"{name}: is a {samples.dtype} array of shape {samples.shape}; {expected}")
@@ -113,7 +113,7 @@ class RecordingPart:
         for name, time in (("start", start), ("end", end)):
             if time is not None:
                 check_number(name, time, 0)
-        start = float(start or 0)  # a float32 has too few digits to count an hour's samples
+        start = float(start or 0)  # A float32 has too few digits to count an hour's samples.
         if end is not None and end <= start:
             raise CmfsepError(
                 f"{whole.name}: the time range from {start:g} to {float(end):g} s holds no audio"
@@ -121,7 +121,8 @@ class RecordingPart:
         duration = whole.length / whole.rate
         self.whole, self.name, self.rate, self.channels = whole, whole.name, whole.rate, whole.channels
         self.first = round(min(start, duration) * whole.rate)
-        self.length = round(min(duration if end is None else float(end), duration) * whole.rate) - self.first
+        end = duration if end is None else min(float(end), duration)
+        self.length = round(end * whole.rate) - self.first
         if self.length <= 0:
             raise CmfsepError(f"{self.name}: lasts {duration:.3f} s, so the time range holds no audio")
 
@@ -140,6 +141,7 @@ class BlockReader:
     """A stream of blocks in pieces of any length, with zeros for `delay` samples and after its end."""
 
     def __init__(self, blocks: Iterable[Block], channels: int, delay: int = 0) -> None:
+        # This silence is as good as endless, and takes no memory.
         silence = np.broadcast_to(np.float32(0), (1 << 40, channels))
         self._blocks, self._held = chain(blocks, [silence]), silence[:delay]
 
@@ -165,13 +167,12 @@ class BlockReader:
 def windows(recording: Recording, spans: Iterable[tuple[int, int]]) -> Iterator[Block]:
     """The samples of each (start, stop), in one pass. Spans move forward, leave no gap and may overlap."""
     reader = BlockReader(recording.blocks(), recording.channels)
-    held, done = reader.take(0), 0
+    held, done = reader.take(0), 0  # `held` ends at the sample `done`.
     for start, stop in spans:
-        kept, new = (
-            held[len(held) - (done - start) :],
-            reader.take(max(min(stop, recording.length) - done, 0)),
-        )
-        held, done = np.concatenate([kept, new]) if len(kept) else new, done + len(new)
+        overlap = held[len(held) - (done - start) :]
+        new = reader.take(max(min(stop, recording.length) - done, 0))
+        held = np.concatenate([overlap, new]) if len(overlap) else new
+        done += len(new)
         if done == recording.length:
             reader.finish()
         yield held[: stop - start]

@@ -14,7 +14,7 @@ def resample_blocks(blocks: Iterable[Block], channels: int, rate: float, new_rat
         yield from blocks
         return
     resampler = soxr.ResampleStream(rate, new_rate, channels, dtype="float32")
-    step = max(1, int(block_length(channels) * rate / new_rate))  # bounds what comes out
+    step = max(1, int(block_length(channels) * rate / new_rate))  # This bounds the size of what comes out.
     for block in blocks:
         for start in range(0, len(block), step):
             yield resampler.resample_chunk(np.ascontiguousarray(block[start : start + step], np.float32))

@@ -8,6 +8,9 @@ from cmfsep.audio.metadata import Marker, Metadata, speakers_of
 Chunk = tuple[bytes, bytes]  # tag and body
 
 MAX_CHUNK_BYTES = 16 << 20
+# The codes by which a format chunk names the kind of its samples.
+INTEGER = 1
+FLOAT = 3
 EXTENSIBLE = 0xFFFE
 
 _INFO = {
@@ -59,7 +62,7 @@ def chunk(tag: bytes, body: bytes) -> bytes:
     return tag + struct.pack("<I", len(body)) + body + bytes(len(body) % 2)
 
 
-def wanted(tag: bytes, size: int) -> bool:
+def is_metadata(tag: bytes, size: int) -> bool:
     return tag in (b"fmt ", b"bext", b"iXML", b"cue ", b"LIST") and size <= MAX_CHUNK_BYTES
 
 

@@ -20,17 +20,18 @@ from cmfsep.system.signals import uninterrupted
 
 T = TypeVar("T")
 
-_STEP = 1 << 20
+_SEARCH_BYTES = 1 << 20  # `find` reads so many at a time.
 
 
 class SharedFile:
     """A file that several passes, in any threads, can read at once."""
 
     def __init__(self, file: BinaryIO, path: Path | None = None) -> None:
-        self._file, self._lock, self._path = file, threading.Lock(), path and path.absolute()
-        self._version = path and _version(os.fstat(file.fileno()))
+        self._file, self._lock = file, threading.Lock()
+        self._path = path.absolute() if path else None
+        self._version = _version(os.fstat(file.fileno())) if path else None
         self.size = file.seek(0, os.SEEK_END)
-        self.position = 0  # of the latest read
+        self.position = 0  # The latest read started here, which tells how far a decoder has come.
 
     @property
     def closed(self) -> bool:
@@ -39,11 +40,12 @@ class SharedFile:
     def changed(self) -> bool:
         """Whether it was saved again since it was opened, in place or as a new file of the same name."""
         try:
-            return bool(self._path and _version(self._path.stat()) != self._version)
-        except OSError:  # it was moved or deleted, and what is open stays as it was
+            return self._path is not None and _version(self._path.stat()) != self._version
+        except OSError:  # It was moved or deleted, and what is open stays as it was.
             return False
 
     def peek(self, offset: int, count: int) -> bytes:
+        """So many bytes from this offset, or fewer at the end of the file."""
         if offset >= self.size:
             return b""
         with self._lock:
@@ -52,9 +54,10 @@ class SharedFile:
 
     def find(self, pattern: bytes, start: int) -> Iterator[int]:
         """Each place where a regular expression for 64 bytes or fewer matches."""
-        for offset in range(start, self.size, _STEP):
-            matches = re.finditer(pattern, self.peek(offset, _STEP + 64), re.DOTALL)
-            yield from (offset + match.start() for match in matches if match.start() < _STEP)
+        for offset in range(start, self.size, _SEARCH_BYTES):
+            for match in re.finditer(pattern, self.peek(offset, _SEARCH_BYTES + 64), re.DOTALL):
+                if match.start() < _SEARCH_BYTES:
+                    yield offset + match.start()
 
 
 def _version(status: os.stat_result) -> tuple[int, int]:
@@ -68,7 +71,7 @@ class View(io.RawIOBase):
     """
 
     def __init__(self, shared: SharedFile, start: int, end: int, patch: tuple[int, bytes] = (0, b"")) -> None:
-        self._shared, self._start, self._patch = shared, start, patch
+        self._shared, self.start, self._patch = shared, start, patch
         self.size, self.position = end - start, 0
         self._error: OSError | None = None
 
@@ -79,19 +82,21 @@ class View(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self.position = min(max(0, offset + (0, self.position, self.size)[whence]), sys.maxsize)
+        origin = {os.SEEK_SET: 0, os.SEEK_CUR: self.position, os.SEEK_END: self.size}[whence]
+        self.position = min(max(0, origin + offset), sys.maxsize)
         return self.position
 
     def readinto(self, buffer: Any) -> int:
         first = self.position
         try:
-            data = self._shared.peek(self._start + first, max(0, min(len(buffer), self.size - first)))
-        except OSError as error:  # it cannot pass through the library that is calling
+            data = self._shared.peek(self.start + first, max(0, min(len(buffer), self.size - first)))
+        except OSError as error:  # An exception cannot pass through the library that is calling.
             self._error, data = error, b""
-        except ValueError:  # an interrupted run has closed the file under this thread
+        except ValueError:  # An interrupted run has closed the file under this thread.
             self._error, data = OSError("the file was closed while it was being read"), b""
         buffer[: len(data)] = data
-        for at, byte in enumerate(self._patch[1], self._patch[0] - first):
+        patch_offset, patch_bytes = self._patch
+        for at, byte in enumerate(patch_bytes, patch_offset - first):
             if 0 <= at < len(data):
                 buffer[at] = byte
         self.position += len(data)
@@ -116,7 +121,7 @@ def shielded(work: Callable[[], T]) -> T:
 
 @contextmanager
 def open_shared(path: StrPath) -> Iterator[SharedFile]:
-    """A file as it is; a pipe or standard input through a temporary file."""
+    """Open a file. A pipe or standard input is first copied to a temporary file, so that it can seek."""
     name = input_name(path)
     with ExitStack() as stack:
         if os.fspath(path) == STDIN:
@@ -129,7 +134,7 @@ def open_shared(path: StrPath) -> Iterator[SharedFile]:
             kind = "a folder" if stat.S_ISDIR(mode) else "a device"
             raise CmfsepError(f"{name}: is {kind}; expected an audio file")
         file = stack.enter_context(Path(path).open("rb"))
-        # By its kind, since a Windows pipe claims to seek.
+        # `seekable` cannot tell a file from a pipe, since a Windows pipe claims to seek.
         yield SharedFile(file, Path(path)) if stat.S_ISREG(mode) else _copy(file, name, stack)
 
 

@@ -11,130 +11,95 @@ from cmfsep.audio.headers import Layout
 from cmfsep.audio.pcm import WIDTHS, Pcm, with_24_in_32_bits
 from cmfsep.audio.recording import Block, block_length
 from cmfsep.audio.shared_file import SharedFile, View
-from cmfsep.audio.timeline import Timeline
 
-_BUFFER = 1 << 16
-# Of these it adds a block, or gives nothing. It also guesses the length of MP3 and reorders ALAC's channels.
+_BUFFER_BYTES = 1 << 16
+# libsndfile adds a block to the first of these, and reads nothing of the second.
 _MISREAD = (("WAV", "GSM610"), ("FLAC", "PCM_32"))
-_WIDTHS = {"PCM_16": 2, "PCM_24": 3, "FLOAT": 4}
-_PROBE = 4096  # samples on each side of a stale header's end
-_NOISY = 0.1  # a mean step between samples that text and random bytes pass, and few recordings do
+_FLAC_LENGTH_AT = 21  # The low 36 bits of the five bytes at this offset count the samples (RFC 9639).
+_PROBE_SAMPLES = 4096  # So many are compared on each side of the place where a stale header ends the audio.
+_NOISE_STEP = 0.1  # The mean step between samples is larger in text and random bytes, and in few recordings.
 
 
 class Unsupported(Exception):
-    """The file is one for FFmpeg."""
+    """libsndfile cannot read this file correctly, so FFmpeg must."""
 
 
 class _Forward(soundfile.SoundFile):  # type: ignore[misc]
     def seekable(self) -> bool:
-        """Or soundfile would seek after each read, which fails on FLAC of unknown length."""
+        """Otherwise soundfile would seek after each read, which fails on FLAC of unknown length."""
         return False
 
 
 def whole_view(file: SharedFile, layout: Layout) -> View:
     """The file without its tags, and with no length in its header at which a decoder would stop short."""
-    start = layout.start
-    if layout.kind == "FLAC":  # its length is the low 36 of these bits, and 0 stands for unknown
-        high = int.from_bytes(file.peek(start + 21, 1)) & 0xF0
-        return View(file, start, layout.end, (21, bytes([high, 0, 0, 0, 0])))
-    if layout.declared is not None and file.peek(start, 4) == b"RIFF":
+    start, magic = layout.start, file.peek(layout.start, 4)
+    if layout.kind == "FLAC":  # A length of 0 stands for unknown.
+        high_bits = int.from_bytes(file.peek(start + _FLAC_LENGTH_AT, 1)) & 0xF0
+        return View(file, start, layout.end, patch=(_FLAC_LENGTH_AT, bytes([high_bits, 0, 0, 0, 0])))
+    if layout.declared is not None and magic == b"RIFF":
         size = min(layout.end - layout.audio, 0xFFFF_FFFF).to_bytes(4, "little")
-        return View(file, start, layout.end, (layout.audio - 4 - start, size))
-    knows_its_end = layout.kind in ("WAV", "AIFF", "CAF")  # and may need a chunk that comes after
-    renamed = b"RF64" if file.peek(start, 4) == b"BW64" else b""  # the same, under a name that it knows
-    return View(file, start, file.size if knows_its_end else layout.end, (0, renamed))
+        return View(file, start, layout.end, patch=(layout.audio - 4 - start, size))
+    if magic == b"BW64":  # It is RF64 under another name, which libsndfile does not know.
+        return View(file, start, file.size, patch=(0, b"RF64"))
+    if layout.kind in ("WAV", "AIFF", "CAF"):  # The decoder may need a chunk that follows the audio.
+        return View(file, start, file.size)
+    return View(file, start, layout.end)
 
 
 def flac_length(file: SharedFile, layout: Layout) -> int:
-    """The samples that a FLAC header promises; 0 if it does not know."""
-    at, last = layout.start + 4, False
-    while not last and len(header := file.peek(at, 4)) == 4:
-        at, last = at + 4 + int.from_bytes(header[1:]), header[0] >= 0x80
-    if file.peek(at + 4, 1) > b"\0":  # the first frame's number: trimmed by copying, under the old header
+    """The samples that a FLAC header promises, or 0 if it does not know."""
+    at, is_last = layout.start + 4, False
+    while not is_last and len(block_header := file.peek(at, 4)) == 4:
+        is_last = block_header[0] >= 0x80
+        at += 4 + int.from_bytes(block_header[1:])
+    # If the first frame's number is not 0, the start was trimmed by copying, and the header is the old one.
+    if file.peek(at + 4, 1) > b"\0":
         return 0
-    return int.from_bytes(file.peek(layout.start + 21, 5)) % (1 << 36)
+    return int.from_bytes(file.peek(layout.start + _FLAC_LENGTH_AT, 5)) % (1 << 36)
 
 
 def _as_arecord_wrote(file: SharedFile, layout: Layout) -> Pcm | None:
-    """Other programs have the same header for 24 bits that lie high in four bytes, so the samples decide."""
-    formats = (
-        file.peek(start, 16) for tag, start, _ in layout.chunks if tag == b"fmt " and layout.kind == "WAV"
-    )
-    if not (pcm := with_24_in_32_bits(next(formats, b""))):
+    """The samples of a WAV whose 24 bits lie low in four bytes, or else None.
+
+    Other programs write the same header for bits that lie high, so probes of the samples decide.
+    """
+    format_chunk = next((file.peek(body, 16) for tag, body, _ in layout.chunks if tag == b"fmt "), b"")
+    pcm = with_24_in_32_bits(format_chunk)
+    if layout.kind != "WAV" or not pcm:
         return None
-    starts = np.linspace(layout.audio, layout.end, 16, endpoint=False).astype(int)
-    probes = (
-        file.peek(at - (at - layout.audio) % 4, min(_BUFFER, layout.end - at) // 4 * 4)
-        for at in starts.tolist()
-    )
-    lowest, _, _, highest = np.frombuffer(b"".join(probes), np.uint8).reshape(-1, 4).T
-    return pcm if lowest.any() and np.isin(highest, (0, 255)).all() else None
+    probes = b""
+    for at in np.linspace(layout.audio, layout.end, 16, endpoint=False).astype(int).tolist():
+        sample_start = at - (at - layout.audio) % 4
+        probes += file.peek(sample_start, min(_BUFFER_BYTES, layout.end - at) // 4 * 4)
+    lowest, _, _, highest = np.frombuffer(probes, np.uint8).reshape(-1, 4).T
+    highest_is_only_a_sign = np.isin(highest, (0, 255)).all()
+    return pcm if lowest.any() and highest_is_only_a_sign else None
 
 
 class SndfileDecoder:
+    """One pass over a file. Opening and reading raise a Fault if the file is not whole."""
+
     def __init__(self, file: SharedFile, layout: Layout) -> None:
-        self.notes: list[str] = []
-        self.timeline = Timeline()
         self._file, self._layout, self._done = file, layout, 0
-        self._width = 0  # in bytes, of samples that are so plain that NumPy reads them
-        self._low_24 = _as_arecord_wrote(file, layout)
-        if self._low_24:
-            self._open(View(file, layout.audio, layout.end), layout.audio, **self._low_24.as_raw)
-            self.rate, self.channels, self._promised = (
-                self._low_24.rate,
-                self._low_24.channels,
-                self._sound.frames,
-            )
-            self._reader.seek(0)
-            return
-        try:
-            self._open(whole_view(file, layout), layout.start)
-        except soundfile.LibsndfileError as error:
-            raise Unsupported(error.error_string) from error
-        sound = self._sound
-        self.rate, self.channels = sound.samplerate, sound.channels
-        if sound.subtype.startswith(("MPEG", "ALAC")) or (layout.kind, sound.subtype) in _MISREAD:
-            self.close()
-            raise Unsupported(sound.subtype)
-        self._promised = flac_length(file, layout) if layout.kind == "FLAC" else sound.frames
-        if layout.declared is not None and sound.subtype in WIDTHS:
-            self._read_past_header(layout.declared)
-        elif layout.kind == "WAV" and sound.endian == "FILE" and sound.subtype in _WIDTHS:
-            self._width = _WIDTHS[sound.subtype]
-            self._reader.seek(layout.audio - layout.start)
-
-    def _open(self, view: View, offset: int, **raw: Any) -> None:
-        self._view, self._offset, self._reader = view, offset, io.BufferedReader(view, _BUFFER)
-        try:
-            self._sound = _Forward(self._reader, **raw)
-        finally:
-            view.check()
-
-    def _read_past_header(self, declared: int) -> None:
-        """As bare samples, of which there may be more than the header has room to count."""
-        layout, sound = self._layout, self._sound
-        raw = Pcm.of(sound).as_raw
-        sound.close()
-        with soundfile.SoundFile(View(self._file, layout.audio, declared), **raw) as counted:
-            edge = counted.frames
-        self._open(View(self._file, layout.audio, layout.end), layout.audio, **raw)
-        self._promised = self._sound.frames
-        if edge > 1:  # a program may also have appended something else to a finished file
-            before, after = self._roughness(edge - _PROBE, edge), self._roughness(edge - 1, edge + _PROBE)
-            if not after <= max(_NOISY, 2 * before):
-                self.close()
-                cause = f"what follows its first {declared:,} bytes looks like neither audio nor metadata"
-                raise Fault(cause, "keep the audio before it", end=declared)
-            self._sound.seek(0)
-
-    def _roughness(self, start: int, stop: int) -> float:
-        samples = self._sound.read(stop - self._sound.seek(max(start, 0)), always_2d=True)
-        with np.errstate(all="ignore"):
-            return float(np.abs(np.diff(samples, axis=0)).mean()) if len(samples) > 1 else 0.0
+        self._plain = _as_arecord_wrote(file, layout)  # If it is set, NumPy decodes the samples.
+        if self._plain:
+            self._open_raw(self._plain)
+        else:
+            self._open_by_header()
+        self.rate: int = self._sound.samplerate
+        self.channels: int = self._sound.channels
+        self._promised = flac_length(file, layout) if layout.kind == "FLAC" else self._sound.frames
+        if self._plain:
+            self._reader.seek(layout.audio - self._view.start)
 
     def read(self) -> Block | None:
+        """The next samples, or None at the end."""
+        length = block_length(self.channels)
         try:
-            block: Block = self._take(block_length(self.channels))
+            if pcm := self._plain:
+                block = pcm.decode(self._reader.read(min(length, self._promised - self._done) * pcm.frame))
+            else:
+                block = self._sound.read(length, "float32", always_2d=True)
         except soundfile.LibsndfileError as error:
             raise damaged(error.error_string.removeprefix("Error : ").rstrip(".")) from error
         finally:
@@ -143,28 +108,59 @@ class SndfileDecoder:
         if len(block):
             return block
         check_promise(self._done, self._promised)
-        position = self._offset + self._reader.tell()
-        if self._layout.end - position >= 8 * self.channels:  # more than part of one sample
+        position = self._view.start + self._reader.tell()
+        if self._layout.end - position >= WIDTHS["DOUBLE"] * self.channels:  # Less may be part of a frame.
             raise stray_bytes(position)
         return None
 
-    def _take(self, length: int) -> Block:
-        """libsndfile would call back into Python for every 8 kB, which takes several times as long."""
-        if pcm := self._low_24:
-            return pcm.decode(self._reader.read(min(length, self._promised - self._done) * pcm.frame))
-        if not self._width:
-            return np.asarray(self._sound.read(length, "float32", always_2d=True))
-        count = min(length, self._promised - self._done) * self.channels
-        data = b"\0\0" + self._reader.read(count * self._width)
-        count = (len(data) - 2) // self._width // self.channels * self.channels
-        # Each sample with the bytes before it, as one of 32 bits
-        wide = np.ndarray(count, "<i4", data, self._width - 2, (self._width,))
-        samples = (
-            wide.view("<f4").copy() if self._width == 4 else (wide >> 32 - 8 * self._width).astype(np.float32)
-        )
-        if self._width < 4:
-            samples *= 2.0 ** (1 - 8 * self._width)
-        return samples.reshape(-1, self.channels)
-
     def close(self) -> None:
         self._sound.close()
+
+    def _open(self, view: View, **raw: Any) -> None:
+        self._view, self._reader = view, io.BufferedReader(view, _BUFFER_BYTES)
+        try:
+            self._sound = _Forward(self._reader, **raw)
+        finally:
+            view.check()
+
+    def _open_raw(self, pcm: Pcm) -> None:
+        self._open(View(self._file, self._layout.audio, self._layout.end), **pcm.as_raw)
+
+    def _open_by_header(self) -> None:
+        layout = self._layout
+        try:
+            self._open(whole_view(self._file, layout))
+        except soundfile.LibsndfileError as error:
+            raise Unsupported(error.error_string) from error
+        pcm = Pcm.of(self._sound)
+        # libsndfile guesses the length of MPEG audio, and reorders ALAC's channels.
+        if pcm.subtype.startswith(("MPEG", "ALAC")) or (layout.kind, pcm.subtype) in _MISREAD:
+            self.close()
+            raise Unsupported(pcm.subtype)
+        if layout.declared is not None and pcm.subtype in WIDTHS:
+            # Read them as raw samples, since there may be more than the header has room to count.
+            self.close()
+            self._open_raw(pcm)
+            self._check_audio_goes_on(layout.declared, pcm)
+        elif layout.kind == "WAV" and pcm.is_plain:
+            self._plain = pcm
+
+    def _check_audio_goes_on(self, declared: int, pcm: Pcm) -> None:
+        """What lies past the header's end may also be other data that a program appended to a whole file."""
+        edge = (declared - self._layout.audio) // pcm.frame
+        if edge <= 1:
+            return
+        before = self._mean_step(edge - _PROBE_SAMPLES, edge)
+        after = self._mean_step(edge - 1, edge + _PROBE_SAMPLES)
+        is_audio = after <= max(_NOISE_STEP, 2 * before)  # NaN fails this too.
+        if not is_audio:
+            self.close()
+            cause = f"what follows its first {declared:,} bytes looks like neither audio nor metadata"
+            raise Fault(cause, "keep the audio before it", end=declared)
+        self._sound.seek(0)
+
+    def _mean_step(self, start: int, stop: int) -> float:
+        start = self._sound.seek(max(start, 0))
+        samples = self._sound.read(stop - start, always_2d=True)
+        with np.errstate(all="ignore"):
+            return float(np.abs(np.diff(samples, axis=0)).mean()) if len(samples) > 1 else 0.0

@@ -54,6 +54,8 @@ class AudioWriter:
     `picture` makes the file a video, with that picture copied beside the sound.
     """
 
+    _sink: "WavSink | EncodedSink"
+
     def __init__(
         self,
         file: StrPath | BinaryIO,
@@ -75,7 +77,6 @@ class AudioWriter:
         if len(metadata.speakers) != channels:
             metadata = replace(metadata, speakers=())
         self._channels, self._format, self._closed = channels, format, False
-        self._sink: WavSink | EncodedSink
         with ExitStack() as stack:
             if isinstance(file, str | os.PathLike):
                 file = stack.enter_context(Path(file).open("wb"))

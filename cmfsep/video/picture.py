@@ -12,7 +12,7 @@ import av
 from av.container import InputContainer, OutputContainer
 
 from cmfsep.audio.formats import AudioFormat
-from cmfsep.audio.libav import logged, open_container, picture_streams
+from cmfsep.audio.libav import logged, open_container, picture_starts, picture_streams
 from cmfsep.audio.reading import AudioFile
 from cmfsep.audio.shared_file import View, open_shared, shielded
 from cmfsep.errors import CmfsepError
@@ -139,8 +139,7 @@ class PictureCopier:
         self._view = self._video.view()
         self._input: InputContainer = open_container(self._view)
         pictures = picture_streams(self._input)
-        starts = [float((each.start_time or 0) * (each.time_base or 0)) for each in pictures]
-        self._origin = min(self._video.timeline.start, *starts)
+        self._origin = min(self._video.timeline.start, *picture_starts(self._input))
         self.delay = self._video.timeline.start - self._origin
         try:
             streams = [*pictures, *filter(partial(_holds, picture.suffix), self._input.streams.subtitles)]
