@@ -9,7 +9,7 @@ AudioFormat = Literal["float", "pcm16", "pcm24", "flac16", "flac", "mp3", "m4a",
 
 LOSSY: tuple[AudioFormat, ...] = ("mp3", "m4a", "opus")
 INTEGER_BITS: dict[AudioFormat, int] = {"pcm16": 16, "pcm24": 24, "flac16": 16, "flac": 24}
-OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
+OPUS_RATES = (8000, 12000, 16000, 24000, 48000)  # In Hz, the only ones that Opus encodes (RFC 6716).
 
 # What counts as audio in a folder.
 AUDIO_SUFFIXES = frozenset(
@@ -25,7 +25,9 @@ AUDIO_SUFFIXES = frozenset(
 
 
 def suffix(format: AudioFormat) -> str:
-    return f".{format}" if format in LOSSY else ".flac" if format.startswith("flac") else ".wav"
+    if format in LOSSY:
+        return f".{format}"
+    return ".flac" if format.startswith("flac") else ".wav"
 
 
 def format_of(path: StrPath) -> AudioFormat | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from cmfsep.arguments import check_type, check_whole
 from cmfsep.errors import CmfsepError
 
-# By FFmpeg's names. Others are left behind: loudness and encoder would be wrong, and a location is private.
+# The tags that a stem keeps, by FFmpeg's names. Loudness or encoder would be wrong, and a location private.
 TAGS = frozenset(
     {
         *("title", "artist", "album", "album_artist", "composer", "performer", "publisher", "genre", "date"),
@@ -23,7 +23,7 @@ SPEAKERS = (
 
 
 class Marker(NamedTuple):
-    """A point, or with a length a region. In samples."""
+    """A point, or a region if it has a length. Both numbers are in samples."""
 
     position: int
     label: str = ""
@@ -32,13 +32,21 @@ class Marker(NamedTuple):
 
 @dataclass(frozen=True)
 class Metadata:
+    """time_reference: the time of the first sample, in samples since midnight.
+
+    speakers: one of SPEAKERS for each channel, or none at all.
+    bext: a Broadcast WAV's description, originator and date, as stored.
+    ixml: a field recorder's scene, take and frame rate, as stored.
+    length: the audio's samples, if they are known. A last chapter ends there.
+    """
+
     tags: Mapping[str, str] = field(default_factory=dict)
-    time_reference: int | None = None  # of the first sample, in samples since midnight
+    time_reference: int | None = None
     markers: tuple[Marker, ...] = ()
-    speakers: tuple[str, ...] = ()  # one of SPEAKERS for each channel, or none
-    bext: bytes = b""  # a Broadcast WAV's description, originator and date, as stored
-    ixml: bytes = b""  # a field recorder's scene, take and frame rate, as stored
-    length: int = field(default=0, compare=False)  # of the audio, if it is known: a last chapter ends there
+    speakers: tuple[str, ...] = ()
+    bext: bytes = b""
+    ixml: bytes = b""
+    length: int = field(default=0, compare=False)
 
     def __post_init__(self) -> None:
         check_type("tags", self.tags, Mapping, "a dict of text")
@@ -58,7 +66,7 @@ class Metadata:
             raise CmfsepError(f"speakers is {self.speakers!r}; expected some of {SPEAKERS}, in that order")
 
     def excerpt(self, first: int, length: int) -> Self:
-        """For the `length` samples from `first` on."""
+        """The metadata of the `length` samples from `first` on."""
         check_whole("first", first, 0)
         check_whole("length", length, 0)
         markers = []
@@ -71,7 +79,7 @@ class Metadata:
             time_reference=None if self.time_reference is None else self.time_reference + first,
             markers=tuple(markers),
             length=length,
-            ixml=b"" if first else self.ixml,  # it repeats the time reference
+            ixml=b"" if first else self.ixml,  # It repeats the time reference, and would now be wrong.
         )
 
 

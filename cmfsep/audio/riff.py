@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator
 
 from cmfsep.audio.metadata import Marker, Metadata, speakers_of
 
-Chunk = tuple[bytes, bytes]  # tag and body
+Chunk = tuple[bytes, bytes]  # A tag and a body.
 
-MAX_CHUNK_BYTES = 16 << 20
+MAX_CHUNK_BYTES = 16 << 20  # A larger chunk of metadata is not read into memory.
 # The codes by which a format chunk names the kind of its samples.
 INTEGER = 1
 FLOAT = 3
 EXTENSIBLE = 0xFFFE
 
+# The items of a LIST INFO chunk, and FFmpeg's names for them.
 _INFO = {
     b"INAM": "title",
     b"IART": "artist",
@@ -27,35 +28,19 @@ _INFO = {
     b"ISBJ": "subject",
     b"IKEY": "keywords",
 }
-# Of iXML. The rest is the original's own, as its loudness is, or private, as its location is.
+# The elements of iXML that a stem keeps. Loudness would be wrong for it, and a location is private.
 _IXML = (
-    *(
-        b"IXML_VERSION",
-        b"PROJECT",
-        b"SCENE",
-        b"TAKE",
-        b"TAPE",
-        b"TAKE_TYPE",
-        b"CIRCLED",
-        b"NO_GOOD",
-        b"FALSE_START",
-    ),
-    *(
-        b"WILD_TRACK",
-        b"PRE_RECORD_SAMPLECOUNT",
-        b"UBITS",
-        b"NOTE",
-        b"SPEED",
-        b"SYNC_POINT_LIST",
-        b"TRACK_LIST",
-    ),
+    *(b"IXML_VERSION", b"PROJECT", b"SCENE", b"TAKE", b"TAPE", b"TAKE_TYPE", b"CIRCLED", b"NO_GOOD"),
+    *(b"FALSE_START", b"WILD_TRACK", b"PRE_RECORD_SAMPLECOUNT", b"UBITS", b"NOTE", b"SPEED"),
+    *(b"SYNC_POINT_LIST", b"TRACK_LIST"),
 )
-# The fields of bext lie at these offsets (EBU Tech 3285).
+# The fields of bext lie at these offsets, in bytes (EBU Tech 3285).
 _TIME = 338
 _VERSION = 346
 _UMID = 348
 _LOUDNESS_END = 422
 _HISTORY = 602
+_CUE = struct.Struct("<4s16xI")  # A cue point starts with its identifier, and ends with its sample.
 
 
 def chunk(tag: bytes, body: bytes) -> bytes:
@@ -79,14 +64,16 @@ def from_chunks(chunks: Iterable[Chunk], channels: int) -> Metadata:
             elif name == b"ltxt":
                 lengths[item[:4]] = _number(item[4:8])
     cues, bext, format = (bodies.get(tag, b"") for tag in (b"cue ", b"bext", b"fmt "))
-    points = struct.iter_unpack("<4s16xI", cues[4:][: min(_number(cues[:4]), len(cues[4:]) // 24) * 24])
+    cue_count = min(_number(cues[:4]), len(cues[4:]) // _CUE.size)
+    points = _CUE.iter_unpack(cues[4 : 4 + cue_count * _CUE.size])
+    channel_mask = _number(format[20:24]) if _number(format[:2]) == EXTENSIBLE else 0
     return Metadata(
         tags,
-        _number(bext[_TIME:_VERSION]) if len(bext) >= _VERSION else None,
-        tuple(sorted(Marker(at, labels.get(key, ""), lengths.get(key, 0)) for key, at in points)),
-        speakers_of(_number(format[20:24]) if _number(format[:2]) == EXTENSIBLE else 0, channels),
-        bext,
-        _of_the_take(bodies.get(b"iXML", b"")),
+        time_reference=_number(bext[_TIME:_VERSION]) if len(bext) >= _VERSION else None,
+        markers=tuple(sorted(Marker(at, labels.get(key, ""), lengths.get(key, 0)) for key, at in points)),
+        speakers=speakers_of(channel_mask, channels),
+        bext=bext,
+        ixml=_kept_ixml(bodies.get(b"iXML", b"")),
     )
 
 
@@ -106,7 +93,7 @@ def to_chunks(metadata: Metadata) -> bytes:
         chunks += chunk(b"LIST", b"INFO" + b"".join(info))
     cues, notes = [], []
     for key, (position, label, length) in enumerate(metadata.markers, start=1):
-        if position + length < 2**32:  # a cue has no room for more
+        if position + length < 2**32:  # A cue has no room for a later sample.
             cues.append(struct.pack("<II4s8xI", key, position, b"data", position))
             if label:
                 notes.append(chunk(b"labl", struct.pack("<I", key) + _bytes(label)))
@@ -119,23 +106,29 @@ def to_chunks(metadata: Metadata) -> bytes:
     return chunks
 
 
-def _of_the_take(ixml: bytes) -> bytes:
+def _kept_ixml(ixml: bytes) -> bytes:
     """Recorders' XML is often malformed, so the elements are cut out and not parsed."""
-    kept = []
+    spans = []
     for name in _IXML:
         start, stop = ixml.find(b"<%s>" % name), ixml.find(b"</%s>" % name)
         if 0 <= start < stop and b"<LOCATION" not in ixml[start:stop]:
-            kept.append((start, stop + len(name) + 3))
-    outer = [ixml[a:b] for a, b in sorted(kept) if not any(c < a < d for c, d in kept)]
-    return b'<?xml version="1.0" encoding="UTF-8"?><BWFXML>%s</BWFXML>' % b"".join(outer) if outer else b""
+            spans.append((start, stop + len(b"</%s>" % name)))
+    elements, done = b"", 0
+    for start, stop in sorted(spans):
+        if start >= done:  # Otherwise it lies inside an earlier one.
+            elements += ixml[start:stop]
+        done = max(done, stop)
+    return b'<?xml version="1.0" encoding="UTF-8"?><BWFXML>%s</BWFXML>' % elements if elements else b""
 
 
 def _items(body: bytes) -> Iterator[Chunk]:
+    """The chunks inside a LIST, after its four bytes of type."""
     at = 4
     while at + 8 <= len(body):
         end = at + 8 + _number(body[at + 4 : at + 8])
         yield body[at : at + 4], body[at + 8 : end]
-        at = end + (end % 2 and body[end : end + 1] == b"\0")  # some writers leave the padding out
+        is_padded = end % 2 == 1 and body[end : end + 1] == b"\0"  # Some writers leave the padding out.
+        at = end + 1 if is_padded else end
 
 
 def _number(data: bytes) -> int:

@@ -10,17 +10,16 @@ import soundfile
 from cmfsep.audio.headers import AU_ORDERS, TRAILERS
 from cmfsep.audio.pcm import WIDTHS, Pcm, with_24_in_32_bits
 from cmfsep.audio.recording import Block, check_shape
-from cmfsep.audio.riff import MAX_CHUNK_BYTES, chunk
+from cmfsep.audio.riff import MAX_CHUNK_BYTES
 from cmfsep.errors import CmfsepError
 
 NAME = "standard input"
-UNKNOWN = 0xFFFF_FFFF  # A header's size, where its writer cannot go back to put the true one.
 
 _WAV = re.compile(rb"(RIFF|RF64)....WAVE", re.DOTALL)
 # A recorder that starts again, or files that are joined, put another header amid the samples.
 _HEADER = re.compile(_WAV.pattern + rb"|\.snd\0\0\0.........|dns\..\0\0\0....", re.DOTALL)
 _LONGEST_MATCH = 16  # That pattern needs so many bytes to know a header.
-# Bytes that end so are held back, until the next ones show whether a header has begun.
+# This finds what may be the start of a header. It is held back until the next bytes settle that.
 _HEADER_BEGUN = re.compile(
     rb"(R|RI|RIF|RF|RF6|(RIFF|RF64).{0,7}|\.|\.s|\.sn|d|dn|dns|(\.snd|dns\.).{0,11})\Z", re.DOTALL
 )
@@ -28,7 +27,7 @@ _TRAILER = re.compile(rb"\0?(%s|JUNK|PEAK|smpl|_PMX)(....)" % b"|".join(TRAILERS
 
 
 class Pipe:
-    """read: gives whatever bytes have come, and none at the end."""
+    """Audio from a function `read`, which gives whatever bytes have come, and none at the end."""
 
     def __init__(self, read: Callable[[], bytes]) -> None:
         self._read, self._held = read, b""
@@ -62,7 +61,7 @@ class Pipe:
         return with_24_in_32_bits(chunks.get(b"fmt ", b"")) or _described_by(header)
 
     def blocks(self, pcm: Pcm) -> Iterator[Block]:
-        """As they come. A header's size is often untrue, so it only says where metadata may follow."""
+        """The samples as they come. A header's size is often untrue, and only says where metadata may be."""
         check_shape(NAME, pcm.rate, pcm.channels)
         while self._fill(pcm.frame):
             if self._promised == 0:
@@ -72,7 +71,8 @@ class Pipe:
             if self._promised is not None and self._promised >= pcm.frame:
                 ready = min(ready, self._promised)
             if data := self._take(ready // pcm.frame * pcm.frame):
-                self._promised = None if self._promised is None else self._promised - len(data)
+                if self._promised is not None:
+                    self._promised -= len(data)
                 yield pcm.decode(data)
             elif found := _HEADER.search(self._held):
                 self._take(found.start())
@@ -85,6 +85,7 @@ class Pipe:
                 yield pcm.decode(self._take(len(self._held) // pcm.frame * pcm.frame))
 
     def _before_any_header(self) -> int:
+        """How many of the held bytes are sure not to belong to another header."""
         tail = max(len(self._held) - _LONGEST_MATCH, 0)
         found = _HEADER.search(self._held) or _HEADER_BEGUN.search(self._held, tail)
         return found.start() if found else len(self._held)
@@ -96,6 +97,7 @@ class Pipe:
             self._held = self._held[size:]
 
     def _fill(self, count: int) -> bool:
+        """Read until so many bytes are held, and return whether they are."""
         while len(self._held) < count and (more := self._read()):
             self._held += more
         return len(self._held) >= count
@@ -117,16 +119,3 @@ def _described_by(header: bytes) -> Pcm:
     if pcm.subtype not in WIDTHS:
         raise CmfsepError(fault)
     return pcm
-
-
-def float_header(rate: int, channels: int, samples: int | None = None) -> bytes:
-    """Of one length whether or not the samples are counted, so that a file's can be written again."""
-    size = UNKNOWN if samples is None else min(4 * channels * samples, UNKNOWN)
-    form = chunk(
-        b"fmt ", struct.pack("<HHIIHHH", 3, channels, rate, 4 * channels * rate, 4 * channels, 32, 0)
-    )
-    return (
-        struct.pack("<4sI4s", b"RIFF", min(size + len(form) + 12, UNKNOWN), b"WAVE")
-        + form
-        + struct.pack("<4sI", b"data", size)
-    )

@@ -22,8 +22,8 @@ from cmfsep.system.paths import StrPath, check_path
 if TYPE_CHECKING:
     from cmfsep.audio.encoding import EncodedSink, PictureTrack
 
-INTEGER_CEILING = 1 + 1e-5  # a recording at full scale gives stems that pass it by a rounding error
-LOSSY_CEILING = 2.0  # these codecs hold samples past full scale, and a loud MP3 decodes to some
+INTEGER_CEILING = 1 + 1e-5  # A recording at full scale gives stems that pass it by a rounding error.
+LOSSY_CEILING = 2.0  # These codecs hold samples past full scale, and a loud MP3 decodes to some.
 
 _MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 _RATES = {"mp3": _MP3_RATES, "m4a": (7350, *_MP3_RATES, 64000, 88200, 96000)}
@@ -36,13 +36,13 @@ def check_writable(name: StrPath, rate: int, channels: int, format: AudioFormat)
     check_shape(str(name), rate, channels)
     kind = suffix(format)[1:].upper()
     fix = f"use --format pcm{INTEGER_BITS[format]}" if kind == "FLAC" else "use --format float"
-    if channels > _MOST_CHANNELS.get(format, channels):
-        most = _MOST_CHANNELS[format]
+    if (most := _MOST_CHANNELS.get(format)) and channels > most:
         raise CmfsepError(f"{name}: {kind} cannot hold {channels} channels, only up to {most}; {fix}")
     if format in _RATES and rate not in _RATES[format]:
         rates = ", ".join(map(str, _RATES[format]))
         raise CmfsepError(f"{name}: {kind} cannot hold audio at {rate} Hz, only at {rates}; {fix} or opus")
-    if kind == "FLAC" and rate > 65535 and (rate % 10 or rate > 655_350):  # what a frame's header can say
+    # A FLAC frame's header has 16 bits for the rate, in Hz or in tens of Hz.
+    if kind == "FLAC" and rate > 65535 and (rate % 10 != 0 or rate > 655_350):
         raise CmfsepError(f"{name}: FLAC cannot hold audio at {rate} Hz; {fix}")
 
 
@@ -101,14 +101,15 @@ class AudioWriter:
         peak = max(float(samples.max(initial=0)), -float(samples.min(initial=0)))
         if not np.isfinite(peak):
             raise CmfsepError(f"{self._name}: would hold NaN or infinity; expected audio")
-        if self._format != "float" and peak > (LOSSY_CEILING if self._format in LOSSY else INTEGER_CEILING):
+        ceiling = LOSSY_CEILING if self._format in LOSSY else INTEGER_CEILING
+        if self._format != "float" and peak > ceiling:
             raise CmfsepError(
                 f"{self._name}: would clip, as it reaches {20 * np.log10(peak):+.2g} dB of full scale; "
                 "write it with --format float, which has no ceiling"
             )
         if bits := INTEGER_BITS.get(self._format):
             full = 1 << (bits - 1)
-            steps = np.rint(samples * full).clip(-full, full - 1)  # +1.0 is one step past the last integer
+            steps = np.rint(samples * full).clip(-full, full - 1)  # +1.0 is one past the last integer.
             self._sink.write(steps.astype("<i4") << (32 - bits))
         else:
             self._sink.write(samples)
@@ -119,23 +120,23 @@ class AudioWriter:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        finish, self._closed = error is None and not self._closed, True
+        finish = error is None and not self._closed
+        self._closed = True
         try:
             with self._owned:
                 self._sink.close(finish)
         except OSError:
-            if error is None:  # otherwise the first error is the one to report
+            if error is None:  # Otherwise the first error is the one to report.
                 raise
 
 
 def _check_file(file: object) -> None:
     if not hasattr(file, "write"):
         check_path("file", file)
-    elif (
-        isinstance(file, io.TextIOBase)
-        or getattr(file, "closed", False)
-        or not all(getattr(file, able, bool)() for able in ("writable", "seekable"))
-    ):
+        return
+    is_open_binary = not isinstance(file, io.TextIOBase) and not getattr(file, "closed", False)
+    abilities = (hasattr(file, able) and getattr(file, able)() for able in ("writable", "seekable"))
+    if not (is_open_binary and all(abilities)):
         raise CmfsepError(
             f"file is {file!r}; expected a path, or an open binary file that can write and seek"
         )

@@ -96,7 +96,8 @@ def live(
     import numpy as np
 
     from cmfsep.audio.pcm import Pcm
-    from cmfsep.audio.streaming import Pipe, float_header
+    from cmfsep.audio.streaming import Pipe
+    from cmfsep.audio.wav import float_header
     from cmfsep.batch.sources import load_sources
     from cmfsep.live.separator import Live
     from cmfsep.progress import no_progress

@@ -88,7 +88,7 @@ def video_suffix(path: Path) -> str:
 
 
 def _holds(suffix: str, stream: Any) -> bool:
-    """PyAV has no other way to ask than to try. A muxer may refuse a codec only as it writes its header."""
+    """Whether this kind of file can hold the stream. PyAV can tell only by trying to write a header."""
     if not stream.codec_context:
         return False
     try:
@@ -106,7 +106,7 @@ def _add_copy(output: OutputContainer, stream: Any, suffix: str) -> Any:
     copy.metadata.update({key: text for key, text in stream.metadata.items() if key in KEPT_TAGS})
     if stream.type != "video":
         return copy
-    # The tag tells the kinds of ProRes and of HEVC apart, but only a like container knows it.
+    # The tag tells the kinds of ProRes and of HEVC apart, but only the same kind of file knows it.
     is_alike = suffix in (".mov", ".avi") and suffix[1:] in stream.container.format.name.split(",")
     is_raw = stream.codec_context.name == "rawvideo"  # Raw pixels cannot be read without their tag.
     keeps_tag = is_alike or is_raw or stream.codec_tag == "hvc1"
@@ -131,7 +131,7 @@ def _losses(container: InputContainer, suffix: str) -> Iterator[str]:
 
 
 class PictureCopier:
-    """delay: the new sound's start in the copy, in which whichever comes first starts at zero."""
+    """Copies packets into an output. There, whichever of picture and sound comes first starts at zero."""
 
     def __init__(self, picture: Picture, output: OutputContainer) -> None:
         self._video = picture.video
@@ -152,7 +152,7 @@ class PictureCopier:
         self._next = next(self._packets, None)
 
     def copy_until(self, seconds: float) -> None:
-        """Keeping level with the sound bounds what the muxer holds back."""
+        """Copy up to this time. Keeping level with the sound bounds what the muxer holds in memory."""
         try:
             while (packet := self._next) is not None and (packet.dts or 0) * packet.time_base <= seconds:
                 packet.stream = self._copies[packet.stream.index]
@@ -169,9 +169,9 @@ class PictureCopier:
         self._input.close()
 
     def _presentation_times(self, stream: Any) -> dict[int, int]:
-        """By decoding time, where a file stores only that and its frames are shown in another order.
+        """Each frame's presentation time by its decoding time, or nothing if the file has both.
 
-        AVI is such a file. Only decoding the picture tells the order.
+        AVI stores only decoding times, and B-frames are shown in another order, which only decoding tells.
         """
         if self._input.format.name != "avi" or not stream.codec_context.has_b_frames:
             return {}
@@ -186,20 +186,23 @@ class PictureCopier:
         return dict(zip(shown, stored, strict=False))
 
     def _read(self, streams: list[Any]) -> Iterator[Any]:
-        # No frame may be shown before it is decoded, so decoding starts as much earlier as any needs.
+        # No frame may be shown before it is decoded, so decoding starts earlier by the most that any needs.
         leads = {
-            n: max((dts - pts for dts, pts in own.items()), default=0) for n, own in self._shown_at.items()
+            index: max((dts - pts for dts, pts in shown_at.items()), default=0)
+            for index, shown_at in self._shown_at.items()
         }
         packet: Any
         for packet in self._input.demux(streams):
-            if packet.size:
-                if shown_at := self._shown_at.get(packet.stream.index):
-                    packet.pts = shown_at.get(packet.dts, packet.dts)
-                    packet.dts -= leads[packet.stream.index]
-                elif packet.pts is None:
-                    packet.pts = packet.dts
-                shift = round(Fraction(self._origin) / packet.time_base)
-                packet.pts, packet.dts = (
-                    None if time is None else time - shift for time in (packet.pts, packet.dts)
-                )
-                yield packet
+            if not packet.size:
+                continue
+            if shown_at := self._shown_at.get(packet.stream.index):
+                packet.pts = shown_at.get(packet.dts, packet.dts)
+                packet.dts -= leads[packet.stream.index]
+            elif packet.pts is None:
+                packet.pts = packet.dts
+            shift = round(Fraction(self._origin) / packet.time_base)
+            if packet.pts is not None:
+                packet.pts -= shift
+            if packet.dts is not None:
+                packet.dts -= shift
+            yield packet

@@ -15,7 +15,8 @@ from signals import in_noise
 
 from cmfsep import CmfsepError
 from cmfsep.audio import read_audio
-from cmfsep.audio.streaming import Pipe, float_header
+from cmfsep.audio.streaming import Pipe
+from cmfsep.audio.wav import float_header
 
 RATE, HEADER = 16000, len(float_header(1, 1))
 PIPES = {"stdin": subprocess.PIPE, "text": False, "bufsize": 0}
