@@ -73,7 +73,7 @@ class Job:
         return replace(
             self,
             mixture=self.mixture.absolute(),
-            outputs=self.outputs.moved(Path.absolute),
+            outputs=self.outputs.absolute(),
             sources={name: source.absolute() for name, source in self.sources.items()},
             labels=self.labels and replace(self.labels, file=str(Path(self.labels.file).absolute())),
         )

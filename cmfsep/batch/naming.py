@@ -1,10 +1,9 @@
 """Where a mixture's outputs go."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from cmfsep.audio.formats import AUDIO_SUFFIXES
 from cmfsep.batch.finding import Mixture
@@ -18,25 +17,29 @@ TEMPLATE = "{folder}/{mixture}/{stem}"
 PLOT = "spectrograms"
 TRANSCRIPT = "transcript"
 CLIPS = "clips"
-MANIFEST = ".jsonl"
+CLIPS_SUFFIX = ".jsonl"
 
-_ANY = "\0"  # This stands for any stem's name, and is in no real one.
+_ANY_STEM = "\0"  # This stands for any stem's name, and is in no real one.
 _FIELD = re.compile(r"\{(folder|mixture|stem)\}")
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """The files of one mixture. Those that were not asked for are None."""
+    """The files of one mixture. Those that were not asked for are None or empty.
+
+    clips: the clips' manifest. videos: by stem. transcripts: by suffix.
+    folder, tail: where to look for an earlier run's stems, if the template allows it. A stem called NAME
+        would be folder/NAME.wav, or with a tail, folder/NAME/tail.
+    """
 
     stems: dict[str, Path]
     remix: Path | None = None
     plot: Path | None = None
     rttm: Path | None = None
     audacity: Path | None = None
-    clips: Path | None = None  # their manifest
-    videos: dict[str, Path] = field(default_factory=dict)  # by stem
-    transcripts: dict[str, Path] = field(default_factory=dict)  # by suffix
-    # Where a stem of any other name would be, if that can be told: as folder/NAME.wav, or folder/NAME/tail.
+    clips: Path | None = None
+    videos: dict[str, Path] = field(default_factory=dict)
+    transcripts: dict[str, Path] = field(default_factory=dict)
     folder: Path | None = None
     tail: str = ""
 
@@ -50,21 +53,27 @@ class Outputs:
         return [*self.stems.values(), *self.extras]
 
     def only(self, stems: Sequence[str]) -> "Outputs":
+        """Without the files of any other stems."""
         videos = {name: path for name, path in self.videos.items() if name in (*stems, REMIX)}
         return replace(self, stems={name: self.stems[name] for name in stems}, videos=videos)
 
-    def moved(self, move: Callable[[Path], Path]) -> "Outputs":
-        def moved(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: move(path) for key, path in value.items()}
-            return move(value) if isinstance(value, Path) else value
-
-        return Outputs(**{name: moved(value) for name, value in vars(self).items()})
+    def absolute(self) -> "Outputs":
+        fields = dict(vars(self))
+        for name, value in fields.items():
+            if isinstance(value, Path):
+                fields[name] = value.absolute()
+            elif isinstance(value, dict):
+                fields[name] = {key: path.absolute() for key, path in value.items()}
+        return Outputs(**fields)
 
 
 @dataclass(frozen=True, kw_only=True)
 class OutputLayout:
-    """suffix: of the audio. part: added to a mixture's name, so that a preview never passes for the whole."""
+    """Which outputs each mixture gets, and where under `root` they go.
+
+    part: is added to a mixture's name, so that a preview never passes for the whole (see `name_part`).
+    videos: the stems that become the sound of a copy of the video.
+    """
 
     root: Path
     template: str = TEMPLATE
@@ -75,7 +84,7 @@ class OutputLayout:
     turns: bool = False
     transcript: bool = False
     clips: bool = False
-    videos: Sequence[str] = ()  # the stems that go back under the picture
+    videos: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if fault := self._fault():
@@ -86,32 +95,39 @@ class OutputLayout:
             *folders, name = self._fill(mixture, stem)
             return self.root.joinpath(*folders, name + suffix)
 
-        folder, tail, steps = None, "", self._fill(mixture, _ANY)
-        if "{mixture}" in self.template and [step for step in steps if _ANY in step] == [_ANY]:
-            folder = self.root.joinpath(*steps[: steps.index(_ANY)])
-            tail = "/".join(steps[steps.index(_ANY) + 1 :])
-        kind = ""
+        folder, tail = self._stems_place(mixture)
+        container = ""
         if self.videos:
             from cmfsep.video.picture import video_suffix
 
-            kind = video_suffix(mixture.path)
+            container = video_suffix(mixture.path)
         return Outputs(
             {stem: path(stem, self.suffix) for stem in stems},
             remix=path(REMIX, self.suffix) if self.remix else None,
             plot=path(PLOT, ".png") if self.plot else None,
             rttm=path(TURNS, RTTM) if self.turns else None,
             audacity=path(TURNS, AUDACITY) if self.turns else None,
-            clips=path(CLIPS, MANIFEST) if self.clips else None,
-            videos={stem: path(stem, kind) for stem in self.videos if stem in (*stems, REMIX)},
-            transcripts={end: path(TRANSCRIPT, end) for end in FORMATS if self.transcript},
+            clips=path(CLIPS, CLIPS_SUFFIX) if self.clips else None,
+            videos={stem: path(stem, container) for stem in self.videos if stem in (*stems, REMIX)},
+            transcripts={each: path(TRANSCRIPT, each) for each in FORMATS} if self.transcript else {},
             folder=folder,
-            tail=tail and tail + self.suffix,
+            tail=tail,
         )
 
     @property
     def joint_manifest(self) -> Path:
-        """Of all the clips of a batch."""
-        return self.root / f"{CLIPS}{self.part}{MANIFEST}"
+        """The manifest of all the clips of a batch."""
+        return self.root / f"{CLIPS}{self.part}{CLIPS_SUFFIX}"
+
+    def _stems_place(self, mixture: Mixture) -> tuple[Path | None, str]:
+        """The `folder` and `tail` of Outputs, if {stem} is in one step of the path and is all of it."""
+        steps = self._fill(mixture, _ANY_STEM)
+        steps_with_stem = [step for step in steps if _ANY_STEM in step]
+        if "{mixture}" not in self.template or steps_with_stem != [_ANY_STEM]:
+            return None, ""
+        index = steps.index(_ANY_STEM)
+        before, after = steps[:index], steps[index + 1 :]
+        return self.root.joinpath(*before), "/".join(after) + self.suffix if after else ""
 
     def _steps(self) -> list[str]:
         """The template's folders, and then its file's name."""
@@ -119,6 +135,7 @@ class OutputLayout:
         return template.removeprefix("./").split("/")
 
     def _fill(self, mixture: Mixture, stem: str) -> list[str]:
+        """The template's steps, with their fields filled in."""
         values = {"folder": "-".join(mixture.subfolders), "mixture": mixture.name + self.part, "stem": stem}
         steps: list[str] = []
         for step in self._steps():
@@ -131,21 +148,25 @@ class OutputLayout:
         return steps
 
     def _fault(self) -> str | None:
+        """What is wrong with the template, if anything is."""
         steps = self._steps()
-        plain = [_FIELD.sub("x", step) for step in steps]
-        if unknown := re.search(r"\{[^{}]*\}?|\}", "/".join(plain)):
+        filled = [_FIELD.sub("x", step) for step in steps]
+        if unknown := re.search(r"\{[^{}]*\}?|\}", "/".join(filled)):
             return f"holds {unknown[0]}; expected {{mixture}}, {{stem}} or {{folder}}"
         if "{stem}" not in self.template:
             return "has no {stem}, so all of a mixture's stems would be one file"
-        if Path(plain[-1]).suffix.lower() in AUDIO_SUFFIXES:
+        if Path(filled[-1]).suffix.lower() in AUDIO_SUFFIXES:
             return "has the suffix of another format; leave it out, and choose with --format"
-        # Either could fill in as "..", since {folder} is empty for a mixture that is in no subfolder.
-        if not plain[0] or any(step.replace("{folder}", "").startswith("..") for step in steps):
+        is_absolute = filled[0] == ""
+        # "{folder}.." goes up too, because {folder} is empty for a mixture that is in no subfolder.
+        if is_absolute or any(step.replace("{folder}", "").startswith("..") for step in steps):
             return "leads out of the output folder; expected a path under -o"
         if steps[-1] == "{folder}":
             return "ends in {folder}; expected a file's name"
-        faults = (f"has a name that {fault}" for step in plain if (fault := name_fault(step)))
-        return next(faults, None)
+        for step in filled:
+            if fault := name_fault(step):
+                return f"has a name that {fault}"
+        return None
 
 
 def name_part(start: float | None, end: float | None) -> str:

@@ -1,8 +1,9 @@
 """A mixture's audio outputs: its stems and its remix, each in a file and perhaps under the picture."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from cmfsep.separation.plan import Plan
 class Writers:
     """Opens each track's files when it is first written, as only the survey tells which stems there are.
 
-    files: the temporary ones. names: what they will be called. notes: what a video's copy cannot keep.
+    temporaries: the file to write for each of the outputs. notes: what a video's copy cannot keep.
     """
 
     def __init__(
@@ -29,22 +30,22 @@ class Writers:
         mixture: AudioFile,
         part: RecordingPart,
         recipe: Recipe,
-        files: Outputs,
-        names: Outputs,
+        outputs: Outputs,
+        temporaries: Mapping[Path, Path],
         stack: ExitStack,
     ) -> None:
         metadata = mixture.metadata.excerpt(part.first, part.length)
-        self._start = partial(AudioWriter, rate=part.rate, channels=part.channels, metadata=metadata)
+        self._new_writer = partial(AudioWriter, rate=part.rate, channels=part.channels, metadata=metadata)
         self._mixture = mixture
         self._recipe = recipe
-        self._files = files
-        self._names = names
+        self._outputs = outputs
+        self._temporaries = temporaries
         self._stack = stack
         self._opened: dict[str, list[AudioWriter]] = {}
         self.notes: list[str] = []
         # These are opened at once, so that a format that cannot hold this audio is refused before the work.
-        first_stem = next(iter(files.stems))
-        for name in first_stem, *files.videos:
+        first_stem = next(iter(outputs.stems))
+        for name in first_stem, *outputs.videos:
             self._writers_of(name)
 
     def write(self, name: str, block: Real) -> None:
@@ -54,24 +55,22 @@ class Writers:
     def _writers_of(self, name: str) -> list[AudioWriter]:
         if name not in self._opened:
             self._opened[name] = [self._stack.enter_context(self._audio_writer(name))]
-            if name in self._names.videos:
+            if name in self._outputs.videos:
                 self._opened[name].append(self._stack.enter_context(self._video_writer(name)))
         return self._opened[name]
 
     def _audio_writer(self, name: str) -> AudioWriter:
-        file = self._files.stems.get(name, self._files.remix)
-        assert file
-        return self._start(
-            file, format=self._recipe.format, name=self._names.stems.get(name, self._names.remix)
-        )
+        path = self._outputs.stems.get(name, self._outputs.remix)
+        assert path
+        return self._new_writer(self._temporaries[path], format=self._recipe.format, name=path)
 
     def _video_writer(self, name: str) -> AudioWriter:
         from cmfsep.video.picture import Picture
 
-        video = self._names.videos[name]
+        video = self._outputs.videos[name]
         picture = Picture(self._mixture, video.suffix)
         self.notes += [f"{video}: {loss}" for loss in picture.losses]
-        return self._start(self._files.videos[name], format=picture.format, name=video, picture=picture)
+        return self._new_writer(self._temporaries[video], format=picture.format, name=video, picture=picture)
 
 
 def with_remix(blocks: Iterable[Real], names: Sequence[str], recipe: Recipe) -> Iterator[list[Real]]:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
@@ -26,28 +26,26 @@ from cmfsep.finishing.spool import Spool
 from cmfsep.labels.files import format_audacity, format_rttm
 from cmfsep.lines import Cue
 from cmfsep.plots import SeparationPlot
-from cmfsep.progress import Progress, no_progress, part_of
+from cmfsep.progress import Progress, no_progress, nth_part, part_of
 from cmfsep.separation.separator import SURVEY_SHARE, Separator
 from cmfsep.separation.survey import Survey
 from cmfsep.stems import REMIX
 from cmfsep.system.outputs import atomic_outputs
 
-# Each pass ends at this share of the progress bar.
-OPENED = 0.05
-TRAINED = 0.08
-SEPARATED = 0.95
-STEMS_SHARE = 0.05  # If a transcript follows, all of those passes together take only this share.
-
+OPENED = 0.05  # The progress bar stands here when the mixture has been opened.
+TRAINED = 0.08  # It stands here when the mixture's own sources have been trained.
+SEPARATED = 0.95  # It stands here when the stems are written, if a plot is still to be drawn.
+STEMS_SHARE = 0.05  # If a transcript follows, all the work on the stems takes only this share of the bar.
 LISTED_FILES = 5  # A message names no more files than this.
 
 
 def run(recipe: Recipe, jobs: Sequence[Job], progress: Progress) -> Iterator[Outcome]:
     """Do the jobs one after another, each on all cores."""
-    ready = TRAINED / len(jobs) / 2
-    worker = Worker(recipe, progress=part_of(progress, 0, ready))
-    rest = part_of(progress, ready, 1)
-    for done, job in enumerate(jobs):
-        yield worker.do(job, part_of(rest, done / len(jobs), (done + 1) / len(jobs)))
+    loaded = TRAINED / len(jobs) / 2
+    worker = Worker(recipe, progress=part_of(progress, 0, loaded))
+    working = part_of(progress, loaded, 1)
+    for index, job in enumerate(jobs):
+        yield worker.do(job, nth_part(working, index, len(jobs)))
 
 
 class Worker:
@@ -59,8 +57,8 @@ class Worker:
         self._common = load_sources(recipe.sources, {}, self.notes.append, progress)
         self._separator: Separator | None = None
         self._recogniser: Any = None
-        self._sources: Mapping[str, SourcePath] = {}  # The separator has these beside the common ones.
-        if self._common:
+        self._sources: Mapping[str, SourcePath] = {}  # The separator was made for these and the common ones.
+        if self._common:  # Bases that do not go together fail here, once, and not in every job.
             self._separator_for({}, no_progress)
 
     def do(self, job: Job, progress: Progress = no_progress) -> Outcome:
@@ -77,73 +75,70 @@ class Worker:
 
     def _do(self, job: Job, progress: Progress) -> Survey:
         """The stems come first, so that they stay if the transcript or the clips fail."""
-        middle = STEMS_SHARE if job.outputs.transcripts else 1
+        stems_share = STEMS_SHARE if job.outputs.transcripts else 1
         with ExitStack() as stack:
-            survey, spool = self._write_stems(job, stack, part_of(progress, 0, middle))
-            cues, failed = None, "transcript"
-            try:
-                if job.outputs.transcripts:
-                    cues = self._transcribe(job, survey, part_of(progress, middle, 1))
+            survey, spool = self._write_stems(job, stack, part_of(progress, 0, stems_share))
+            cues = None
+            if job.outputs.transcripts:
+                with _after_stems(job, "transcript"):
+                    cues = self._transcribe(job, survey, part_of(progress, stems_share, 1))
                     write_transcripts(job.outputs.transcripts, cues)
-                if spool and job.outputs.clips:
-                    failed = "clips"
-                    if not write_clips(job, spool, survey, self.recipe.format, self.recipe.start or 0, cues):
-                        self.notes.append(f"{job.mixture}: has no clips, as no speech was found in it")
-            except (CmfsepError, OSError, MemoryError) as error:
-                raise CmfsepError(
-                    f"{job.mixture}: has its stems, but no {failed}: {describe(error)}"
-                ) from error
+            if spool and job.outputs.clips:
+                with _after_stems(job, "clips"):
+                    count = write_clips(job, spool, survey, self.recipe.format, self.recipe.start or 0, cues)
+                if count == 0:
+                    self.notes.append(f"{job.mixture}: has no clips, as no speech was found in it")
         return survey
 
     def _write_stems(self, job: Job, stack: ExitStack, progress: Progress) -> tuple[Survey, Spool | None]:
-        """With their remix, turns, picture and videos. The spool lasts as long as the stack."""
-        paths, renamed = job.outputs.paths, partial(self._note_leftovers, job)
+        """Write the stems with their remix, turns, plot and videos. `stack` will close the spool."""
+        paths, after_renaming = job.outputs.paths, partial(self._note_leftovers, job)
         with (
-            atomic_outputs(paths, [job.mixture], tidy=False, then=renamed) as temporaries,
+            atomic_outputs(paths, [job.mixture], tidy=False, then=after_renaming) as wanted,
             open_audio(job.mixture, stream=self.recipe.stream, progress=part_of(progress, 0, OPENED)) as file,
         ):
             self.notes += file.notes
-            temporary = dict(zip(paths, temporaries, strict=True))
-            files = job.outputs.moved(lambda path: temporary.get(path, path))
-            survey, spool = self._separate(job, file, files, stack, progress)
+            temporaries = dict(zip(paths, wanted, strict=True))
+            survey, spool = self._separate(job, file, temporaries, stack, progress)
             written = job.outputs.only(survey.names)
-            unfound = [path for path in paths if path not in written.paths]
+            of_absent_talkers = [path for path in paths if path not in written.paths]
             self.notes += keep_edited(written.transcripts)
-            # Old transcripts and clips' manifests go too, or after a failure they would pass for this run's.
-            for path in filter(None, (*unfound, *written.transcripts.values(), written.clips)):
-                temporaries.remove(temporary[path])
-            old = [path for path in unfound if path.exists()]
+            # An output that is no longer wanted is removed. That goes for the old transcripts and the
+            # old clips' manifest too, or after a failure they would pass for this run's.
+            for path in filter(None, (*of_absent_talkers, *written.transcripts.values(), written.clips)):
+                wanted.remove(temporaries[path])
+            old = [path for path in of_absent_talkers if path.exists()]
         self.notes += [f"{path}: is removed, as it was of an earlier run with more talkers" for path in old]
         return survey, spool
 
     def _separate(
-        self, job: Job, mixture: AudioFile, files: Outputs, lasting: ExitStack, progress: Progress
+        self,
+        job: Job,
+        mixture: AudioFile,
+        temporaries: Mapping[Path, Path],
+        stack: ExitStack,
+        progress: Progress,
     ) -> tuple[Survey, Spool | None]:
-        """`files` are the temporary ones."""
-        recipe, part = self.recipe, RecordingPart(mixture, self.recipe.start, self.recipe.end)
-        finish = SEPARATED if files.plot else 1
-        surveyed = TRAINED + (finish - TRAINED) * _survey_share(part.length / mixture.length)
-        with ExitStack() as stack:
-            writers = Writers(mixture, part, recipe, files, job.outputs, stack)
+        """Write each output to its temporary file. The spool keeps the stems, if they must be read again."""
+        recipe, outputs = self.recipe, job.outputs
+        part = RecordingPart(mixture, recipe.start, recipe.end)
+        separated = SEPARATED if outputs.plot else 1
+        surveyed = TRAINED + (separated - TRAINED) * _survey_share(part.length / mixture.length)
+        with ExitStack() as open_writers:
+            writers = Writers(mixture, part, recipe, outputs, temporaries, open_writers)
             separator = self._separator_for(job.sources, part_of(progress, OPENED, TRAINED))
             survey = self._survey(job, mixture, separator, part_of(progress, TRAINED, surveyed))
-            blocks = separator.stream(
-                mixture,
-                part_of(progress, surveyed, finish),
-                survey=survey,
-                start=recipe.start,
-                end=recipe.end,
-            )
+            streaming = part_of(progress, surveyed, separated)
+            blocks = separator.stream(mixture, streaming, survey=survey, start=recipe.start, end=recipe.end)
             spool = None
-            if recipe.level is not None or files.clips:
-                folder = files.stems[survey.names[0]].parent
-                spool = lasting.enter_context(
-                    closing(Spool(folder, len(survey.names), part.rate, part.channels))
-                )
-            names = [*survey.names, REMIX] if files.remix else survey.names
-            plot = SeparationPlot(part, names, survey.turns) if files.plot else None
+            if recipe.level is not None or outputs.clips:
+                folder = temporaries[outputs.stems[survey.names[0]]].parent
+                spool = Spool(folder, len(survey.names), part.rate, part.channels)
+                stack.callback(spool.close)
+            names = [*survey.names, REMIX] if outputs.remix else survey.names
+            plot = SeparationPlot(part, names, survey.turns) if outputs.plot else None
             written = 0
-            for tracks in self._tracks(blocks, spool, survey, files):
+            for tracks in self._tracks(blocks, spool, survey, outputs):
                 for name, track in zip(names, tracks, strict=True):
                     writers.write(name, track)
                 if plot:
@@ -152,28 +147,30 @@ class Worker:
             self.notes += writers.notes
         if written != part.length:
             raise CmfsepError(f"{mixture.name}: has {part.length} samples but gave {written}; this is a bug")
-        if plot and files.plot:
-            plot.save(files.plot, part_of(progress, finish, 1))
-        if files.rttm and files.audacity:
-            files.rttm.write_bytes(format_rttm(survey.turns, job.name).encode(errors="replace"))
-            files.audacity.write_bytes(format_audacity(survey.turns).encode(errors="replace"))
+        if plot and outputs.plot:
+            plot.save(temporaries[outputs.plot], part_of(progress, separated, 1))
+        if outputs.rttm and outputs.audacity:
+            temporaries[outputs.rttm].write_bytes(
+                format_rttm(survey.turns, job.name).encode(errors="replace")
+            )
+            temporaries[outputs.audacity].write_bytes(format_audacity(survey.turns).encode(errors="replace"))
         return survey, spool
 
     def _survey(self, job: Job, mixture: AudioFile, separator: Separator, progress: Progress) -> Survey:
-        outputs, labels = job.outputs, job.labels.turns(mixture.length / mixture.rate) if job.labels else []
+        outputs = job.outputs
+        labels = job.labels.turns(mixture.length / mixture.rate) if job.labels else []
         needs_turns = bool(outputs.plot or outputs.rttm or outputs.clips)
         survey = separator.survey(mixture, progress, labels=labels, turns=needs_turns)
         self.notes += survey.notes
-        for wanted, purpose in (
-            (self.recipe.turn_down, "turn down"),
-            (outputs.videos, "put under its picture"),
-        ):
-            for name in sorted(wanted.keys() & (outputs.stems.keys() - survey.names)):
-                self.notes.append(f"{mixture.name}: has no {name} to {purpose}")
+        absent = outputs.stems.keys() - survey.names
+        for name in sorted(absent & self.recipe.turn_down.keys()):
+            self.notes.append(f"{mixture.name}: has no {name} to turn down")
+        for name in sorted(absent & outputs.videos.keys()):
+            self.notes.append(f"{mixture.name}: has no {name} to put under its picture")
         return survey
 
     def _tracks(
-        self, blocks: Iterable[Real], spool: Spool | None, survey: Survey, files: Outputs
+        self, blocks: Iterable[Real], spool: Spool | None, survey: Survey, outputs: Outputs
     ) -> Iterator[list[Real]]:
         """Blocks of each stem, and then of the remix if there is one."""
         if spool:
@@ -181,11 +178,11 @@ class Worker:
                 spool.add(block)
             blocks = spool.blocks()
         if spool and self.recipe.level is not None:
-            return with_level_mix(spool, survey.plan, self.recipe, under_picture=REMIX in files.videos)
-        return with_remix(blocks, survey.names, self.recipe) if files.remix else map(list, blocks)
+            return with_level_mix(spool, survey.plan, self.recipe, under_picture=REMIX in outputs.videos)
+        return with_remix(blocks, survey.names, self.recipe) if outputs.remix else map(list, blocks)
 
     def _transcribe(self, job: Job, survey: Survey, progress: Progress) -> list[Cue]:
-        """From the stems as they were written. As with turns, a preview's times are the whole's."""
+        """Transcribe the stems' files. Times count from the start of the recording, even in a preview."""
         from cmfsep.recogniser import Recogniser
         from cmfsep.transcription.corrections import notes_on_corrections, with_corrections
         from cmfsep.transcription.transcriber import cues_of, hear_stems
@@ -207,13 +204,15 @@ class Worker:
         return cues_of(heard.words)
 
     def _separator_for(self, sources: Mapping[str, SourcePath], progress: Progress) -> Separator:
-        """Only the latest is kept, so that memory does not grow with a set's talkers."""
+        """Only the latest separator is kept, so that memory does not grow with a set's talkers."""
         if self._separator and list(sources.items()) == list(self._sources.items()):
             return self._separator
         self._separator = None  # Its memory is freed before the next is made.
-        settings = self.recipe.settings
         bases = load_sources(sources, self._common, self.notes.append, progress)
-        self._separator, self._sources = Separator(bases, settings, threads=self._threads), sources
+        self._separator, self._sources = (
+            Separator(bases, self.recipe.settings, threads=self._threads),
+            sources,
+        )
         return self._separator
 
     def _note_leftovers(self, job: Job) -> None:
@@ -224,6 +223,15 @@ class Worker:
                 if len(old) > LISTED_FILES:
                     names += " and more"
                 self.notes.append(f"{folder}: also holds {names}, which this run did not write")
+
+
+@contextmanager
+def _after_stems(job: Job, output: str) -> Iterator[None]:
+    """If making this output fails, say that the stems are there all the same."""
+    try:
+        yield
+    except (CmfsepError, OSError, MemoryError) as error:
+        raise CmfsepError(f"{job.mixture}: has its stems, but no {output}: {describe(error)}") from error
 
 
 def _outcome(job: Job, survey: Survey) -> Outcome:
@@ -244,5 +252,5 @@ def _outcome(job: Job, survey: Survey) -> Outcome:
 
 
 def _survey_share(fraction: float) -> float:
-    """Of the time, when the whole is surveyed and this fraction of it is separated."""
+    """The survey's share of the time, if all of a mixture is surveyed and this fraction is separated."""
     return SURVEY_SHARE / (SURVEY_SHARE + (1 - SURVEY_SHARE) * fraction)
