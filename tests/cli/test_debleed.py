@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import soundfile
 from seating import close_microphones, spoken
-from signals import RATE
+from signals import RATE, in_noise, in_room, si_sdr
 
 import cmfsep
 from cmfsep.audio import AudioWriter, open_audio
@@ -27,6 +27,21 @@ def test_files_keep_their_names_and_metadata_and_match_python(cli, tracks, write
         assert np.array_equal(soundfile.read(path, dtype="float32")[0], wanted)
     with open_audio(outputs[0]) as file:
         assert file.metadata.time_reference == 1234
+
+
+@pytest.mark.parametrize("option", ["--clean", "--dereverb"])
+def test_noise_or_echo_leaves_a_track_on_request(option, cli, speech, write_audio, tmp_path):
+    dry = spoken(speech, [(0, 0.5, 3.5), (1, 4, 7)], 7.5)
+    if option == "--clean":
+        heard, wanted = [in_noise(voice, 5, seed) for seed, voice in enumerate(dry)], dry
+    else:
+        heard, wanted = zip(*(in_room(voice, seed) for seed, voice in enumerate(dry)), strict=True)
+    paths = [write_audio(f"{number}.wav", track) for number, track in enumerate(heard)]
+    scores = []
+    for options in [], [option]:
+        assert cli("debleed", *paths, *options, "-o", tmp_path / "out").exit_code == 0
+        scores.append(si_sdr(soundfile.read(tmp_path / "out" / "0.wav")[0], wanted[0]))
+    assert scores[1] > scores[0] + 1
 
 
 def test_one_file_with_a_dead_channel(cli, tracks, write_audio, tmp_path):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import select
 import signal
 import struct
 import subprocess
@@ -11,7 +12,7 @@ import pytest
 import soundfile
 from audio_files import ffmpeg, needs_ffmpeg
 from separating import CMFSEP, started
-from signals import in_noise
+from signals import in_noise, in_room, si_sdr
 
 from cmfsep import CmfsepError
 from cmfsep.audio import read_audio
@@ -115,6 +116,31 @@ def test_a_channel_for_each_stem_or_the_one_that_is_kept(quick_bases, two_voices
     np.testing.assert_array_equal(decoded(kept.stdout, 9999)[:, 0], stems[:, 1])
 
 
+def test_raw_samples_are_read_with_their_encoding_and_channels(two_voices):
+    raw = np.c_[2 * two_voices, 0 * two_voices].astype("<f4").tobytes()
+    stems = decoded(live(raw, "--rate", RATE, "--channels", 2, "--encoding", "f32").stdout, 9999)
+    np.testing.assert_allclose(stems.sum(axis=1), two_voices, atol=1e-6)
+
+
+def test_dereverb_takes_the_late_echo_off_the_voice(speech):
+    heard, early = in_room(speech("carlo", "test-3")[: 4 * RATE])
+    data = float_header(RATE, 1) + heard.astype("<f4").tobytes()
+    plain, dry = (decoded(live(data, *words).stdout, 9999)[:, 0] for words in ([], ["--dereverb"]))
+    assert si_sdr(dry, early) > si_sdr(plain, early) + 0.5
+
+
+def test_a_short_latency_holds_back_no_more_than_that(two_voices):
+    """The input stays open, so only the latency decides how much has come out. The default is twice this."""
+    due = HEADER + (3072 - 32 * RATE // 1000) * 8
+    with started(*CMFSEP, "live", "--latency", 32, **PIPES) as process:
+        process.stdin.write(float_header(RATE, 1) + two_voices[:3072].tobytes())
+        heard = b""
+        while len(heard) < due and select.select([process.stdout], [], [], 60)[0]:
+            assert process.poll() is None
+            heard += process.stdout.read(due)
+    assert len(heard) >= due
+
+
 def test_ctrl_c_writes_what_is_held(two_voices):
     with started(*CMFSEP, "live", **PIPES) as process:
         process.stdin.write(float_header(RATE, 1) + two_voices[:3000].tobytes())
@@ -123,6 +149,17 @@ def test_ctrl_c_writes_what_is_held(two_voices):
             heard += process.stdout.read(HEADER + 1)
         process.send_signal(signal.SIGINT)
         assert len(heard + process.stdout.readall()) == HEADER + 3000 * 8 and process.wait() == 130
+
+
+def test_ctrl_c_is_reported_though_it_stopped_the_player_too(two_voices):
+    with started(*CMFSEP, "live", **PIPES) as process:
+        process.stdin.write(float_header(RATE, 1) + two_voices[:3000].tobytes())
+        heard = b""
+        while len(heard) <= HEADER:
+            heard += process.stdout.read(HEADER + 1)
+        process.stdout.close()
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
 
 
 def test_a_closed_pipe_ends_it_quietly(two_voices):

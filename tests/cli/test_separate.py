@@ -8,13 +8,16 @@ import sys
 import termios
 import time
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 import pytest
 import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.signal import stft
 from separating import CMFSEP, contents, started
+from signals import RATE, gain, si_sdr
 
 from cmfsep.audio import read_audio
 
@@ -92,14 +95,59 @@ def test_each_way_of_asking_gives_its_stems(options, stems, cli, mixture, quick_
     np.testing.assert_allclose(sum(found.values())[:, 0], two_voices, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    "option", ["--model=nmf", "--cost=euclidean", "--resynthesis=model", "--effort=best"]
-)
-def test_settings_reach_the_separator(option, cli, mixture, quick_bases, out):
-    quick_bases = quick_bases[2:] if "effort" in option else quick_bases
-    cli("separate", mixture, *quick_bases, "-o", out / "default")
-    assert cli("separate", mixture, *quick_bases, option, "-o", out / "set").exit_code == 0
-    assert contents(out / "set") != contents(out / "default")
+@pytest.fixture(scope="module")
+def overlap(speech):
+    """Three seconds of each voice, which are spoken at once."""
+    return {name: speech(name, "test-3")[: 3 * RATE] / 2 for name in ("allison", "carlo")}
+
+
+@pytest.fixture(scope="module")
+def stems_with(cli, voices, overlap, tmp_path_factory):
+    """stems_with("--model nmf") is the overlap's stems, from well-trained bases and these options."""
+    folder = tmp_path_factory.mktemp("options")
+    soundfile.write(folder / "both.wav", sum(overlap.values()), RATE, "FLOAT")
+    words = ["separate", folder / "both.wav", "-o", folder]
+    for name, bases in voices.items():
+        bases.save(folder / f"{name}.npz")
+        words += ["-b", folder / f"{name}.npz"]
+
+    @cache
+    def run(options="", effort="fast"):
+        assert cli(*words, "--effort", effort, *options.split()).exit_code == 0
+        return {name: stem[:, 0] for name, stem in read(folder / "both").items()}
+
+    return run
+
+
+def test_more_effort_separates_better(stems_with, overlap):
+    assert gain(stems_with(effort="best"), overlap) > gain(stems_with(), overlap) + 2
+
+
+def test_the_correction_is_what_no_correction_loses(stems_with, overlap):
+    assert gain(stems_with("--no-correction"), overlap) < gain(stems_with(), overlap) - 1
+
+
+def test_nmf_keeps_the_mixtures_phase(stems_with, overlap):
+    def out_of_phase(stem):
+        """The share of its power that is at right angles to the mixture."""
+        own, mixture = (stft(x, nperseg=1024, noverlap=768)[2] for x in (stem, sum(overlap.values())))
+        return np.average(np.sin(np.angle(own) - np.angle(mixture)) ** 2, weights=np.abs(own) ** 2)
+
+    assert out_of_phase(stems_with("--model nmf")["allison"]) < out_of_phase(stems_with()["allison"]) / 2
+
+
+def test_the_models_own_stems_sum_to_the_mixture_only_roughly(stems_with, overlap):
+    mixture = sum(overlap.values())
+    assert si_sdr(sum(stems_with().values()), mixture) > 80
+    assert 5 < si_sdr(sum(stems_with("--resynthesis model").values()), mixture) < 30
+
+
+def test_the_euclidean_cost_leaves_less_squared_error(stems_with, overlap):
+    def squared_error(cost):
+        stems = stems_with(f"--model nmf --resynthesis model --cost {cost}")
+        return np.sum((sum(stems.values()) - sum(overlap.values())) ** 2)
+
+    assert squared_error("euclidean") < 0.8 * squared_error("kl")
 
 
 def test_turning_down_adds_a_remix_and_leaves_the_stems(cli, mixture, quick_bases, two_voices, out):

@@ -127,6 +127,13 @@ def test_the_command_takes_a_time_range(cli, write_audio, voice, tmp_path):
     assert si_sdr(Bases.load(output).audio, voice[RATE : 5 * RATE // 2]) > 20
 
 
+def test_the_commands_options_shape_the_bases(cli, write_audio, voice, tmp_path):
+    options = ["--method", "factorize", "--rank", 5, "--model", "nmf", "--window", 32]
+    assert cli("train", write_audio("a.wav", voice), *options, "-o", tmp_path / "a.npz").exit_code == 0
+    bases = Bases.load(tmp_path / "a.npz")
+    assert (bases.spectra.shape, bases.model, bases.examples.size) == ((5, 257), "nmf", 0)
+
+
 def test_files_a_folder_and_a_pipe_give_the_same_bytes(cli, write_audio, voice, tmp_path):
     a, b = write_audio("in/a.wav", voice[:RATE]), write_audio("in/b.wav", voice[RATE:])
     cli("train", a, b, "-o", tmp_path / "1.npz")
