@@ -107,7 +107,7 @@ def test_many_channels_at_a_high_rate_are_never_held_for_a_whole_second():
 
     tracemalloc.start()
     try:
-        assert len(selection.select([Wide()], lambda done: None).audio) == Wide.length // 8
+        assert len(selection.select([Wide()], 1, lambda done: None).audio) == Wide.length // 8
         assert tracemalloc.get_traced_memory()[1] < 50e6  # a second is 98 MB
     finally:
         tracemalloc.stop()
@@ -125,6 +125,13 @@ def test_the_command_takes_a_time_range(cli, write_audio, voice, tmp_path):
     result = cli("train", write_audio("a.wav", voice), "--start", "0:01", "--end", 2.5, "-o", output)
     assert (result.exit_code, result.stdout) == (0, f"{output}\n")
     assert si_sdr(Bases.load(output).audio, voice[RATE : 5 * RATE // 2]) > 20
+
+
+def test_the_commands_options_shape_the_bases(cli, write_audio, voice, tmp_path):
+    options = ["--method", "factorize", "--rank", 5, "--model", "nmf", "--window", 32]
+    assert cli("train", write_audio("a.wav", voice), *options, "-o", tmp_path / "a.npz").exit_code == 0
+    bases = Bases.load(tmp_path / "a.npz")
+    assert (bases.spectra.shape, bases.model, bases.examples.size) == ((5, 257), "nmf", 0)
 
 
 def test_files_a_folder_and_a_pipe_give_the_same_bytes(cli, write_audio, voice, tmp_path):
