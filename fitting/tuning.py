@@ -32,7 +32,7 @@ CLEAR_GAIN = 0.02  # A value must lower the error by this share of it, or the co
 CLUSTERING = {
     "VOICE_WEIGHT": (0.4, 0.7, 1.2),
     "COLOUR_WEIGHT": (0, 0.1, 0.17, 0.3),
-    "SHARPNESS": (45, 90, 180),
+    "SHARPNESS_NATS": (45, 90, 180),
     "SWITCH_NATS": (5, 8, 12),
 }
 COUNTING = {"DISTINCT": (0.6, 1.2, 1.8), "MORE_DISTINCT": (1, 1.65, 2.3)}
@@ -107,7 +107,7 @@ def resegmented(casting: Casting, corpus: Corpus, random: Generator) -> Iterator
     while len(talk.people) == 1:
         talk = conversation(casting, corpus, random)
     with (
-        patch.object(frames, "CHUNK", talk.powers.shape[1]),
+        patch.object(frames, "CHUNK_FRAMES", talk.powers.shape[1]),
         patch.object(Cues, "evidence", autospec=True, side_effect=Cues.evidence) as spy,
     ):
         diarized(talk, len(talk.people), [])

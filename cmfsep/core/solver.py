@@ -15,7 +15,8 @@ from cmfsep.core.phase.free import fit_free_phase
 from cmfsep.core.phase.learned import LearnedPhase
 from cmfsep.system.threads import Threads
 
-PENALTY = 2.5  # on a unit of weight, beside the 5 to 15 that its basis costs in the KL divergence
+# This is the sparsity penalty λ on a unit of weight, whose basis itself costs 5 to 15 in the KL divergence.
+PENALTY = 2.5
 
 # From a fit that is under way to better estimates of the sources' spectra than its own.
 Guide = Callable[[Fit], Complex]

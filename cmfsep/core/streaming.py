@@ -24,7 +24,8 @@ BUDGET = replace(BUDGETS["fast"], together=1, candidates=24, atoms=16, rounds=(1
 CONTEXT_FRAMES = 4  # The latest so many are fitted together.
 LEVEL_FRAMES = 750  # The sources' level is judged from these 12 s.
 REFRESH_FRAMES = 16  # It is judged again after so many.
-COHERENCE_MEMORY = 0.995  # of what is known of how well the waveforms repeat, from one context to the next
+# This share of the evidence of how well the waveforms repeat is kept from one context to the next.
+COHERENCE_MEMORY = 0.995
 
 
 class Loudness:

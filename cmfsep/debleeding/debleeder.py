@@ -32,10 +32,13 @@ from cmfsep.system.processors import count_cores
 from cmfsep.system.threads import Threads, serial_blas
 
 MAX_TRACKS = 16
-SURVEY_SHARE = 0.2  # of the time, roughly
-LOUD = 0.1  # the level of a track's loud speech, once its peak is one
-LISTED = 20  # gaps in one message
-SHARED_SECONDS = 2  # by neighbouring segments, so that a filter is never fitted to one side alone
+# The progress bar gives the survey this share of the time.
+SURVEY_SHARE = 0.2
+# A track's loud speech has about this RMS, once its peak is one.
+LOUD_RMS = 0.1
+MAX_LISTED_GAPS = 20
+# Neighbouring segments share this much, so that a filter is never fitted to one side of a moment alone.
+SHARED_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -149,7 +152,7 @@ def _work(session: Session, audio: Block, first: int, *, for_mix: bool) -> Real:
 
 def _noise_of(track: Real, rate: int) -> tuple[Real, Real]:
     """And its share of each sample, for the channels and the band that the timeline does not have."""
-    denoiser = Denoiser.of_any_voice(stft := Stft.lasting(WINDOW_SECONDS, rate), rate, LOUD)
+    denoiser = Denoiser.of_any_voice(stft := Stft.lasting(WINDOW_SECONDS, rate), rate, LOUD_RMS)
     parts = denoiser.split(stft.analyse(track), 1, share_out)
     share = smooth(shares(np.sqrt(power(parts).sum(axis=2)))[1], 0)
     everywhere = np.interp(np.arange(len(track)), stft.centres(len(track)), share)
@@ -244,23 +247,25 @@ def _notes(names: list[str], links: Links, heard: Flags, align: bool, untouched:
     for group in links.groups:
         first = names[group[0]]
         if len(group) == 1:
-            fate = "cannot be aligned, " * align + f"and {untouched}"
+            fate = f"cannot be aligned, and {untouched}" if align else f"and {untouched}"
             yield f"{first}: shares no sound with another track, {fate}"
             continue
         for n in group:
             found, (start, speed) = [], links.clocks[n]
-            if abs(start) > 0.05:  # less is the time that sound takes
+            # A smaller offset is only the time that sound takes to cross a room.
+            if abs(start) > 0.05:
                 found.append(f"starts {abs(start):.2f} s {'later' if start > 0 else 'earlier'}")
             if abs(drift := 1e6 * (1 / speed - 1)) > 5:
                 found.append(f"runs {abs(drift):.0f} ppm {'faster' if drift > 0 else 'slower'}")
             if found:
                 yield f"{names[n]}: {' and '.join(found)} than {first}, and {timing}"
             if gaps := [f"{seconds:.3f} s at {time:.1f} s" for time, seconds in links.gaps[n]]:
-                more = f" and {len(gaps) - LISTED} more" * (len(gaps) > LISTED)
-                yield (
-                    f"{names[n]}: lacks {', '.join(gaps[:LISTED])}{more}"
-                    + ", which are filled with silence" * align
-                )
+                listed = ", ".join(gaps[:MAX_LISTED_GAPS])
+                if len(gaps) > MAX_LISTED_GAPS:
+                    listed += f" and {len(gaps) - MAX_LISTED_GAPS} more"
+                if align:
+                    listed += ", which are filled with silence"
+                yield f"{names[n]}: lacks {listed}"
             for talker in np.flatnonzero(links.delays[n]):
                 yield f"{names[n]}: has an echo of {names[talker]}, {links.delays[n, talker]:.2f} s late"
         if not heard[group].any():

@@ -10,7 +10,8 @@ from cmfsep.diarization.embedding import Segments
 from cmfsep.diarization.label_prior import LabelPrior
 from cmfsep.turns import Turn
 
-SHARED = np.float32(0.1)  # What a frame counts for where it is labelled with another name too.
+# A frame counts for this little where it is labelled with another name too.
+SHARED_WEIGHT = np.float32(0.1)
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,8 @@ class Anchors:
         names = list(dict.fromkeys(turn.name for turn in labels))
         marked = LabelPrior.of(names, labels, length).depth > 0
         alone = marked & (marked.sum(axis=0) == 1)
-        cover = segments.means((alone + SHARED * marked).T)
-        is_heard = cover.max(axis=0) >= SHARED
+        cover = segments.means((alone + SHARED_WEIGHT * marked).T)
+        is_heard = cover.max(axis=0) >= SHARED_WEIGHT
         return cls(
             [name for name, heard in zip(names, is_heard, strict=True) if heard],
             cover[:, is_heard],

@@ -12,9 +12,10 @@ import numpy as np
 from cmfsep.arrays import Flags, Real, power
 from cmfsep.diarization.calibration import Trial, calibrate, softmax
 from cmfsep.diarization.excerpt import Excerpt
-from cmfsep.diarization.frames import Frames, Places, whitening
+from cmfsep.diarization.frames import Frames, Places
 from cmfsep.diarization.perceptron import Perceptron
 from cmfsep.diarization.powerset import PowersetHmm
+from cmfsep.dsp.whitening import whitening
 from cmfsep.system.threads import Threads, stop_if_abandoned
 
 # This many frames go to one network before the next go to the other.
@@ -73,7 +74,8 @@ class Classifier:
         self._floor = _spectra(frames[quiet]).mean(axis=0) + 1e-7 * frames.bands.mean() + 1e-25
         logs = self._logs(frames[solo.any(axis=0)])
         self._centre = logs.mean(axis=0)
-        self._whitening = whitening(logs, 0.02)
+        # Whitened in full, the faintest directions would count as much as the voices do.
+        self._whitening = whitening(logs, ridge=0.02, strength=0.5)
         # A state's score sums its talkers' and its number of voices', so pairs share what they learn.
         self._scoring = np.hstack([states.speaking, np.eye(3, dtype=np.float32)[states.voices]])
         self._randoms = [np.random.default_rng(fold) for fold in (0, 1)]

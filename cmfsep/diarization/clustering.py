@@ -19,16 +19,23 @@ from cmfsep.kernels.markov import forward_backward
 
 Labels = NDArray[np.intp]  # (segments,), the cluster of each
 
-# These four were chosen on simulated conversations; fitting/tuning.py tries other values.
-VOICE_WEIGHT = 0.7  # of the voice's embedding, against the session's
-COLOUR_WEIGHT = 0.17  # of the colour, likewise
-SHARPNESS = 90.0  # nats for a unit of u · m, in a segment that is wholly reliable
-SWITCH_NATS = 8.0  # for a change of talker within a phrase
+# fitting/tuning.py sets the next four, on simulated conversations.
+# The voice's embedding and the colour have these weights, where the session's embedding has a weight of one.
+VOICE_WEIGHT = 0.7
+COLOUR_WEIGHT = 0.17
+# A unit of u · m is worth this much in a segment that is wholly reliable.
+SHARPNESS_NATS = 90.0
+# A change of talker within a phrase costs this much.
+SWITCH_NATS = 8.0
 
-PAUSE_SECONDS = 0.4  # In a pause this long, the cost of a change of talker falls by a factor of e.
-LABEL_NATS = 12.0  # for keeping a labelled segment with its label, which few voices outweigh
-MOST_ROUNDS = 5  # of expectation-maximisation; a guess that is any good has settled by then
-OUTLIERS = 3  # that each seed a guess, with one more for each half hour of speech
+# In a pause this long, the cost of a change of talker falls by a factor of e.
+PAUSE_SECONDS = 0.4
+# A labelled segment gains this much by staying with its label, which few voices outweigh.
+LABEL_NATS = 12.0
+# A guess that is any good has settled after this many rounds of expectation-maximisation.
+MAX_ROUNDS = 5
+# So many outliers each seed a guess, and one more does for each half hour of speech.
+OUTLIERS = 3
 
 
 @dataclass(frozen=True)
@@ -86,7 +93,7 @@ class Clusterer:
         members = np.eye(count, dtype=np.float32)
         prior = LABEL_NATS * np.pad(self.anchors, ((0, 0), (0, count - self.anchors.shape[1])))
         posteriors = members[labels]
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MAX_ROUNDS):
             posteriors = self._decode(self.scores(posteriors) + prior)
             before, labels = labels, posteriors.argmax(axis=1)
             if np.array_equal(before, labels):
@@ -104,7 +111,7 @@ class Clusterer:
         dots = self.points @ sums.T
         lengths = np.square(norms(sums)) - own * (2 * dots - own * squares)
         scores = (dots - own * squares) / sizes - lengths / (2 * sizes * sizes)
-        return np.asarray(SHARPNESS * self.weights[:, None] * scores)
+        return np.asarray(SHARPNESS_NATS * self.weights[:, None] * scores)
 
     def _decode(self, scores: Real) -> Real:
         """Between each two segments lies a step with one more state, through which the talker may change."""
@@ -153,7 +160,7 @@ def cluster_means(rows: Real, members: Real, weights: Real) -> Real:
 
 
 def _leading_component(rows: Real, weights: Real) -> Real:
-    """Each row's place along the first principal axis, roughly, by power iteration."""
+    """Each row's place along the first principal axis, by power iteration. A full PCA would find all 231."""
     axis: Real = np.random.default_rng(0).standard_normal(len(rows.T), np.float32)
     for _ in range(12):
         axis = (weights * (rows @ axis)) @ rows

@@ -15,7 +15,8 @@ from cmfsep.diarization.counting import needed_distinctness
 from cmfsep.diarization.frames import FRAME_RATE
 from cmfsep.networks.inference import fitted
 
-SUREST = 6.0  # Log-odds beyond this, one chance in 400, are more than a fit on a few dozen talkers can show.
+# Log-odds beyond this, one chance in 400, are more than a fit on a few dozen talkers can show.
+MAX_LOG_ODDS = 6.0
 PLENTY_SECONDS = 40.0  # A talker who says more than this is known no better for it.
 
 
@@ -80,8 +81,8 @@ class Evidence:
         # Hints can hold the count under what the voices show, and a rival count then has a surplus.
         surplus = self.rival - needed_distinctness(len(self.clustered) + 1)
         return [
-            float(np.clip(nearest, -SUREST, SUREST)),
-            float(np.clip(self.rival, -SUREST, SUREST)),
+            float(np.clip(nearest, -MAX_LOG_ODDS, MAX_LOG_ODDS)),
+            float(np.clip(self.rival, -MAX_LOG_ODDS, MAX_LOG_ODDS)),
             float(np.clip(4 * surplus, -1, 1)),
             self.reliability,
             len(self.clustered) == 1,
@@ -103,4 +104,4 @@ def alone_confidence(evidence: Evidence, talker: int, start: float, end: float) 
 
 
 def _probability(model: str, statistics: Real) -> float:
-    return float(1 / (1 + np.exp(-fitted(model)(statistics[None])[0, 0].clip(-SUREST, SUREST))))
+    return float(1 / (1 + np.exp(-fitted(model)(statistics[None])[0, 0].clip(-MAX_LOG_ODDS, MAX_LOG_ODDS))))

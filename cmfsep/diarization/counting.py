@@ -13,15 +13,20 @@ from cmfsep.diarization.embedding import Segments
 from cmfsep.diarization.verification import distinctness
 from cmfsep.dsp.smoothing import runs
 
-# These two were chosen on simulated conversations; fitting/tuning.py tries other values.
-DISTINCT = 1.2  # The log-odds of two people that a pair of talkers needs.
-MORE_DISTINCT = 1.65  # The same among three or more, where some of the many pairs and guesses pass by chance.
+# fitting/tuning.py sets the next two, on simulated conversations.
+# Two clusters are two talkers if their log-odds of being different people are above this.
+DISTINCT = 1.2
+# Among three or more, each pair needs this, as some of the many pairs and guesses would pass by chance.
+MORE_DISTINCT = 1.65
 
 # Under these log-odds, one chance in fifty, two clusters are one voice whatever the user counted.
-SAME = -4.0
-BRIEFEST_SECONDS = 2.0  # Less speech than this is a laugh or an aside more often than another person.
-PATIENCE = 2  # So many counts fail in a row before the search ends, as a cluster may hold several people.
-SEATS_APART = 5.5  # Two seats' squared distance over the spread within one. A head that moves gives up to 4.
+SAME_LOG_ODDS = -4.0
+# Less speech than this is a laugh or an aside more often than it is another person.
+BRIEFEST_SECONDS = 2.0
+# So many counts must fail in a row before the search ends, as a cluster may hold several people.
+PATIENCE = 2
+# Two seats' squared distance is this many times the spread within one. A head that moves gives up to 4.
+SEATS_APART = 5.5
 
 
 def needed_distinctness(talkers: int) -> float:
@@ -81,7 +86,8 @@ def count_talkers(segments: Segments, anchors: Real, least: int, most: int) -> C
         if seats := _by_seat(segments, anchors, least):
             return Count(seats, None)
         # The voices are split towards the user's count, unless a pair is surely one voice.
-        chosen = [each for each in path if each is chosen or (len(each) <= least and each.weakest > SAME)][-1]
+        allowed = [each for each in path if len(each) <= least and each.weakest > SAME_LOG_ODDS]
+        chosen = max([chosen, *allowed], key=len)
     more = [clusters for clusters in path if len(clusters) > len(chosen)]
     return Count(chosen, max(more, key=lambda clusters: clusters.plausibility, default=None))
 

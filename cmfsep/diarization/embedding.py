@@ -16,13 +16,18 @@ from cmfsep.diarization.frames import FRAME_RATE
 from cmfsep.dsp.smoothing import dilate, erode, runs
 from cmfsep.networks.inference import fitted
 from cmfsep.networks.wiring import VOICE_SIZE
+from cmfsep.turns import Turn
 
 Spans = NDArray[np.intp]  # (segments, 2): the start and the stop of each, in frames
 
-SHORTEST_FRAMES = 4  # of a segment
-LONGEST_FRAMES = 24  # of a segment: a quick reply then has one of its own
-HALF_RELIABLE = 4.0  # A segment of this weight, a few syllables, says half of what an endless one would.
-CLARITY = np.array([0, 1, 0.3], np.float32)  # What a frame says of its talker with no voice, one, and more.
+# A shorter run of speech than this is no segment.
+MIN_SEGMENT_FRAMES = 4
+# A segment is no longer than this, so that a quick reply has one of its own.
+MAX_SEGMENT_FRAMES = 24
+# So many frames of one clear voice, a few syllables, say half of what an endless segment would.
+HALF_RELIABLE_FRAMES = 4.0
+# A frame says this much of its talker if it has no voice, one voice, and more than one.
+CLARITY = np.array([0, 1, 0.3], np.float32)
 
 
 @dataclass(frozen=True)
@@ -60,11 +65,16 @@ class Segments:
     @property
     def reliability(self) -> Real:
         """From 0 to 1. It grows ever more slowly with the weight, as a segment's frames err alike."""
-        return np.asarray(self.weights / (self.weights + HALF_RELIABLE) + np.float32(1e-3))
+        return np.asarray(self.weights / (self.weights + HALF_RELIABLE_FRAMES) + np.float32(1e-3))
 
     def means(self, values: Real) -> Real:
         """(frames, any) -> (segments, any)."""
         return np.asarray(_sums(values, self.spans) / np.diff(self.spans), np.float32)
+
+    def turns(self, labels: NDArray[np.intp]) -> list[Turn]:
+        """Each segment as a turn, which is named after its label."""
+        times = (self.spans / FRAME_RATE).tolist()
+        return [Turn(start, end, str(label)) for (start, end), label in zip(times, labels, strict=True)]
 
     def cover(self, labels: NDArray[np.intp], count: int, length: int) -> Flags:
         """(count, length): the frames of the segments that have each label."""
@@ -79,8 +89,8 @@ def cut(speech: Flags) -> Spans:
 
     def spans() -> Iterator[tuple[int, int]]:
         for start, stop in runs(erode(dilate(speech, 1), 1)):
-            if stop - start >= SHORTEST_FRAMES:
-                parts = -(-(stop - start) // LONGEST_FRAMES)
+            if stop - start >= MIN_SEGMENT_FRAMES:
+                parts = -(-(stop - start) // MAX_SEGMENT_FRAMES)
                 yield from pairwise(np.linspace(start, stop, parts + 1).round().astype(int))
 
     return np.array(list(spans()), np.intp).reshape(-1, 2)
@@ -114,11 +124,8 @@ def attention_of(outputs: Real) -> Real:
 
 def mean_spectra(features: Real, weights: Real, spans: Spans) -> Real:
     """(segments, bands). weights: (frames, 1)."""
-    return np.asarray(
-        _sums(weights * np.add(features[..., 0], features[..., 1]), spans)
-        / 2
-        / (_sums(weights, spans) + TINY)
-    )
+    both_halves = np.add(features[..., 0], features[..., 1]) / 2
+    return np.asarray(_sums(weights * both_halves, spans) / (_sums(weights, spans) + TINY))
 
 
 def _sums(values: Real, spans: Spans) -> Real:

@@ -18,8 +18,8 @@ from cmfsep.dsp.smoothing import dilate
 from cmfsep.networks.inference import fitted
 from cmfsep.system.threads import Threads
 
-SECONDS = 40  # of a sample, that are heard
-MISSING = 15  # A band that is so many times weaker in the recording than in the sample is one that it lacks.
+MAX_SAMPLE_SECONDS = 40  # More of a sample than this is not embedded.
+MISSING_RATIO = 15  # A band that is so many times weaker in the recording than in the sample is missing.
 NOISE_QUANTILE = 0.12  # About this share of the frames around speech is pauses, in which the noise is heard.
 
 
@@ -52,7 +52,7 @@ class Sample:
 
     @classmethod
     def of(cls, audio: Real, rate: int, threads: Threads) -> "Sample":
-        audio = np.pad(soxr.resample(audio[: SECONDS * rate], rate, RATE), (0, 1))
+        audio = np.pad(soxr.resample(audio[: MAX_SAMPLE_SECONDS * rate], rate, RATE), (0, 1))
         heard = scan(ArrayRecording(audio, RATE, ""), threads)
         voices = heard.voices.astype(np.float32)
         share = float(1 - voices[heard.sounding, 0].mean()) if len(heard.segments) else 0
@@ -74,7 +74,7 @@ class Sample:
         """With that recording's bandwidth and noise, which the embeddings do not quite ignore."""
         bands = self.spectrogram.bands
         ratios = channel.spectrum / _mean_spectrum(bands[self.voices[:, 0] < 0.5])
-        gains = np.minimum(np.quantile(ratios, 0.6), MISSING * ratios).astype(np.float32)
+        gains = np.minimum(np.quantile(ratios, 0.6), MISSING_RATIO * ratios).astype(np.float32)
         heard = Spectrogram(bands * gains[:, None] + np.resize(channel.noise, bands.shape))
         nowhere = self.voices[:, :0]  # A seat in another recording says nothing of this one.
         return embed(heard.for_speakers, heard.level, self.voices, nowhere, nowhere, self.segments.spans)

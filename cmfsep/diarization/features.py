@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cmfsep.arrays import Real, power
-from cmfsep.diarization.frames import STFT, mel_bands, speech_level
+from cmfsep.diarization.frames import PIECE_FRAMES, STFT, mel_bands, speech_level
 from cmfsep.dsp.smoothing import blur, running_maximum
 from cmfsep.dsp.stft import Stft
 
@@ -14,7 +14,6 @@ from cmfsep.dsp.stft import Stft
 HALVES = Stft(768, overlap=3)
 BANDS = 64
 MEL = mel_bands(HALVES, BANDS)
-PIECE_FRAMES = 128  # So many frames are transformed at once, so that their spectra stay in the cache.
 
 SYLLABLE_FRAMES = 12  # A frame is measured against the loudest within this reach, which is a syllable.
 TURN_FRAMES = 96  # That syllable is measured against the loudest within this reach, which is a turn's.

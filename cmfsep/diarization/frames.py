@@ -17,12 +17,17 @@ from cmfsep.system.threads import Threads
 
 RATE = 16_000
 STFT = Stft(1024, overlap=2)
-FRAME_RATE = RATE / STFT.hop  # frame t is centred on sample t * hop
-LOW = 64  # bins up to 1 kHz stay complex, so that two frames add as their sounds would
+FRAME_RATE = RATE / STFT.hop  # Frame t is centred on sample t * hop.
+# The bins up to 1 kHz stay complex, so that two frames add as their sounds would.
+LOW_BINS = 64
 BANDS = 48
-CHUNK, PIECE = 2048, 256  # frames that are worked on at once, and transformed at once
-PEAK_FRAMES = 16  # on either side of a frame, among which the loudest is sought
-LOUD_DB = 25  # under that loudest one, down to which a frame is loud
+# A recording is worked on in chunks of this many frames, which is about a minute.
+CHUNK_FRAMES = 2048
+# So many frames are transformed at once, so that their spectra stay in the cache.
+PIECE_FRAMES = 128
+# A frame is loud if it is within this many dB of the loudest within this many frames of it.
+LOUD_DB = 25
+PEAK_FRAMES = 16
 
 Places = NDArray[np.intp]  # where frames are in the whole recording
 Result = TypeVar("Result")
@@ -40,7 +45,7 @@ MEL = mel_bands(STFT, BANDS)
 
 @dataclass(frozen=True)
 class Frames:
-    """low: (frames, LOW), the spectrum. high: (frames, BANDS), the power of the other bins."""
+    """low: (frames, LOW_BINS), the spectrum. high: (frames, BANDS), the power of the other bins."""
 
     low: Complex
     high: Real
@@ -49,12 +54,12 @@ class Frames:
     def of(cls, audio: Real) -> "Frames":
         """Of mono audio at RATE."""
         count = STFT.count(len(audio))
-        low, high = np.zeros((count, LOW), np.complex64), np.empty((count, BANDS), np.float32)
-        for start in range(0, count, PIECE):
-            piece = slice(start, start + PIECE)
+        low, high = np.zeros((count, LOW_BINS), np.complex64), np.empty((count, BANDS), np.float32)
+        for start in range(0, count, PIECE_FRAMES):
+            piece = slice(start, start + PIECE_FRAMES)
             spectrum = STFT.analyse(audio, frames=piece)
-            low[piece, 3:] = spectrum[:, 3:LOW]  # An offset or a rumble is nobody's voice.
-            high[piece] = power(spectrum[:, LOW:]) @ MEL[LOW:]
+            low[piece, 3:] = spectrum[:, 3:LOW_BINS]  # An offset or a rumble is nobody's voice.
+            high[piece] = power(spectrum[:, LOW_BINS:]) @ MEL[LOW_BINS:]
         return cls(low, high)
 
     def __len__(self) -> int:
@@ -65,7 +70,7 @@ class Frames:
 
     @cached_property
     def bands(self) -> Real:
-        return power(self.low) @ MEL[:LOW] + self.high
+        return power(self.low) @ MEL[:LOW_BINS] + self.high
 
     @cached_property
     def level(self) -> Real:
@@ -86,14 +91,6 @@ def near_the_peak(level: Real) -> Flags:
     return np.asarray(level > running_maximum(level, PEAK_FRAMES) - LOUD_DB)
 
 
-def whitening(rows: Real, ridge: float) -> Real:
-    """The matrix that takes rows halfway to white. All the way, their faintest directions would rule."""
-    centred = rows - rows.mean(axis=0)
-    variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(rows))
-    variances = np.maximum(variances, 0) + ridge
-    return np.asarray(axes * variances**-0.25 / np.sqrt(np.sqrt(variances).mean()), np.float32)
-
-
 class Chunk(NamedTuple):
     """audio: (samples, channels), whose first frame is `first` in the whole. own: its frames less context."""
 
@@ -110,14 +107,14 @@ def map_chunks(
     work: Callable[[Chunk], Result], recording: Recording, margin: int, threads: Threads, progress: Progress
 ) -> Iterator[Result]:
     """Over all of a recording at RATE, a few chunks at a time. margin: frames of context on either side."""
-    starts = range(0, count_frames(recording), CHUNK)
+    starts = range(0, count_frames(recording), CHUNK_FRAMES)
     firsts = [max(start - margin, 0) for start in starts]
     spans = [
-        (first * STFT.hop, (start + CHUNK + margin) * STFT.hop)
+        (first * STFT.hop, (start + CHUNK_FRAMES + margin) * STFT.hop)
         for first, start in zip(firsts, starts, strict=True)
     ]
     chunks = (
-        Chunk(audio, first, slice(start - first, start - first + CHUNK))
+        Chunk(audio, first, slice(start - first, start - first + CHUNK_FRAMES))
         for first, start, audio in zip(firsts, starts, windows(recording, spans), strict=True)
     )
     for done, result in enumerate(threads.stream(work, chunks, 2), start=1):

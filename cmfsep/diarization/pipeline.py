@@ -22,7 +22,7 @@ from cmfsep.diarization.detection import Voices, solo_fraction
 from cmfsep.diarization.embedding import Segments
 from cmfsep.diarization.enrolled import Channel, Sample
 from cmfsep.diarization.excerpt import Excerpt, take_excerpt
-from cmfsep.diarization.frames import FRAME_RATE, RATE, STFT, count_frames
+from cmfsep.diarization.frames import RATE, STFT, count_frames
 from cmfsep.diarization.label_prior import LabelPrior
 from cmfsep.diarization.naming import Match, identify
 from cmfsep.diarization.repeats import Sounds
@@ -35,14 +35,19 @@ from cmfsep.progress import Progress, no_progress, part_of
 from cmfsep.system.threads import Threads
 from cmfsep.turns import Turn
 
-# By effort: the seconds of a recording that are learned from, and the steps of learning, for two talkers.
-SECONDS = {"fast": 240, "normal": 480, "best": 600}
-STEPS = {"fast": 120, "normal": 200, "best": 500}
-MOST_SECONDS = 720  # that are learned from, however many talkers there are, which bounds the memory
-SCARCE_SECONDS = 100  # With less than this for each talker, the classifier also learns them at other pitches.
-SHIFTS = (0.96, 1.04)  # Those pitches, which are within any talker's range.
-APPEARANCE_SECONDS = 0.25  # A shorter turn, a stray frame or two, is no first appearance.
-FIT_FRAMES = 384  # of a cluster, that are fitted with factorised bases
+# By effort, the classifier learns two talkers from so many seconds of the recording, in so many steps.
+EXCERPT_SECONDS = {"fast": 240, "normal": 480, "best": 600}
+CLASSIFIER_STEPS = {"fast": 120, "normal": 200, "best": 500}
+# However many talkers there are, the excerpt is no longer than this, which bounds the memory.
+MAX_EXCERPT_SECONDS = 720
+# With less than this for each talker, the classifier also learns them at other pitches.
+SCARCE_SECONDS = 100
+# These are the ratios of those pitches to the talker's own, and are within anyone's range.
+PITCH_SHIFTS = 0.96, 1.04
+# A shorter turn than this is a stray frame or two, and does not count as a talker's first appearance.
+APPEARANCE_SECONDS = 0.25
+# Factorised bases are matched to a cluster by fitting at most this many of its frames.
+FIT_FRAMES = 384
 # With this, factorised bases give their name to one of two voices if they explain 60% of its power.
 FIT_SHARPNESS = 8
 
@@ -51,7 +56,7 @@ FIT_SHARPNESS = 8
 class Hints:
     """samples: by name; None for factorised bases, which keep no audio.
 
-    least, most: talkers in all. room: how many of them may be unenrolled.
+    least, most: talkers in all. strangers: how many of them may have no sample and no label.
     expected: whether the samples' owners were said to be there.
     least_solo_fraction: under which no turns are sought, unless there are labels.
     fit: from spectra to each sample's power in each frame.
@@ -61,7 +66,7 @@ class Hints:
     samples: Mapping[str, Sample | None]
     least: int
     most: int
-    room: int
+    strangers: int
     expected: bool
     least_solo_fraction: float
     fit: Callable[[Complex], Real]
@@ -117,60 +122,61 @@ def diarize(
 def _diarize_conversation(
     downmix: Downmix, heard: Scan, hints: Hints, effort: str, threads: Threads, progress: Progress
 ) -> Conversation:
-    segments, length = heard.segments, len(heard.voices)
-
-    # Cluster and count.
-    anchors = Anchors.of(hints.labels, segments, length)
-    if not (anchors.heard or hints.room or hints.samples.keys() - anchors.unheard):
+    length = len(heard.voices)
+    anchors = Anchors.of(hints.labels, heard.segments, length)
+    if not (anchors.heard or hints.strangers or hints.samples.keys() - anchors.unheard):
         raise CmfsepError(f"{downmix.name}: has speech, but none under any label; check the labels' times")
-    sounds = Sounds.of(segments, labelled=np.asarray(anchors.cover.any(axis=1)))
+    sounds = Sounds.of(heard.segments, labelled=np.asarray(anchors.cover.any(axis=1)))
     least, most = (max(bound - len(anchors.unheard), 1) for bound in (hints.least, hints.most))
     count = count_talkers(sounds.unique, anchors.cover[sounds.first], least, most)
 
-    # More talkers need more audio and more steps, though not in proportion.
+    # More talkers need more audio and more steps of learning, though not in proportion.
     crowd = (max(len(count.chosen), 2) / 2) ** 0.5
-    times, clusters = (segments.spans / FRAME_RATE).tolist(), count.chosen.labels[sounds.index]
-    turns = [Turn(start, end, str(cluster)) for (start, end), cluster in zip(times, clusters, strict=True)]
-    seconds = min(SECONDS[effort] * crowd, MOST_SECONDS)
-    excerpt = take_excerpt(downmix, heard.voices, seconds, [*turns, *hints.labels], part_of(progress, 0, 0.1))
+    clusters = count.chosen.labels[sounds.index]
+    seconds = min(EXCERPT_SECONDS[effort] * crowd, MAX_EXCERPT_SECONDS)
+    turns = [*heard.segments.turns(clusters), *hints.labels]
+    excerpt = take_excerpt(downmix, heard.voices, seconds, turns, part_of(progress, 0, 0.1))
 
-    # Identify.
-    covered = segments.cover(clusters, len(count.chosen), length)[:, excerpt.places]
+    covered = heard.segments.cover(clusters, len(count.chosen), length)[:, excerpt.places]
     ratios = _match_samples(sounds.unique, count, covered, excerpt, hints)
-    naming = identify(count.chosen, anchors.heard, ratios, hints.room, expected=hints.expected)
+    naming = identify(count.chosen, anchors.heard, ratios, hints.strangers, expected=hints.expected)
     talkers = Talkers.of(naming, anchors.unheard, count, sounds, length)
 
-    # Resegment.
     solo = first_solos(talkers.clustered, [anchors.alone.get(name or "") for name in talkers.names], excerpt)
     activity, reliability = Activity.of_speech(heard.voices), 1.0
     if len(talkers.names) > 1:
         resegmenter = _resegmenter(talkers, solo, excerpt, heard.voices, hints, threads)
-        steps = round(STEPS[effort] * crowd)
+        steps = round(CLASSIFIER_STEPS[effort] * crowd)
         solo = resegmenter.learn(excerpt, solo, steps, threads, part_of(progress, 0.1, 0.7))
         activity = resegmenter.decode(downmix, threads, part_of(progress, 0.7, 1))
         reliability = float(resegmenter.classifier.reliability)
 
-    # Assess.
     groups = _final_talkers(talkers, activity, hints.least)
-    rows = [group[0] for group in groups]
     final = {talker: n for n, group in enumerate(groups) for talker in group}
-    evidence = Evidence(
-        activity.merged(groups),
-        talkers.distinctness[np.ix_(rows, rows)],
-        talkers.rival,
-        np.stack([talkers.clustered[group].any(axis=0) for group in groups]),
-        np.stack([talkers.margins[group].max(axis=0) for group in groups]),
-        reliability,
-        counted=hints.least == hints.most,
-        labelled=bool(hints.labels),
-    )
     return Conversation(
-        names=[talkers.names[row] for row in rows],
-        evidence=evidence,
-        solos=[excerpt.cut(solo[row]) for row in rows],
+        names=[talkers.names[group[0]] for group in groups],
+        evidence=_evidence(talkers, groups, activity, reliability, hints),
+        solos=[excerpt.cut(solo[group[0]]) for group in groups],
         matches={name: match._replace(talker=final[match.talker]) for name, match in naming.matches.items()},
         divisible=None if talkers.divisible is None else final[talkers.divisible],
         reverberant=excerpt.reverberant,
+    )
+
+
+def _evidence(
+    talkers: Talkers, groups: list[list[int]], activity: Activity, reliability: float, hints: Hints
+) -> Evidence:
+    """groups: as `_final_talkers` gives them."""
+    leaders = [group[0] for group in groups]
+    return Evidence(
+        activity=activity.merged(groups),
+        distinctness=talkers.distinctness[np.ix_(leaders, leaders)],
+        rival=talkers.rival,
+        clustered=np.stack([talkers.clustered[group].any(axis=0) for group in groups]),
+        margins=np.stack([talkers.margins[group].max(axis=0) for group in groups]),
+        reliability=reliability,
+        counted=hints.least == hints.most,
+        labelled=bool(hints.labels),
     )
 
 
@@ -202,10 +208,12 @@ def _match_samples(
 def _resegmenter(
     talkers: Talkers, solo: Flags, excerpt: Excerpt, voices: Voices, hints: Hints, threads: Threads
 ) -> Resegmenter:
-    is_scarce = len(excerpt.audio) / RATE < min(SCARCE_SECONDS * len(talkers.names), MOST_SECONDS / 2)
+    is_scarce = len(excerpt.audio) / RATE < min(SCARCE_SECONDS * len(talkers.names), MAX_EXCERPT_SECONDS / 2)
     samples = [hints.samples.get(name or "") for name in talkers.names]
     examples = [sample.speech if sample else None for sample in samples]
-    classifier = Classifier(excerpt, excerpt.variants(SHIFTS if is_scarce else (), threads), solo, examples)
+    classifier = Classifier(
+        excerpt, excerpt.variants(PITCH_SHIFTS if is_scarce else (), threads), solo, examples
+    )
     prior = LabelPrior.of(talkers.names, hints.labels, len(voices))
     return Resegmenter(classifier, voices, talkers.clustered, prior)
 
@@ -236,6 +244,6 @@ def labelled_audio(recording: Recording, statistics: Statistics, labels: Sequenc
     downmix = Downmix(recording, statistics, RATE)
     marked = LabelPrior([[turn[:2] for turn in labels]], count_frames(downmix)).depth[0] > 0
     excerpt = take_excerpt(
-        downmix, np.ones((len(marked), 3), np.float16), SECONDS["fast"], labels, no_progress
+        downmix, np.ones((len(marked), 3), np.float16), EXCERPT_SECONDS["fast"], labels, no_progress
     )
     return excerpt.cut(marked[excerpt.places])

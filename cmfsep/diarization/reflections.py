@@ -12,13 +12,16 @@ from cmfsep.diarization.frames import STFT
 # From 1.2 to 3.2 kHz. Below that a voice's own harmonics hold still for too long to average away, and above
 # it the edge of a telephone's band would give everyone the same ripple.
 KEPT_BINS = range(76, 204)
-BINS = range(
-    64, 229
-)  # These are smoothed, so that the ends of the smoothing lie outside those that are kept.
-REACH_BINS = 12  # Formants and microphones are smooth over this distance on either side, and a room is not.
-DEEPEST = 0.03  # of the smooth power. A deeper notch is chance.
-QUIET_QUANTILE = 0.1  # of the frames hold only noise.
-CLEAR_RATIO = 6  # A cell that is so many times stronger than that noise counts half.
+# More bins than those are smoothed, so that the ends of the smoothing lie outside them.
+BINS = range(64, 229)
+# Formants and microphones are smooth over this distance on either side, and a room is not.
+REACH_BINS = 12
+# A notch is taken to keep at least this share of the smooth power, as a deeper one is chance.
+NOTCH_FLOOR = 0.03
+# The quietest frames, up to this quantile, hold only noise.
+QUIET_QUANTILE = 0.1
+# A cell that is so many times stronger than that noise counts half.
+CLEAR_RATIO = 6
 
 _SMOOTHING = shares(np.asarray(np.abs(np.subtract.outer(BINS, BINS)) <= REACH_BINS, np.float32))
 
@@ -27,7 +30,7 @@ def ripples(audio: Real) -> Real:
     """(frames, KEPT_BINS), in nepers, and nearly zero where a cell holds more noise than voice."""
     powers = power(STFT.analyse(audio, BINS.stop)[:, BINS.start :])
     envelope = powers @ _SMOOTHING + np.float32(1e-20)
-    ripple = np.log(powers / envelope + np.float32(DEEPEST))
+    ripple = np.log(powers / envelope + np.float32(NOTCH_FLOOR))
     noise = np.sort(envelope[::4], axis=0)[int(QUIET_QUANTILE * len(envelope) / 4)]
     ripple = (ripple - ripple @ _SMOOTHING) * envelope / (envelope + CLEAR_RATIO * noise)
     return np.asarray(ripple[:, KEPT_BINS.start - BINS.start :][:, : len(KEPT_BINS)])

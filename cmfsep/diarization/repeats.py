@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cmfsep.arrays import TINY, Flags, norms
 from cmfsep.diarization.embedding import Segments
 from cmfsep.dsp.smoothing import smooth
+from cmfsep.dsp.whitening import whitening
 
 # A repeat's squared distance from its original is less than this share of its squared distance from the mean.
 # The same person's other words lie farther.
@@ -46,8 +47,7 @@ def first_heard(segments: Segments) -> NDArray[np.intp]:
     points = np.hstack([segments.session, segments.voice])
     points -= points.mean(axis=0)
     # Who speaks fills a few directions. Whitened, those count no more than the many of what is said.
-    variances, axes = np.linalg.eigh(points.T @ points)
-    points = points @ (axes / np.sqrt(variances + SHRINKAGE * variances.mean() + TINY))
+    points = points @ whitening(points, ridge=SHRINKAGE * points.var() + TINY)
     squares = np.square(norms(points))
     nearest = np.zeros(len(points), np.intp)
     distances = np.zeros_like(squares)

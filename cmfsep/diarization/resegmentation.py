@@ -24,22 +24,31 @@ from cmfsep.dsp.smoothing import blur, dilate, erode
 from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads
 
-# The weights of the evidence. fitting/tuning.py tries other values, on simulated conversations.
-CLASSIFIER_WEIGHT = 0.85  # of a reliable classifier's log-likelihoods
-SILENCE_WEIGHT = 0.45  # of those for silence, besides
-SPEECH_WEIGHT = 0.45  # of the detector's log-odds of speech
-SECOND_VOICE_WEIGHT = 0.3  # of the detector's log-odds of a second voice
-OVERLAP_NATS = 0.2  # a frame against two voices, as a frame unlike any in training passes for a sum
-CLUSTER_NATS = 0.6  # a frame for a talker whose cluster is there
-SCARCE_NATS = 0.6  # more for each of those two, where the classifier has heard next to nothing of a talker
+# fitting/tuning.py sets the next seven, on simulated conversations.
+# A reliable classifier's log-likelihoods have this weight, and those for silence are multiplied by the next.
+CLASSIFIER_WEIGHT = 0.85
+SILENCE_WEIGHT = 0.45
+# The detector's log-odds of speech, and of a second voice, have these weights.
+SPEECH_WEIGHT = 0.45
+SECOND_VOICE_WEIGHT = 0.3
+# Each frame of two voices costs this much, as a frame that is unlike any in training passes for a sum.
+OVERLAP_NATS = 0.2
+# A talker gains this much in each frame that their cluster covers.
+CLUSTER_NATS = 0.6
+# Both of those grow by up to this much where the classifier has heard little of some talker.
+SCARCE_NATS = 0.6
 
-LEARNED_SECONDS = 25  # of every talker alone, from which the classifier needs no such help
-UNLEARNED_SECONDS = 5  # of some talker alone, under which it needs all of it
-MOST_NATS = 10  # that one frame's sound counts against a state
-SURE = 0.8  # the posterior from which a frame is learned as a talker's alone
+# A talker's solos become scarce as they fall over this range.
+SCARCE_SECONDS = 25, 5
+# The sound of one frame counts against a state by this much at most.
+MAX_FRAME_NATS = 10
+# A frame is learned as a talker's solo if that has this posterior probability.
+SOLO_PROBABILITY = 0.8
 ROUNDS = 2
-CLEARANCE_FRAMES = 3  # of a solo are given up beside another talker, whose words may reach into it.
-CONTEXT_FRAMES = 64  # on either side of a chunk, within which the HMM forgets where it started
+# So many frames of a solo are given up beside another talker, whose words may reach into it.
+CLEARANCE_FRAMES = 3
+# A chunk has this context on either side, within which the HMM forgets where it started.
+CONTEXT_FRAMES = 64
 
 
 @dataclass(frozen=True)
@@ -112,7 +121,7 @@ class Resegmenter:
         clustered = self._clustered[:, places]
         no_other_cluster = clustered.sum(axis=0) == clustered
         least = (guess.sum(axis=1) + self.classifier.examples).min() / FRAME_RATE
-        self._scarcity = float(ramp(least, LEARNED_SECONDS, UNLEARNED_SECONDS))
+        self._scarcity = float(ramp(least, *SCARCE_SECONDS))
         for done in range(ROUNDS):
             self.classifier.train(solo, steps // (1 + done), threads)
             cues = self._cues(excerpt.frames, places)
@@ -122,9 +131,9 @@ class Resegmenter:
             posteriors = self.hmm.decode(cues.evidence() + self._of_labels(places))
             alone, crowded = posteriors[:, 1 : len(solo) + 1].T, posteriors[:, len(solo) + 1 :].sum(axis=1)
             # A guess stands unless two voices are heard in it, or a rare voice would be worn away.
-            solo = (guess & (crowded < 0.5)) | (erode(alone > SURE, 1) & no_other_cluster)
+            solo = (guess & (crowded < 0.5)) | (erode(alone > SOLO_PROBABILITY, 1) & no_other_cluster)
             progress((done + 1) / ROUNDS)
-        return erode(alone > SURE, 1)
+        return erode(alone > SOLO_PROBABILITY, 1)
 
     def decode(self, downmix: Recording, threads: Threads, progress: Progress) -> Activity:
         return Activity.join(list(map_chunks(self._decode, downmix, CONTEXT_FRAMES, threads, progress)))
@@ -141,7 +150,7 @@ class Resegmenter:
 
     def _cues(self, frames: Frames, places: Places) -> Cues:
         scores = self.classifier.judge(frames, places)
-        scores = (scores - scores[:, 1:].max(axis=1, keepdims=True)).clip(-MOST_NATS, MOST_NATS)
+        scores = (scores - scores[:, 1:].max(axis=1, keepdims=True)).clip(-MAX_FRAME_NATS, MAX_FRAME_NATS)
         # Neighbouring frames make the same mistakes, so the more there are, the less each frame adds.
         scores *= np.clip(self.classifier.reliability, 0, 1)
         voices = self._voices[places].astype(np.float32).clip(0) + np.float32(2e-3)

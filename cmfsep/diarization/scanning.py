@@ -16,8 +16,10 @@ from cmfsep.dsp.levels import audible, loud_level
 from cmfsep.progress import Progress, no_progress
 from cmfsep.system.threads import Threads
 
-DETECTOR_FRAMES = 190  # on either side of a frame, that the detector and its features hear
-SPEAKER_FRAMES = 8  # on either side of a frame, that the speaker network hears
+# The speech detector and its features hear so many frames on either side of the one that they judge.
+DETECTOR_FRAMES = 190
+# The speaker network hears so many.
+SPEAKER_FRAMES = 8
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from cmfsep.diarization.clustering import Labels
 from cmfsep.diarization.embedding import Segments
 from cmfsep.networks.inference import fitted
 
-PLENTY = 20.0  # More reliable segments than this make no score surer: what still differs is mood or seat.
+# More reliable segments than this make no score surer, as what still differs is mood or seat.
+PLENTY_SEGMENTS = 20.0
 PHRASE_FRAMES = 6  # A shorter pause lies within a phrase.
 
 
@@ -27,7 +28,7 @@ def pair_statistics(segments: Segments, labels: Labels, count: int) -> Real:
     """(clusters, clusters, statistics), the same whichever cluster comes first."""
     members = np.eye(count, dtype=np.float32)[labels]
     weights = members * segments.reliability[:, None]
-    sizes = np.log(weights.sum(axis=0).clip(0.1, PLENTY))
+    sizes = np.log(weights.sum(axis=0).clip(0.1, PLENTY_SEGMENTS))
     # A cluster of overlaps, or of some other sound, has few frames of one clear voice.
     clarity = np.log((segments.weights @ members + 0.1) / (np.diff(segments.spans)[:, 0] @ members + 1))
     # A raised voice is unlike its talker's usual one, but it is the lesser cluster, and it is louder.
@@ -50,7 +51,7 @@ def match_statistics(sample: Segments, talker: Segments) -> Real:
     """Of a sample and a talker in another recording, who take no turns with each other."""
     weights = np.zeros((len(sample) + len(talker), 2), np.float32)
     weights[: len(sample), 0], weights[len(sample) :, 1] = sample.reliability, talker.reliability
-    statistics = list(np.log(weights.sum(axis=0).clip(0.1, PLENTY)))
+    statistics = list(np.log(weights.sum(axis=0).clip(0.1, PLENTY_SEGMENTS)))
     for points in np.vstack([sample.voice, talker.voice]), np.vstack([sample.session, talker.session]):
         statistics += [table[0, 1] for table in _separation(points, weights)]
     return np.array(statistics, np.float32)
@@ -116,7 +117,7 @@ def _alternation(segments: Segments, members: Real) -> list[Real]:
     expected = changes * joined.sum() / max(len(joined), 1)
     return [
         np.log((changes + 0.5) / (by_chance + 0.5)),
-        np.log(np.minimum(changes, PLENTY) + 0.5),
+        np.log(np.minimum(changes, PLENTY_SEGMENTS) + 0.5),
         np.log((at_once + 1) / (expected + 1)),
     ]
 

@@ -20,7 +20,7 @@ def pooled_turns(spectrum: Complex, expected: Complex, starts: NDArray[np.intp],
         complexes(expected, bins),
         len(starts),
         indices(edges, len(edges), below=bins + 1),
-        reals(silence, frames, 1),
+        reals(silence, frames),
         turns,
     )
     return turns

@@ -42,4 +42,4 @@ def phase_turns(name: str, spectrum: Complex, bands: Bands, silence: Real, past:
     The turn from the frame before tells the exact frequency, and that from the bin below tells when in the
     frame the sound falls. Over a band they shrink as far as its bins disagree.
     """
-    return pooled_turns(with_earlier(name, spectrum, 1, 0, past), _UNTURN, bands.edges, 10 * silence)
+    return pooled_turns(with_earlier(name, spectrum, 1, 0, past), _UNTURN, bands.edges, 10 * silence[:, 0])

@@ -1,6 +1,6 @@
 """Analysis: the facts about a recording and its hints that the plan is made from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,22 +8,28 @@ from cmfsep.audio.recording import Recording
 from cmfsep.bases.stored import Bases
 from cmfsep.diarization.counting import DISTINCT
 from cmfsep.diarization.frames import RATE
-from cmfsep.diarization.pipeline import Conversation, Hints, diarize, labelled_audio
+from cmfsep.diarization.pipeline import Conversation, Diarization, Hints, diarize, labelled_audio
 from cmfsep.dsp.levels import ramp
 from cmfsep.dsp.statistics import Statistics
 from cmfsep.progress import Progress
 from cmfsep.roster import Roster, make_roster
-from cmfsep.separation.enrolment import from_audio, hear_sample
+from cmfsep.separation.enrolment import embed_sample, from_audio
 from cmfsep.separation.samples import Samples
 from cmfsep.settings import MAX_TALKERS, Settings
 from cmfsep.turns import Turn
 
-BRIEF, AMPLE = 10, 20  # seconds. A brief recording has less to teach than samples know already.
-# Shares of the speech in which someone is alone. Between these:
-LONE = 0.2, 0.45  # there comes to be enough to learn from
-SAMPLED = 0.35, 0.55  # the turns come to do better than a sample of everyone does without them
-ABSENT = 0.85, 0.97  # one whom no turn was found for is away, and not always talking under the other
-OVERLAID = 0.42, 0.25  # a second talker comes to be heard over the first
+# Each pair below is the start and the end of a ramp, so that no small change of a recording flips its route.
+
+# Over these lengths, a recording comes to have more to teach than its samples know already.
+LONG_ENOUGH_SECONDS = 10, 20
+# Over these solo fractions, the talkers come to be alone often enough to learn their voices from.
+ENOUGH_SOLOS = 0.2, 0.45
+# If everyone has a sample, turns need these solo fractions to do better than the samples alone.
+ENOUGH_SOLOS_BESIDE_SAMPLES = 0.35, 0.55
+# A sampled talker for whom no turn was found may always talk under another. These solo fractions rule it out.
+ENOUGH_SOLOS_FOR_ABSENCE = 0.85, 0.97
+# As the solo fraction falls over this range, a second talker comes to be heard over the first.
+CROWDED_SOLOS = 0.42, 0.25
 
 
 @dataclass(frozen=True)
@@ -68,43 +74,23 @@ def analyse(
     settings: Settings,
     progress: Progress,
 ) -> Analysis:
-    roster = make_roster(list(samples.bases), settings, [turn.name for turn in labels])
-    analysis = Analysis(roster, labels, dict.fromkeys(roster.named, 1.0) | samples.voices)
-    if labels and len(roster.named) == 1 and not roster.most:
-        sample = from_audio(labelled_audio(mixture, statistics, labels), RATE, samples.window)
-        analysis = replace(analysis, learned=[sample])
-        if sample and not (samples.bases or settings.talkers):  # it may mark a noise
-            analysis = replace(analysis, voices={roster.named[0]: hear_sample(sample, samples.threads)[1]})
-    named = [name for name, voice in analysis.voices.items() if voice > 0.5]
-    if not (labels or roster.most):
-        analysis = replace(analysis, long_enough=float(ramp(mixture.length / mixture.rate, BRIEF, AMPLE)))
+    analysis = _from_hints(mixture, statistics, labels, samples, settings)
+    roster, named = analysis.roster, [name for name, voice in analysis.voices.items() if voice > 0.5]
     # However brief it is, a lone sample's recording is scanned for a second voice.
-    wanted = settings.adapt and (analysis.long_enough or len(roster.named) == 1)
-    if not (wanted and 0 < len(named) + roster.most <= MAX_TALKERS):
+    is_worth_scanning = analysis.long_enough > 0 or len(roster.named) == 1
+    if not (settings.adapt and is_worth_scanning and 0 < len(named) + roster.most <= MAX_TALKERS):
         return analysis
 
-    # Beside named talkers, strangers can go to the catch-all.
-    room = roster.most or (MAX_TALKERS - len(named)) * bool(named and roster.rest and analysis.long_enough)
-    sampled = [name for name in named if name in samples.bases]
-    enrolled = len(sampled) > 1 and not (roster.most or labels)
-    hints = Hints(
-        [turn for turn in labels if turn.name in named],
-        {name: samples.heard(name)[0] for name in sampled},
-        least=len(named) + roster.least if roster.least or not roster.counting else 1,
-        most=len(named) + room,
-        room=room,
-        expected=not roster.counting,
-        least_solo_fraction=SAMPLED[0] if enrolled else LONE[0] if roster.most < 2 else 0,
-        fit=partial(samples.coarse_fit, sampled),
-    )
-    solo_fraction, spoken, talk = diarize(
-        mixture, statistics, hints, settings.effort, samples.threads, progress
-    )
-    trust = 1.0 if labels else _trust_in_turns(solo_fraction, talk, enrolled=enrolled)
+    hints = _diarization_hints(analysis, named, samples)
+    diarization = diarize(mixture, statistics, hints, settings.effort, samples.threads, progress)
     analysis = replace(
-        analysis, trust_in_turns=trust, spoken=spoken, crowded=float(ramp(solo_fraction, *OVERLAID))
+        analysis,
+        trust_in_turns=_trust_in_turns(diarization, analysis, hints.samples),
+        spoken=diarization.spoken,
+        crowded=float(ramp(diarization.solo_fraction, *CROWDED_SOLOS)),
     )
-    if not (talk and trust):
+    talk = diarization.talk
+    if not (talk and analysis.trust_in_turns):
         return analysis
     numbered = iter(roster.numbered(roster.most))
     talkers = [name or next(numbered, None) or roster.rest[0] for name in talk.names]
@@ -112,11 +98,65 @@ def analyse(
     return replace(analysis, conversation=replace(talk, solos=[]), talkers=talkers, learned=learned)
 
 
-def _trust_in_turns(solo_fraction: float, talk: Conversation | None, *, enrolled: bool) -> float:
-    """enrolled: whether everyone has a sample."""
-    if enrolled:
-        return float(ramp(solo_fraction, *(ABSENT if talk and len(talk.names) == 1 else SAMPLED)))
-    trust = float(ramp(solo_fraction, *LONE))
+def _from_hints(
+    mixture: Recording, statistics: Statistics, labels: Sequence[Turn], samples: Samples, settings: Settings
+) -> Analysis:
+    """What is known before any talkers are sought."""
+    roster = make_roster(list(samples.bases), settings, [turn.name for turn in labels])
+    analysis = Analysis(roster, labels, dict.fromkeys(roster.named, 1.0) | samples.voices)
+    if roster.most:
+        return analysis
+    if not labels:
+        return replace(analysis, long_enough=float(ramp(mixture.length / mixture.rate, *LONG_ENOUGH_SECONDS)))
+    if len(roster.named) > 1:
+        return analysis
+    # Labels of a single name serve as a sample, and they may mark a noise as well as a voice.
+    sample = from_audio(labelled_audio(mixture, statistics, labels), RATE, samples.window)
+    if sample and not (samples.bases or settings.talkers):
+        analysis = replace(analysis, voices={roster.named[0]: embed_sample(sample, samples.threads).voice})
+    return replace(analysis, learned=[sample])
+
+
+def _diarization_hints(analysis: Analysis, named: list[str], samples: Samples) -> Hints:
+    """named: the sources with a sample or labels that are voices."""
+    roster, sampled = analysis.roster, [name for name in named if name in samples.bases]
+    strangers = roster.most
+    if not strangers and named and roster.rest and analysis.long_enough:
+        # Beside named talkers, any number of strangers can go to the catch-all.
+        strangers = MAX_TALKERS - len(named)
+
+    if _is_everyone_sampled(analysis, sampled):
+        least_solo_fraction = ENOUGH_SOLOS_BESIDE_SAMPLES[0]
+    elif roster.most < 2:
+        least_solo_fraction = ENOUGH_SOLOS[0]
+    else:
+        # Several talkers with no sample can be told apart by nothing but their turns.
+        least_solo_fraction = 0
+
+    return Hints(
+        [turn for turn in analysis.labels if turn.name in named],
+        {name: samples.embedded(name).speech for name in sampled},
+        least=1 if roster.counting and not roster.least else len(named) + roster.least,
+        most=len(named) + strangers,
+        strangers=strangers,
+        expected=not roster.counting,
+        least_solo_fraction=least_solo_fraction,
+        fit=partial(samples.coarse_fit, sampled),
+    )
+
+
+def _is_everyone_sampled(analysis: Analysis, sampled: Sized) -> bool:
+    return len(sampled) > 1 and not analysis.roster.most and not analysis.labels
+
+
+def _trust_in_turns(diarization: Diarization, analysis: Analysis, sampled: Sized) -> float:
+    solo_fraction, _, talk = diarization
+    if analysis.labels:
+        return 1
+    if _is_everyone_sampled(analysis, sampled):
+        needed = ENOUGH_SOLOS_FOR_ABSENCE if talk and len(talk.names) == 1 else ENOUGH_SOLOS_BESIDE_SAMPLES
+        return float(ramp(solo_fraction, *needed))
+    trust = float(ramp(solo_fraction, *ENOUGH_SOLOS))
     if talk and len(talk.names) > 1:
         # A few voices close behind the talkers count as overlaps. Two who really talk at once give clusters
         # that are alike, since each has both in it, so distinct clusters show that turns are taken.

@@ -40,13 +40,14 @@ def assess(analysis: Analysis, stems: list[str], samples: Samples) -> Assessment
     matches = {
         name: SampleMatch(analysis.talkers[match.talker], round(match.probability, DIGITS))
         for name, match in talk.matches.items()
-        if samples.heard(name)[0]
+        if samples.embedded(name).speech
     }
     if not needs_turns and analysis.long_enough * analysis.trust_in_turns <= 0.5:
         return Assessment(matches=matches)  # The samples make most of the stems, and the turns little.
-    confidence = of_talkers = result_confidence(talk.evidence) * (
-        analysis.trust_in_turns if needs_turns else 1
-    )
+    of_talkers = result_confidence(talk.evidence)
+    if needs_turns:
+        of_talkers *= analysis.trust_in_turns
+    confidence = of_talkers
     for name, match in matches.items():
         confidence *= match.probability if match.stem == name else 1 - match.probability
     return Assessment(round(of_talkers, DIGITS), round(confidence, DIGITS), matches)

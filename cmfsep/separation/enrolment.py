@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import soxr
@@ -23,8 +24,7 @@ MAX_PITCH_SHIFT = 0.12
 # This bounds the audio that is copied over all sources and pitches, which then takes some 190 MB.
 MAX_COPIED_SECONDS = 1200
 # A sample is surely not a voice below the first share of speech in its sound, and surely one from the second.
-NON_VOICE_SPEECH_SHARE = 0.35
-VOICE_SPEECH_SHARE = 0.65
+VOICE_SPEECH_SHARES = 0.35, 0.65
 # A band with less than this share of a basis's norm tells nothing of a filter.
 SPECTRUM_FLOOR = np.float32(1e-4)
 
@@ -43,14 +43,20 @@ def from_audio(audio: Real, rate: int, window: float) -> Bases | None:
     return Bases(method="copy", model="cmf", rate=rate, window=window, seconds=len(audio) / rate, audio=audio)
 
 
-def hear_sample(bases: Bases, threads: Threads) -> tuple[Sample | None, float]:
-    """A source's speech, and how surely it is a voice, from zero to one."""
+class Embedded(NamedTuple):
+    """speech: what diarization knows of a source, if it has any audio. voice: how surely it is one, 0 to 1."""
+
+    speech: Sample | None
+    voice: float
+
+
+def embed_sample(bases: Bases, threads: Threads) -> Embedded:
     if bases.method == "copy":
         sample = Sample.of(bases.audio, bases.rate, threads)
-        return sample, float(ramp(sample.share, NON_VOICE_SPEECH_SHARE, VOICE_SPEECH_SHARE))
+        return Embedded(sample, float(ramp(sample.share, *VOICE_SPEECH_SHARES)))
     # Factorised bases keep no audio for the speech detector.
     grid = common_grid([bases], bases.stft, bases.rate)
-    return None, speech_likeness(from_factors(_regrid(bases, grid), grid).spectra, grid)
+    return Embedded(None, speech_likeness(from_factors(_regrid(bases, grid), grid).spectra, grid))
 
 
 def affordable(budget: Budget, sources: Sequence[Bases]) -> Budget:

@@ -12,38 +12,38 @@ from cmfsep.bases.stored import Bases
 from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import BUDGETS
 from cmfsep.core.solver import PENALTY, Solver
-from cmfsep.diarization.enrolled import Sample
 from cmfsep.diarization.frames import RATE, STFT
 from cmfsep.dsp.levels import ramp
 from cmfsep.dsp.stft import OVERLAP, Stft
 from cmfsep.enhancement.estimator import taken_for_speech
 from cmfsep.enhancement.universal import universal_dictionary
 from cmfsep.errors import CmfsepError
-from cmfsep.separation.enrolment import common_grid, hear_sample, prepare
+from cmfsep.separation.enrolment import Embedded, common_grid, embed_sample, prepare
 from cmfsep.system.threads import Threads
 
-KEPT = 3  # dictionaries, the latest
-TRIAL_SECONDS = 8  # of each sample, on which the mask is tried
-# Between these shares of a sample on its right side, the mask comes to be trusted.
-AGREEMENTS = 0.03, 0.12
+# The latest so many dictionaries are kept, as a batch may alternate between a few rates or windows.
+KEPT_DICTIONARIES = 3
+# The denoiser's mask is tried on this much of each sample.
+TRIAL_SECONDS = 8
+# The mask is trusted as the share of a sample that it puts on the right side rises over this range.
+AGREEING_SHARES = 0.03, 0.12
 
 
 class Samples:
     def __init__(self, bases: Mapping[str, Bases], hop: float | None, threads: Threads) -> None:
         self.bases, self.threads, self.window = bases, threads, _common_window(bases)
         self.overlap = _overlap(self.window, hop)
-        self._heard: dict[str, tuple[Sample | None, float]] = {}
+        self._embedded: dict[str, Embedded] = {}
         self._kept: dict[Hashable, Dictionary] = {}
 
-    def heard(self, name: str) -> tuple[Sample | None, float]:
-        """A source's speech, if it has any audio, and how surely it is a voice."""
-        if name not in self._heard:
-            self._heard[name] = hear_sample(self.bases[name], self.threads)
-        return self._heard[name]
+    def embedded(self, name: str) -> Embedded:
+        if name not in self._embedded:
+            self._embedded[name] = embed_sample(self.bases[name], self.threads)
+        return self._embedded[name]
 
     @cached_property
     def voices(self) -> dict[str, float]:
-        return {name: self.heard(name)[1] for name in self.bases}
+        return {name: self.embedded(name).voice for name in self.bases}
 
     @cached_property
     def trust_in_mask(self) -> float:
@@ -53,13 +53,13 @@ class Samples:
             if bases.method == "copy":
                 kept = taken_for_speech(bases.audio[: TRIAL_SECONDS * bases.rate], bases.rate)
                 agreements.append(kept if self.voices[name] > 0.5 else 1 - kept)
-        return float(ramp(min(agreements), *AGREEMENTS))
+        return float(ramp(min(agreements), *AGREEING_SHARES))
 
     def keep(self, key: Hashable, make: Callable[[], Dictionary]) -> Dictionary:
         """An lru_cache would refer back to this object, which could then linger with all of its arrays."""
         dictionary = self._kept.get(key) or make()
         others = [item for item in self._kept.items() if item[0] != key]
-        self._kept = dict([*others, (key, dictionary)][-KEPT:])
+        self._kept = dict([*others, (key, dictionary)][-KEPT_DICTIONARIES:])
         return dictionary
 
     def coarse_fit(self, names: Sequence[str], spectrum: Complex) -> Real:
@@ -69,9 +69,9 @@ class Samples:
 
         def make() -> Dictionary:
             sources = [prepare(each, grid, budget, self.threads, voice=True) for each in bases]
-            return Dictionary(
-                grid, sources + [[universal_dictionary(grid)]] * (len(names) == 1), penalty=PENALTY
-            )
+            if len(names) == 1:
+                sources.append([universal_dictionary(grid)])
+            return Dictionary(grid, sources, penalty=PENALTY)
 
         solver = Solver(self.keep(tuple(names), make), budget, self.threads, "nmf")
         return np.asarray(solver.fit(spectrum).power @ grid.detail.roots**-2)

@@ -29,8 +29,10 @@ from cmfsep.system.threads import Threads, serial_blas
 from cmfsep.turns import Turn, checked_labels
 
 MAX_THREADS = 1024
-SHARED_WINDOWS = 4  # that neighbouring segments share, and fade across
-SURVEY_SHARE = 0.3  # of the time, roughly
+# Neighbouring segments share so many windows of the STFT, across which their stems are faded.
+SHARED_WINDOWS = 4
+# The progress bar gives the survey this share of the time.
+SURVEY_SHARE = 0.3
 
 
 class Separator:

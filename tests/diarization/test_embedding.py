@@ -36,7 +36,7 @@ def test_two_at_once_are_seldom_alone(speech):
 
 def test_neither_gain_nor_chunks_change_what_is_heard(speech, monkeypatch):
     whole = scanned(voice := speech("allison", "train")[: 20 * RATE])
-    monkeypatch.setattr(frames, "CHUNK", 150)
+    monkeypatch.setattr(frames, "CHUNK_FRAMES", 150)
     np.testing.assert_allclose(scanned(voice / 1000).voices, whole.voices, atol=0.01)
 
 

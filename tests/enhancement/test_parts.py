@@ -14,7 +14,7 @@ from cmfsep.dsp.smoothing import blur
 from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement.channel import learn_channels
 from cmfsep.enhancement.estimator import estimate, mask
-from cmfsep.separation.enrolment import hear_sample
+from cmfsep.separation.enrolment import embed_sample
 from cmfsep.system.threads import Threads
 
 GRID, STFT = Grid(513, 15.625), Stft(1024)
@@ -26,7 +26,7 @@ def magnitudes(audio):
 
 def likeness(audio, method):
     bases = cmfsep.train(audio, RATE, **({"method": method, "rank": 40} if method == "factorize" else {}))
-    return hear_sample(bases, Threads())[1]
+    return embed_sample(bases, Threads()).voice
 
 
 def test_the_floor_is_the_noise_under_speech_and_follows_its_steps(speech):

@@ -134,7 +134,7 @@ def arguments(kernel):
             "spectrum": spectrum(1 + FRAMES, BINS),
             "expected": spectrum(BINS),
             "starts": [0, 1, 2, 5, 20],
-            "silence": positive(FRAMES, 1),
+            "silence": positive(FRAMES),
         },
         synthesise: {
             "spectrum": spectrum(FRAMES, BINS),

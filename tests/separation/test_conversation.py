@@ -151,8 +151,8 @@ def test_a_room_gets_a_longer_window_unless_the_user_chose_one(talk, counted, sa
 
 
 def test_a_long_recording_is_learned_from_a_sample_and_followed_in_chunks(talk, monkeypatch):
-    monkeypatch.setitem(pipeline.SECONDS, "fast", 32)
-    monkeypatch.setattr(frames, "CHUNK", 300)
+    monkeypatch.setitem(pipeline.EXCERPT_SECONDS, "fast", 32)
+    monkeypatch.setattr(frames, "CHUNK_FRAMES", 300)
     stems, _ = separate(talk.mixture, labels=talk.turns[-3:])
     assert gain(stems, talk.references) > 9
 

@@ -7,7 +7,7 @@ from signals import RATE, noise
 import cmfsep
 from cmfsep.core.effort import BUDGETS
 from cmfsep.dsp.bands import Grid
-from cmfsep.separation.enrolment import MAX_COPIED_SECONDS, affordable, hear_sample, prepare
+from cmfsep.separation.enrolment import MAX_COPIED_SECONDS, affordable, embed_sample, prepare
 from cmfsep.system.threads import Threads
 
 GRID = Grid(513, 15.625)
@@ -15,7 +15,7 @@ GRID = Grid(513, 15.625)
 
 def enrolled(audio):
     bases = cmfsep.train(audio, RATE)
-    return prepare(bases, GRID, BUDGETS["fast"], Threads(), voice=hear_sample(bases, Threads())[1] > 0.5)
+    return prepare(bases, GRID, BUDGETS["fast"], Threads(), voice=embed_sample(bases, Threads()).voice > 0.5)
 
 
 def test_copies_at_other_pitches_keep_the_rooms_colour(speech):

@@ -12,9 +12,12 @@ from cmfsep.dsp.levels import usual_level
 from cmfsep.dsp.smoothing import smooth
 from cmfsep.system.threads import Threads
 
-STAGES = 3  # of a fit; between them the sources' levels are measured again
-LOUDNESS_PENALTY = 0.6  # for each squared neper too loud
-ENVELOPE_BANDS = 20  # between the knots of the smooth gain
+# A fit has so many stages, between which the sources' levels are measured again.
+STAGES = 3
+# A basis is charged this much for each squared neper by which it plays louder than it was trained.
+LOUDNESS_PENALTY = 0.6
+# The smooth gain has a knot at every so many bands, and is fitted in so many steps.
+ENVELOPE_BANDS = 20
 ENVELOPE_STEPS = 2
 
 
@@ -39,7 +42,7 @@ def refit_weights(
     """Each source by itself, to an estimate of its own magnitudes: (sources, frames, detail bands)."""
     parts = []
     for j, observed in enumerate(targets):
-        # With other neighbours than the first time, so that a poor pairing is not repeated
+        # Each frame shares its shortlist with another neighbour than before, or a poor pairing would stay.
         weights = _start(dictionary, dictionary.spans[j : j + 1], observed, budget, threads, 1)
         extra = loudness_penalty(dictionary, weights, usual)
         refine(dictionary, weights, dictionary.features(observed), extra, budget.steps // STAGES, threads)

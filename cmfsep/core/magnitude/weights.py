@@ -12,9 +12,12 @@ from cmfsep.kernels import weights as weights_kernel
 from cmfsep.system.threads import Threads
 
 SHORTLIST_STEPS = 4
-SHORTLIST_NEGLECT = 2.6  # of its source's mean weight: a basis that falls under it is not looked at again
-NEGLECT = 3e-3  # of a frame: a falling weight that explains less is dropped
-EUCLIDEAN_PENALTY = 0.05  # of a frame's norm: what a unit of the KL penalty becomes under the Euclidean cost
+# A basis that falls under this multiple of its source's mean weight leaves the shortlist for good.
+SHORTLIST_NEGLECT = 2.6
+# A falling weight is dropped once it explains less than this share of its frame.
+NEGLECT = 3e-3
+# Under the Euclidean cost, a unit of the KL penalty becomes this share of a frame's norm.
+EUCLIDEAN_PENALTY = 0.05
 
 
 @dataclass
@@ -75,14 +78,19 @@ def refine(
 ) -> None:
     """Multiplicative steps, in place, towards the least divergence plus Σ (penalty + extra) * weight."""
     if dictionary.euclidean:
-        steps *= 3  # KL's are squared and rescaled, and so go about three times as far
+        # A step under KL is squared and rescaled, and so goes about three times as far.
+        steps *= 3
         costs = (dictionary.penalty.take(weights.chosen) + extra) * (
             np.float32(EUCLIDEAN_PENALTY) * norms(features)[:, None]
         )
     else:
         costs = (dictionary.mass + dictionary.penalty).take(weights.chosen) + extra
     weights_kernel.refine(
-        *(features, weights.chosen, weights.values, costs, dictionary.fit),
+        features,
+        weights.chosen,
+        weights.values,
+        costs,
+        dictionary.fit,
         steps=steps,
         euclidean=dictionary.euclidean,
         neglect=NEGLECT,

@@ -24,20 +24,34 @@ from cmfsep.dsp.stft import Stft
 from cmfsep.kernels.phase import project
 from cmfsep.system.threads import Threads
 
-NEIGHBOURS = (-1, 1)  # frames whose best atoms are continued into this one
-PASSED_ON = 6  # atoms that each of them offers
-MOST_ATOMS = 128  # of all sources in one frame: solving for them takes cubic time
-LEAK = 0.4  # of the other sources left in an alignment's target, so that a wrong start can be undone
-SHARPNESS = 10.0  # how steeply an atom's variance rises with its match
-PRIOR = 2.0  # the atoms' total variance, as a multiple of their source's energy
-SOLVES, FOCUS = 2, 0.5  # the second solve moves this much of the variance to the atoms that the first used
-MAGNITUDE_SHARE = 0.2  # of a source's claim on the residual that comes from its magnitude model
-# By its incoherence, a source adds to the noise variance N of the fit, and claims more of the residual.
-INCOHERENT_NOISE, INCOHERENT_CLAIM = 5.0, 0.6
-HOPELESS = 0.8  # where every source's incoherence is above this, the mixture's phase does better
-FEEDBACK = 0.4  # the exponent with which the estimates correct the magnitude models
-SPARE_BINS = 8  # above the low band, so that its top ones do not fold back
-CLAIM_POWER = 0.6  # under one, since the residual is where the models are wrong
+# The frames at these offsets each offer the continuations of their best atoms to a frame.
+NEIGHBOURS = (-1, 1)
+OFFERED_ATOMS = 6
+# A frame has at most this many atoms of all sources, since solving for them takes cubic time.
+MAX_ATOMS = 128
+# This share of the other sources is left in an alignment's target, so that a wrong start can be undone.
+LEAK = 0.4
+# An atom's variance grows as the exponential of this times its match.
+SHARPNESS = 10.0
+# The atoms' total variance is this multiple of their source's energy.
+PRIOR = 2.0
+SOLVES = 2
+# Each solve after the first moves this share of the variance to the atoms that the one before it used.
+FOCUS = 0.5
+# This share of a source's claim on the residual comes from its magnitude model, and the rest from its atoms.
+MAGNITUDE_SHARE = 0.2
+# A source whose waveforms do not repeat adds this multiple of its power to the noise variance N of the fit.
+INCOHERENT_NOISE = 5.0
+# It also adds this multiple of its power to its claim on the residual.
+INCOHERENT_CLAIM = 0.6
+# Where every source's incoherence is above this, the mixture's phase does better.
+HOPELESS = 0.8
+# The estimates correct the magnitude models by their ratio to this power.
+FEEDBACK = 0.4
+# The transform has so many bins above the low band, so that its top ones do not fold back.
+SPARE_BINS = 8
+# Claims are raised to this power. It is under one, since the residual is where the models are wrong.
+CLAIM_POWER = 0.6
 
 
 @dataclass(frozen=True)
@@ -71,7 +85,7 @@ class LearnedPhase:
         self.sources = [
             j for j, links in enumerate(dictionary.links) if links.size and (among is None or j in among)
         ]
-        self.places = min(budget.atoms, 4 * max(MOST_ATOMS // (4 * len(self.sources)), 1))
+        self.places = min(budget.atoms, 4 * max(MAX_ATOMS // (4 * len(self.sources)), 1))
         self.aligner = Aligner(dictionary, threads)
         self.stft = Stft.holding(mixture.shape[1] + SPARE_BINS, dictionary.grid.overlap)
         self.consistent = partial(self.stft.make_consistent, cut=live)
@@ -128,9 +142,8 @@ class LearnedPhase:
         powers, level = self._powers()
         chosen = [self._choose(j, powers, level) for j in self.sources]
         rows, delays, variances = (np.stack(arrays, axis=1) for arrays in zip(*chosen, strict=True))
-        noise = np.sqrt(powers.sum(axis=0)) + np.float32(INCOHERENT_NOISE) * (self.incoherence * powers).sum(
-            axis=0
-        )
+        incoherent = (self.incoherence * powers).sum(axis=0)
+        noise = np.sqrt(powers.sum(axis=0)) + np.float32(INCOHERENT_NOISE) * incoherent
         gains, parts = self._project(self.mixture * (1 / level), noise, rows, delays, variances)
         # Frames were fitted one by one; making them agree with each other averages their errors away.
         self.waveforms[self.sources] = self.consistent(parts * level)
@@ -164,12 +177,13 @@ class LearnedPhase:
         prior = np.repeat(np.take_along_axis(values, best, axis=1), each, axis=1)
         rows = links[bases].reshape(prior.shape)
         if missing := max(self.budget.candidates - prior.shape[1], -prior.shape[1] % 4):
-            rows, prior = (np.pad(x, ((0, 0), (0, missing))) for x in (rows, prior))  # row 0 is silent
+            # The padding points to the first atom, which is silent.
+            rows, prior = (np.pad(x, ((0, 0), (0, missing))) for x in (rows, prior))
         return Candidates(rows, shares(prior, axis=1))
 
     def _continue(self, rows: Indices, gains: Real) -> list[Candidates]:
         """An atom that fitted frame t suggests, for frame t + 1, the atom that followed it in training."""
-        best = largest(gains, PASSED_ON)
+        best = largest(gains, OFFERED_ATOMS)
         rows = np.take_along_axis(rows, best, axis=1)
         prior = shares(np.maximum(np.take_along_axis(gains, best, axis=1), 0), axis=1) / len(NEIGHBOURS)
         last = len(self.dictionary.atoms) - 1
@@ -195,15 +209,13 @@ class LearnedPhase:
     ) -> tuple[Real, Complex]:
         """The atoms' most probable gains, and each source's sum of them."""
         gains, parts = project(
-            *(
-                planes(mixture),
-                1 / np.sqrt(noise + 1e-4),
-                rows,
-                delays,
-                variances,
-                self.dictionary.atoms,
-                self.ramps,
-            ),
+            planes(mixture),
+            1 / np.sqrt(noise + 1e-4),
+            rows,
+            delays,
+            variances,
+            self.dictionary.atoms,
+            self.ramps,
             solves=SOLVES,
             focus=FOCUS,
             threads=self.threads,
