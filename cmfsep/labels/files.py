@@ -12,7 +12,7 @@ from cmfsep.system.paths import StrPath, input_name, name_fault, name_key
 from cmfsep.system.text import read_lines
 from cmfsep.turns import Turn
 
-SLACK = 0.5  # A label may overhang the recording by so many seconds, as rounded and padded ones do.
+OVERHANG_SECONDS = 0.5  # A label may lie so far outside the recording, as rounded and padded ones do.
 RTTM = ".rttm"
 AUDACITY = ".txt"
 TURNS = "turns"  # The files that separating writes have this name.
@@ -49,7 +49,7 @@ class Labels:
 
     @property
     def said(self) -> list[tuple[Turn, str]]:
-        """If this is a transcript, each turn with its words. Words with no name go on from those before."""
+        """If this is a transcript, each turn with its words. Words with no name are the last talker's."""
         said: list[tuple[Turn, str]] = []
         for mark in self.marks:
             if mark.text and (mark.turn.name or said):
@@ -65,11 +65,13 @@ class Labels:
 
     def turns(self, duration: float = math.inf) -> list[Turn]:
         """The turns by start, cut to a recording of so many seconds. One far outside it is refused."""
-        turns, heard = [], {mark.turn.name for mark in self._stretches() if mark.turn.start < duration}
-        for (start, end, name), line, *_ in self._stretches():
-            if end > duration + SLACK or name not in heard:
+        turns = []
+        talkers_inside = {mark.turn.name for mark in self._turn_marks() if mark.turn.start < duration}
+        for mark in self._turn_marks():
+            start, end, name = mark.turn
+            if end > duration + OVERHANG_SECONDS or name not in talkers_inside:
                 raise CmfsepError(
-                    f"{self.file}, line {line}: ends at {end:g} s, past the end of the recording at "
+                    f"{self.file}, line {mark.line}: ends at {end:g} s, past the end of the recording at "
                     f"{duration:.3f} s; expected this recording's labels, in seconds"
                 )
             if max(start, 0) < min(end, duration):
@@ -83,27 +85,28 @@ class Labels:
         """
         known = {name_key(name): (name, "the bases") for name in sources}
         owners = {name_key(name): owner for name, owner in reserved.items()}
-        for (*_, name), line, *_ in self._stretches():
+        for mark in self._turn_marks():
+            name = mark.turn.name
+            label = f"{self.file}, line {mark.line}: the label {name!r}"
             if fault := name_fault(name):
-                raise CmfsepError(f"{self.file}, line {line}: the label {name!r} {fault}; rename it")
+                raise CmfsepError(f"{label} {fault}; rename it")
             if owner := owners.get(name_key(name)):
-                raise CmfsepError(
-                    f"{self.file}, line {line}: the label {name!r} is {owner}'s name; rename it"
-                )
-            first, where = known.setdefault(name_key(name), (name, f"line {line}"))
+                raise CmfsepError(f"{label} is {owner}'s name; rename it")
+            first, where = known.setdefault(name_key(name), (name, f"line {mark.line}"))
             if first != name:
                 raise CmfsepError(
-                    f"{self.file}, line {line}: the label {name!r} would share a file with {first!r} of "
-                    f"{where}; spell them alike if they are one talker, or rename one"
+                    f"{label} would share a file with {first!r} of {where}; "
+                    "spell them alike if they are one talker, or rename one"
                 )
 
-    def _stretches(self) -> Iterable[Mark]:
+    def _turn_marks(self) -> Iterable[Mark]:
         return (mark for mark in self.marks if mark.kind == "turn" and mark.turn.start < mark.turn.end)
 
 
 def read_labels(path: StrPath) -> Labels:
     """Read any of the formats, whatever the file is called. "-" is standard input."""
-    file, lines = input_name(path), [unicodedata.normalize("NFC", line) for line in read_lines(path)]
+    file = input_name(path)
+    lines = [unicodedata.normalize("NFC", line) for line in read_lines(path)]
     try:
         marks = [_checked(mark) for mark in parse_marks(lines)]
     except Malformed as error:
@@ -135,10 +138,10 @@ def one_word(name: str) -> str:
 
 
 def _checked(mark: Mark) -> Mark:
-    (start, end, name), line = mark[:2]
+    (start, end, name), line = mark.turn, mark.line
     if end < start:
         raise Malformed(line, f"ends at {end:g} s, before its start at {start:g} s")
-    if start < -SLACK or (start < 0 and end <= 0):
+    if start < -OVERHANG_SECONDS or (start < 0 and end <= 0):
         raise Malformed(line, f"starts at {start:g} s; expected times from the start of the recording")
     if not name and start < end and mark.kind == "turn":
         raise Malformed(line, "has no name; type the talker's into the label, or remove it")

@@ -10,7 +10,7 @@ from cmfsep.turns import Turn
 class Mark(NamedTuple):
     """One label. One that names nobody, or has no length, marks no turn.
 
-    recording: which one it is about, as only RTTM says. text: what is said, in a transcript.
+    recording: the one that it is about, which only RTTM gives. text: what is said, in a transcript.
     """
 
     turn: Turn

@@ -30,8 +30,9 @@ def match_labels(path: Path, recordings: Sequence[Named], *, required: bool = Tr
             )
         index = _index(parts)
         found = [_choose(index, recording) for recording in recordings]
-        expected = f"it names {', '.join([*parts][:3])}{' and more' * (len(parts) > 3)}"
-    owners: dict[tuple[str, int], Path] = {}
+        more = " and more" if len(parts) > 3 else ""
+        expected = f"it names {', '.join(list(parts)[:3])}{more}"
+    owners: dict[tuple[str, int], Path] = {}  # Labels are known by their file and their first line.
     for (file, name), labels in zip(recordings, found, strict=True):
         if labels is None and (required or not any(found)):
             raise CmfsepError(f"{input_name(path)}: has no labels for {name}; {expected}")
@@ -40,7 +41,7 @@ def match_labels(path: Path, recordings: Sequence[Named], *, required: bool = Tr
     return found
 
 
-def labels_of(path: Path, recording: Named) -> Labels:
+def _labels_of(path: Path, recording: Named) -> Labels:
     """The labels of a recording that has this file to itself, or its share of an RTTM."""
     (labels,) = match_labels(path, [recording])
     assert labels
@@ -53,17 +54,17 @@ def _from_folder(folder: Path, recording: Named) -> Labels | None:
         paths = [folder / f"{name}{end}{kind}" for end in ("", f"/{TURNS}") for kind in (RTTM, AUDACITY)]
         if not any(map(os.path.isfile, paths)):
             paths = [folder / f"{name}{kind}" for kind in (".srt", ".vtt", ".TextGrid")]
-        found = [labels_of(path, recording) for path in paths if os.path.isfile(path)]  # noqa: PTH113
+        found = [_labels_of(path, recording) for path in paths if os.path.isfile(path)]  # noqa: PTH113
         for other in found[1:]:
             if format_rttm(other.turns(), name) != format_rttm(found[0].turns(), name):
                 raise CmfsepError(f"{found[0].file} and {other.file}: differ; remove the one that is wrong")
         if found:
-            return found[-1]  # Audacity's format keeps the spaces in names
+            return found[-1]  # That is Audacity's if there is one, which keeps the spaces in names.
     return None
 
 
 def _index(parts: dict[str, Labels]) -> dict[str, Labels]:
-    """Some programs name a recording by its file's name or path."""
+    """The parts by name, and by their file's bare name too, where a program wrote a path or a suffix."""
     aliases: dict[str, list[Labels]] = {}
     for name, labels in parts.items():
         if (path := PureWindowsPath(name)).suffix.lower() in AUDIO_SUFFIXES:
@@ -76,5 +77,6 @@ def _choose(index: dict[str, Labels], recording: Named) -> Labels | None:
 
 
 def _names(recording: Named) -> list[str]:
+    """What labels may call a recording, with the most exact name first."""
     file, name = recording
     return list(dict.fromkeys([name, name.rpartition("/")[2], short_name(file)]))

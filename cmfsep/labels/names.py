@@ -15,7 +15,7 @@ _SENTENCE_MARK = re.compile(r"[?!。？！，…؟।♪]")
 _FULL_STOP = re.compile(r"[^\s.]{2}(?<!\b[JS]r)\.$")  # An initial or "Jr." may end a name.
 # Chinese, Japanese and Thai have no spaces by which to count words, so a long run is a sentence.
 _LONG_RUN = re.compile(r"[\u3041-\u309f\u3400-\u9fff]{7}|[\u0e00-\u0e7f]{20}")
-# These are frequent in short captions and rare in names, which "he", "me", "the" and "will" are not.
+# These are frequent in short captions and rare in names. "He", "me", "the" and "will" are also names.
 _SPOKEN_WORD = re.compile(
     r"(?<![\w-])(?:yes|yeah|no|ok|okay|right|oh|um|uh|well|hello|hi|bye|thanks?|please|sorry|morning"
     r"|we|they|it|this|that|what|how|is|are|was|so|but|at|of|said|says|note|remember|listen)(?![\w-])"
@@ -66,6 +66,7 @@ def is_written_as_a_name(text: str) -> bool:
 
 
 def recur(texts: Sequence[str]) -> bool:
+    """Whether they repeat as often as the names of talkers do."""
     return len(set(texts)) <= RECURRING_SHARE * len(texts)
 
 

@@ -106,7 +106,7 @@ def _body(lines: list[str], *, is_last: bool) -> str:
 
 
 def _time_reader(times: list[str]) -> Callable[[str], float | None]:
-    """Teams writes 3.090 s as 3.90. Such a file has fractions that end in 0, and none that starts so."""
+    """Teams drops leading zeros, and writes 3.090 s as 3.90. The file's other fractions give that away."""
     fractions = [found[1] for time in times if (found := _FRACTION.search(time)) and found[1] != "0"]
     counts_milliseconds = (
         any(len(digits) == 3 for digits in fractions)
@@ -146,7 +146,7 @@ def _names_before_colons(cues: list[_Subtitle]) -> set[str]:
 
     possible = set(filter(is_possible, counts))
     recurring = {name for name in possible if counts[name] > 1}
-    if not _is_the_files_way(counts, possible, cues):
+    if not _is_convention(counts, possible, cues):
         return set()
     names = recurring | set(filter(is_written_as_a_name, possible))
     # A name in lower case that comes once is taken if it is short, and the usual names have no capitals.
@@ -168,11 +168,11 @@ def _names_in_brackets(cues: list[_Subtitle]) -> set[str]:
     name_every_cue = sum(counts[name] for name in names) >= len(cues)
     if not (name_every_cue and all(name.islower() for name in names)):
         names = {name for name in names if not name.islower() or name[-1].isdigit()}
-    return names if _is_the_files_way(counts, names, cues) else set()
+    return names if _is_convention(counts, names, cues) else set()
 
 
-def _is_the_files_way(counts: Counter[str], names: set[str], cues: list[_Subtitle]) -> bool:
-    """Most cues have one of these names, or two recur, as where only a change of talker is marked."""
+def _is_convention(counts: Counter[str], names: set[str], cues: list[_Subtitle]) -> bool:
+    """Whether most cues have one of these names, or two recur, as if only changes of talker are marked."""
     if sum(counts[name] for name in names) > len(cues) / 2:
         return True
     return sum(counts[name] > 1 and is_written_as_a_name(name) for name in names) > 1
@@ -196,6 +196,7 @@ def _words(body: str) -> str:
 
 
 def _only_names(cues: list[_Subtitle]) -> list[Mark]:
+    """Take each cue's whole text for a name, or refuse the file as plain captions."""
     texts = [" ".join(html.unescape(cue.body).split()) for cue in cues]
     spoken = [text for text in texts if text and not BRACKETED.fullmatch(text)]
     if not spoken or not are_names(spoken):

@@ -13,7 +13,8 @@ from cmfsep.turns import Turn
 
 SPEECH_SHARE = 1 / 3  # If more of the labels than this read like speech, the column holds words.
 
-# This finds a comment, but no spreadsheet's error, or the frequencies under a spectral selection's label.
+# This finds a comment, or the frequencies under Audacity's label of a spectral selection.
+# A spreadsheet's error, such as #REF!, is no comment.
 _NO_TURN = re.compile(r'\s*(#(?![A-Z/0]+[!?]|N/A|#+\t)|;|"?\\)')
 _START = re.compile(r"(start|begin|onset)(\b|_)", re.IGNORECASE)
 _END = re.compile(r"(end|stop|offset)(\b|_)", re.IGNORECASE)
@@ -108,11 +109,11 @@ def _heading(line: str, number: int) -> _Columns | None:
                 number, f"has the columns {examples(rest)} after the times; head the talkers' names Speaker"
             )
         name = 2
-    return _Columns(start, end, name, end == find(_DURATION), delimiter)
+    return _Columns(start, end, name, has_lengths=end == find(_DURATION), delimiter=delimiter)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    """Spreadsheets add quotes."""
+    """A row's cells, without the quotes that spreadsheets add."""
     cells = line.split("\t") if delimiter == "\t" else next(csv.reader([line[:4096]], delimiter=delimiter))
     return [unquote(" ".join(cell.split())) for cell in cells]
 
@@ -146,6 +147,7 @@ def _row(line: str, number: int, columns: _Columns) -> Turn:
 def _rttm(words: list[str], number: int) -> Mark:
     """The times are found by the two empty fields after them, because names hold spaces and numbers."""
     times = [parse_time(word.rstrip("*")) for word in words]
+    # The start and the length are two numbers that no third follows.
     places = [
         at for at in range(3, len(words) - 3) if None not in times[at : at + 2] and times[at + 2] is None
     ]

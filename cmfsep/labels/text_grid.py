@@ -12,7 +12,7 @@ from cmfsep.turns import Turn
 
 CHRONOLOGICAL = "Praat chronological TextGrid text file"
 # A tier with this share of its intervals inside another's describes the same talker's speech.
-SAME_SPEECH = 0.9
+SAME_SPEECH_SHARE = 0.9
 SHORTEST_TURN_SECONDS = 0.25  # Intervals that are mostly shorter are phones or syllables.
 
 # Praat reads only strings and numbers that stand alone, so its long and its short form are alike.
@@ -54,6 +54,7 @@ def parse(text: str) -> list[Mark]:
 
 
 def _talker_of(tier: str) -> str | None:
+    """The talker in a tier's name, or None for a tier such as "words"."""
     found = _OF_A_TALKER.fullmatch(tier)
     return (found["aligned"] or found["elan"]) if found else tier
 
@@ -86,16 +87,19 @@ def _within(marks: list[Mark], others: list[Mark]) -> bool:
         begun = bisect(starts, middle)
         return begun > 0 and middle < others[begun - 1].turn.end
 
-    return sum(is_inside(mark.turn) for mark in marks) >= SAME_SPEECH * len(marks)
+    return sum(is_inside(mark.turn) for mark in marks) >= SAME_SPEECH_SHARE * len(marks)
 
 
 def _read_tiers(text: str) -> Tiers:
     tokens, tiers = _Tokens(text), Tiers()
 
     def read_entry(kind: str, tier: str) -> None:
-        *times, said = tokens.take(3 if kind == "IntervalTier" else 2)
-        if len(times) == 2 and said.lower() not in _PAUSES:
-            tiers.setdefault(tier, []).append(Mark(Turn(float(times[0]), float(times[1]), said), tokens.line))
+        if kind != "IntervalTier":
+            tokens.take(2)  # A point has a time and a text, and marks no turn.
+            return
+        start, end, text = tokens.take(3)
+        if text.lower() not in _PAUSES:
+            tiers.setdefault(tier, []).append(Mark(Turn(float(start), float(end), text), tokens.line))
 
     try:
         if CHRONOLOGICAL in text[:100]:
@@ -138,5 +142,8 @@ class _Tokens:
         for found in _TOKEN.finditer(text):
             line += text.count("\n", done, found.start())
             done = found.start()
-            if found[1] is not None or found[2]:
-                yield found[2] or " ".join(found[1].replace('""', '"').split()), line
+            string, number = found.groups()  # A comment has neither.
+            if string is not None:
+                yield " ".join(string.replace('""', '"').split()), line
+            elif number:
+                yield number, line

@@ -42,7 +42,7 @@ def parse_text(lines: list[str]) -> list[Mark]:
 
 
 def _rows(lines: list[str]) -> Iterator[tuple[int, str]]:
-    """Those that hold something, with their lines' numbers. Paragraphs that were run together are parted."""
+    """The lines that hold text, with their numbers. A line is split where a second paragraph starts."""
     for number, line in enumerate(lines, 1):
         text = without_direction_marks(line).strip()
         if not _COMMENT.match(text):
