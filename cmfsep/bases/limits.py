@@ -8,9 +8,12 @@ from cmfsep.audio.formats import AUDIO_SUFFIXES
 
 Method = Literal["copy", "factorize"]
 
-WINDOW, MIN_WINDOW, MAX_WINDOW = 0.064, 0.016, 0.256  # seconds
-RANK, MAX_RANK = 100, 1000  # of factorised bases
-MAX_SECONDS = 600  # of training audio that one source keeps
+WINDOW = 0.064  # The STFT's default window, in seconds. It is 1024 samples at 16 kHz.
+MIN_WINDOW = 0.016  # In seconds.
+MAX_WINDOW = 0.256  # In seconds.
+RANK = 100  # Factorising gives so many bases by default.
+MAX_RANK = 1000
+MAX_SECONDS = 600  # One source keeps at most so much training audio.
 
 SUFFIX = ".npz"
 

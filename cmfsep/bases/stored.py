@@ -24,9 +24,16 @@ from cmfsep.system.paths import StrPath, check_path
 
 FORMAT = "cmfsep-bases"
 VERSION = 1
-MAX_RATE = 48_000  # faster training audio is resampled to this
-MAX_BYTES = 1 << 28  # twice what training can write
-EXAMPLE_RATE = 4000  # of the short waveforms that factorised bases carry
+MAX_RATE = 48_000  # In Hz. Training audio at a higher rate is resampled to this.
+MAX_BYTES = 1 << 28  # An array in a file may have twice the size that training can write.
+EXAMPLE_RATE = 4000  # In Hz, the rate of the short waveforms that factorised bases carry.
+
+_RETRAIN = "expected bases written by `cmfsep train`, so train them again"
+# What zipfile and NumPy raise between them on arbitrary bytes.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError),
+    *(ValueError, TypeError, ArithmeticError, SyntaxError, TokenError),
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -70,8 +77,8 @@ class Bases:
             _expect(
                 self.spectra.min() >= 0 and self.spectra.max(axis=1).min() > 1e-3, "empty or negative spectra"
             )
-            count, each, samples = self.examples.shape
-            fits = (count, samples) == (rank, round(self.window * EXAMPLE_RATE)) and each <= 64
+            count, per_basis, samples = self.examples.shape
+            fits = count == rank and per_basis <= 64 and samples == round(self.window * EXAMPLE_RATE)
             _expect(fits or not self.examples.size, "examples of the wrong shape")
 
     @property
@@ -84,8 +91,9 @@ class Bases:
         check_whole("most", most, 1)
         if self.method == "factorize":
             return len(self.spectra), self.spectra
-        kept = np.flatnonzero(audible(self.stft.energies(self.audio)))
-        return len(kept), np.abs(self.stft.analyse(self.audio, frames=kept[:: -(-len(kept) // most)]))
+        frames = np.flatnonzero(audible(self.stft.energies(self.audio)))
+        stride = math.ceil(len(frames) / most)
+        return len(frames), np.abs(self.stft.analyse(self.audio, frames=frames[::stride]))
 
     def save(self, path: StrPath) -> None:
         """Write to exactly this path, whole or not at all."""
@@ -118,24 +126,14 @@ def load_with_version(path: StrPath) -> tuple[Bases, int]:
             raise CmfsepError(f"{path}: is damaged, cut short or not an .npz file; {_RETRAIN}") from error
 
 
-_RETRAIN = "expected bases written by `cmfsep train`, so train them again"
-# What zipfile and NumPy raise between them on arbitrary bytes.
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError),
-    *(ValueError, TypeError, ArithmeticError, SyntaxError, TokenError),
-)
-
-
 def _expect(holds: object, fault: str) -> None:
     if not holds:
         raise CmfsepError(f"holds {fault}; {_RETRAIN}")
 
 
 def _read_version(archive: zipfile.ZipFile) -> int:
-    _expect(
-        "format.npy" in archive.namelist() and str(_read(archive, "format")) == FORMAT,
-        "other data than bases",
-    )
+    is_bases = "format.npy" in archive.namelist() and str(_read(archive, "format")) == FORMAT
+    _expect(is_bases, "other data than bases")
     version = _read(archive, "version")
     _expect(isinstance(version, int) and version >= 1, "no format version")
     if version > VERSION:

@@ -1,4 +1,4 @@
-"""Locks between processes, as files that exist while they are held. The system frees those of a dead one."""
+"""Locks between processes, as files that exist while they are held. A process that dies frees its locks."""
 
 import errno
 import os
@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _BUSY = (errno.EAGAIN, errno.EACCES)
-_PAUSE = 0.01  # seconds between tries
-_DENIALS = 5  # Windows denies a file for a moment while another process removes it
+_RETRY_SECONDS = 0.01
+_MAX_DENIALS = 5  # Windows denies access to a file for a moment while another process removes it.
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def clear_if_abandoned(path: Path) -> bool:
 
 def _acquire(path: Path) -> int | None:
     denials = 0
-    while denials < _DENIALS:
+    while denials < _MAX_DENIALS:
         try:
             file = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         except PermissionError:
@@ -49,13 +49,13 @@ def _acquire(path: Path) -> int | None:
         else:
             try:
                 _lock(file)
-                if os.path.samestat(os.fstat(file), path.stat()):  # or its last holder has removed it
+                if os.path.samestat(os.fstat(file), path.stat()):  # Its last holder may have removed it.
                     return file
             except OSError as error:
                 if error.errno not in (*_BUSY, errno.ENOENT):
-                    return file
+                    return file  # This disk has no locks.
             os.close(file)
-        time.sleep(_PAUSE)
+        time.sleep(_RETRY_SECONDS)
     return None
 
 
@@ -67,7 +67,7 @@ if sys.platform == "win32":
 
     def _release(path: Path, file: int) -> None:
         os.close(file)
-        with suppress(OSError):  # it stays if another process has it open, and that one removes it
+        with suppress(OSError):  # If another process has it open, it stays until that one removes it.
             path.unlink()
 
 else:

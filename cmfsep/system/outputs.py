@@ -16,9 +16,9 @@ from cmfsep.errors import CmfsepError
 from cmfsep.system.locks import clear_if_abandoned, holding
 from cmfsep.system.paths import STDIN, StrPath, identity, name_key
 
-_MAX_NAME = 255  # bytes
+_MAX_NAME_BYTES = 255  # The usual file systems allow no longer name.
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_OURS = re.compile(r"(\..*)\.([0-9a-f]{12})\.(part|lock)", re.DOTALL)
+_OURS = re.compile(r"(?P<name>\..*)\.(?P<token>[0-9a-f]{12})\.(part|lock)", re.DOTALL)
 _PROGRAM = ".cmfsep"
 
 
@@ -29,8 +29,8 @@ def check_outputs(paths: Iterable[StrPath], inputs: Iterable[StrPath] = ()) -> N
     for path in map(Path, paths):
         if os.fspath(path) == STDIN:
             raise CmfsepError("-: cannot write to standard output; name a file")
-        if len(os.fsencode(path.name)) > _MAX_NAME:
-            raise CmfsepError(f"{path}: has a name of over {_MAX_NAME} bytes; shorten it")
+        if len(os.fsencode(path.name)) > _MAX_NAME_BYTES:
+            raise CmfsepError(f"{path}: has a name of over {_MAX_NAME_BYTES} bytes; shorten it")
         if found := identity(path):
             if found in protected:
                 raise CmfsepError(
@@ -56,10 +56,10 @@ def atomic_outputs(
     """Yield a temporary sibling for each path, and rename them all once the block has succeeded.
 
     Missing folders are made. After a failure nothing new is left and old outputs are intact. The
-    temporary names are hidden and end in .part, so tell the writer which format you want. One that the block
-    takes out of the list is not wanted after all, and an old output of its name is removed with the renaming.
+    temporary names are hidden and end in .part, so tell the writer which format you want. If the block
+    takes a temporary out of the list, that output is not written, and an old one of its name is removed.
 
-    tidy: call `remove_abandoned` first. A batch does that once, as it lists each folder.
+    tidy: whether to call `remove_abandoned` first. A batch does that itself, once for all its mixtures.
     then: is called after the renaming, before another run may rename a set of files there.
     """
     names = [Path(path) for path in paths]
@@ -68,28 +68,29 @@ def atomic_outputs(
         remove_abandoned(names)
     finals, token = list(map(_final, names)), _new_token()
     temporaries = [final.with_name(f"{_hidden(final)}.{token}.part") for final in finals]
-    folders = sorted({final.parent for final in finals})  # in one order, so that no two runs block each other
+    # All runs lock folders in the same order, so that no two can wait for each other.
+    folders = sorted({final.parent for final in finals})
     try:
         with ExitStack() as stack:
             for folder in folders:
                 stack.enter_context(_working_in(folder, token))
             for temporary in temporaries:
                 stack.callback(_remove, temporary)
-                temporary.touch(exist_ok=False)  # an unwritable folder fails now, not after the work
+                temporary.touch(exist_ok=False)  # An unwritable folder fails now, and not after the work.
             _check_replaceable(finals)
-            yield (wanted := temporaries.copy())
-            for folder in folders if len(finals) > 1 else []:
-                stack.enter_context(holding(folder / f"{_PROGRAM}.lock"))
+            wanted = temporaries.copy()
+            yield wanted
+            if len(finals) > 1:
+                for folder in folders:
+                    stack.enter_context(holding(folder / f"{_PROGRAM}.lock"))
             _check_replaceable(finals)
-            _rename_all(
-                {
-                    final: new if new in wanted else None
-                    for final, new in zip(finals, temporaries, strict=True)
-                }
-            )
+            _rename_all(dict(zip(finals, temporaries, strict=True)), wanted)
             then()
     except OSError as error:
-        name = dict(zip(map(str, temporaries + finals), names * 2, strict=True)).get(str(error.filename))
+        name = None  # A message names the output as the user gave it, and not its temporary file.
+        for given, final, temporary in zip(names, finals, temporaries, strict=True):
+            if str(error.filename) in (str(final), str(temporary)):
+                name = given
         if error.errno in _NO_ROOM:
             fault = f"{name or names[0]}: cannot be written ({error.strerror})"
             raise CmfsepError(f"{fault}; free some space or write elsewhere") from error
@@ -122,11 +123,11 @@ def remove_abandoned(paths: Iterable[Path]) -> None:
 
 
 def _tidy(folder: Path, hidden: set[str]) -> None:
-    with suppress(OSError):  # there may be no such folder yet
+    with suppress(OSError):  # There may be no such folder yet.
         for path in list(folder.iterdir()):
             match = _OURS.fullmatch(path.name)
-            ours = match and (match[1] in hidden or match[1] == _PROGRAM)
-            if match and ours and clear_if_abandoned(_lock_file(folder, match[2])):
+            is_ours = match and (match["name"] in hidden or match["name"] == _PROGRAM)
+            if match and is_ours and clear_if_abandoned(_lock_file(folder, match["token"])):
                 _remove(path)
 
 
@@ -136,14 +137,14 @@ def _working_in(folder: Path, token: str) -> Iterator[None]:
     made: list[Path] = []
     try:
         with ExitStack() as stack:
-            for last in (False, False, True):
+            for tries_left in (2, 1, 0):
                 try:
                     _make_folder(folder, made)
                     stack.enter_context(holding(_lock_file(folder, token)))
                     break
                 except OSError as error:
                     # A run that failed may have just removed the folder, which it had made.
-                    if last or not isinstance(error, FileNotFoundError):
+                    if tries_left == 0 or not isinstance(error, FileNotFoundError):
                         raise CmfsepError(f"{folder}: cannot be written to ({error.strerror})") from error
             yield
     finally:
@@ -157,7 +158,7 @@ def _make_folder(folder: Path, made: list[Path]) -> None:
         return
     if folder.is_file():
         raise CmfsepError(f"{folder}: is a file; expected a folder to write into")
-    if folder.parent != folder:  # which it is for a drive that is not there
+    if folder.parent != folder:  # A drive that is not there is its own parent.
         _make_folder(folder.parent, made)
     folder.mkdir(exist_ok=True)
     made.append(folder)
@@ -170,9 +171,9 @@ def _check_replaceable(finals: list[Path]) -> None:
             final.rename(final)
 
 
-def _rename_all(temporaries: dict[Path, Path | None]) -> None:
-    def put(final: Path, temporary: Path | None) -> None:
-        if temporary:
+def _rename_all(temporaries: dict[Path, Path], wanted: list[Path]) -> None:
+    def put(final: Path, temporary: Path) -> None:
+        if temporary in wanted:
             temporary.replace(final)
         else:
             final.unlink(missing_ok=True)
@@ -197,7 +198,7 @@ def _remove(path: Path) -> None:
 
 
 def _final(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # through links, as the shell writes
+    return Path(os.path.realpath(path))  # Like the shell, write to where a link leads.
 
 
 def _new_token() -> str:
@@ -210,4 +211,4 @@ def _lock_file(folder: Path, token: str) -> Path:
 
 def _hidden(final: Path) -> str:
     """The start of a temporary name, short enough for the rest to fit in a file's name."""
-    return "." + os.fsencode(final.name)[: _MAX_NAME - 25].decode(errors="ignore")
+    return "." + os.fsencode(final.name)[: _MAX_NAME_BYTES - 25].decode(errors="ignore")

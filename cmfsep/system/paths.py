@@ -10,7 +10,7 @@ from cmfsep.errors import CmfsepError
 StrPath = str | os.PathLike[str]
 
 STDIN = "-"
-MAX_NAME_BYTES = 200  # of the 255 that a file's name can have, which leaves room for what is added
+MAX_NAME_BYTES = 200  # A file's name can have 255, and this leaves room for what is added to it.
 
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
 _DEVICE = re.compile(r"(con|prn|aux|nul|(com|lpt)[1-9¹²³]) *(\..*)?", re.IGNORECASE)
@@ -33,7 +33,7 @@ def short_name(path: StrPath) -> str:
     path = Path(path)
     if os.fspath(path) == STDIN:
         return "stdin"
-    return path.stem if path.stem.strip(".") else path.name  # "...wav" must not name the folder ".."
+    return path.stem if path.stem.strip(".") else path.name  # The stem of "...wav" would be the folder "..".
 
 
 def identity(path: StrPath) -> tuple[int, int] | None:
@@ -66,5 +66,5 @@ def name_fault(name: str) -> str | None:
 
 
 def name_key(name: StrPath) -> str:
-    """What names have in common that are one file on macOS or Windows."""
+    """A key that is equal for two names if they are the same file on macOS or Windows."""
     return unicodedata.normalize("NFC", os.fspath(name)).casefold().rstrip(". ")

@@ -1,4 +1,4 @@
-"""Being told to stop. Python raises that between any two steps of the main thread, ready or not."""
+"""Stopping cleanly on a signal, whose exception Python may raise between any two steps of the main thread."""
 
 import _thread
 import signal
@@ -17,21 +17,22 @@ def stoppable() -> Iterator[None]:
     raised: dict[int, BaseException] = {}
 
     def stop(number: int, frame: FrameType | None) -> None:
-        if number == signal.SIGINT or number not in raised:  # only the user may cut the clean-up short
+        if number == signal.SIGINT or number not in raised:  # Only Ctrl-C may cut the clean-up short.
             raised[number] = KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
             _raise(raised[number])
 
     def resend(dropped: "sys.UnraisableHookArgs") -> None:
-        """Python drops what a finalizer raises. From this thread, the signal would come inside this hook."""
+        """Python drops an exception that is raised inside a finalizer, so send its signal again."""
         for number, error in raised.items():
             if error is dropped.exc_value:
                 del raised[number]
+                # If this thread sent it, it would be raised inside this hook, and dropped again.
                 _thread.start_new_thread(_thread.interrupt_main, (signal.Signals(number),))
                 return
         report(dropped)
 
     numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    usual = signal.SIG_DFL, signal.default_int_handler  # and not, as under nohup, to ignore it
+    usual = signal.SIG_DFL, signal.default_int_handler  # A signal that is ignored, as under nohup, stays so.
     before = {number: signal.signal(number, stop) for number in numbers if signal.getsignal(number) in usual}
     report, sys.unraisablehook = sys.unraisablehook, resend
     try:
@@ -59,6 +60,8 @@ def uninterrupted() -> Iterator[None]:
 
 
 def _raise(stop: BaseException) -> None:
-    if (stops := _postponed.get()) is None or stops:
+    """Raise it now, unless it is the first stop within `uninterrupted`."""
+    stops = _postponed.get()
+    if stops is None or len(stops) > 0:
         raise stop
     stops.append(stop)

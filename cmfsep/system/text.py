@@ -11,7 +11,7 @@ from pathlib import Path
 from cmfsep.errors import CmfsepError
 from cmfsep.system.paths import STDIN, StrPath, input_name
 
-MAX_BYTES = 1 << 28  # a manifest of half a million mixtures
+MAX_BYTES = 1 << 28  # This holds a manifest of half a million mixtures.
 
 
 def read_lines(path: StrPath, errors: str = "strict") -> list[str]:
@@ -25,7 +25,7 @@ def read_lines(path: StrPath, errors: str = "strict") -> list[str]:
     if len(data) > MAX_BYTES:
         raise CmfsepError(f"{name}: is over {MAX_BYTES >> 20} MB; expected a smaller text file")
     try:
-        text = data.decode(json.detect_encoding(data), errors)  # Praat and Excel write UTF-16
+        text = data.decode(json.detect_encoding(data), errors)  # Praat and Excel write UTF-16.
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise CmfsepError(f"{name}, line {line}: is not UTF-8; save the file as UTF-8 text") from error
@@ -44,7 +44,8 @@ def listed_path(text: str, folder: Path = Path()) -> Path:
     slashed = text.replace("\\", "/")
     spellings = [text, unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed)]
     names = (os.fsdecode(spelling.encode(errors="surrogateescape")) for spelling in dict.fromkeys(spellings))
-    paths = [folder / os.path.expanduser(name) for name in names]  # noqa: PTH111 (Path's raises on "~take.wav")
+    # Path.expanduser would raise on a name such as "~take.wav".
+    paths = [folder / os.path.expanduser(name) for name in names]  # noqa: PTH111
     return paths[0] if len(paths) == 1 else next(filter(os.path.exists, paths), paths[0])
 
 

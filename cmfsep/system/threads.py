@@ -1,5 +1,6 @@
 """Threads for independent pieces of work, and keeping BLAS's own out of their way."""
 
+import math
 import os
 import threading
 from collections import deque
@@ -16,8 +17,10 @@ from cmfsep.system.signals import uninterrupted
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+# Each `stream` that a piece of work runs under has an event, which is set once its results are not wanted.
 _abandoned: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", default=())
-_running: ContextVar[Sized] = ContextVar("running", default=())  # the pieces beside this one, and itself
+# The threads that are now working for the same `stream` as this one, which is among them.
+_running: ContextVar[Sized] = ContextVar("running", default=())
 
 
 class Threads:
@@ -29,8 +32,8 @@ class Threads:
 
     @property
     def share(self) -> int:
-        """The caller's, if it is one of several pieces at work. More would only wait for each other."""
-        return -(-self.count // max(len(_running.get()), 1))
+        """How many threads the caller may use, when it is itself one of several pieces at work."""
+        return math.ceil(self.count / max(len(_running.get()), 1))
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         stop_if_abandoned()
@@ -39,11 +42,11 @@ class Threads:
     def stream(
         self, function: Callable[[Item], Result], items: Iterable[Item], most: int
     ) -> Iterator[Result]:
-        """The results in order. So many more are in work at `most`, also while the caller has the last."""
+        """Yield the results in order, and work on up to `most` further items while the caller uses each."""
         if min(self.count, most) < 2:
             yield from map(function, items)
             return
-        if self._process != os.getpid():  # a fork copies the pool, but not the threads that it counts on
+        if self._process != os.getpid():  # A fork copies the pool, but not the threads that it counts on.
             self._pool, self._process = ThreadPoolExecutor(self.count), os.getpid()
         abandoned, outer, running = threading.Event(), _abandoned.get(), set[int]()
 
@@ -74,7 +77,7 @@ class Threads:
 
 
 def _take_first(futures: deque[Future[Result]]) -> Result:
-    """It stays among those that an interruption waits for until it is done."""
+    """Wait for the first result. Its future stays in the queue till then, so that a stop waits for it too."""
     while True:
         with uninterrupted():
             if wait([futures[0]], timeout=0.05).done:
@@ -92,7 +95,7 @@ class _Holders:
 
     def __init__(self) -> None:
         self.lock, self.count = threading.Lock(), 0
-        self.before: list[int] = []  # each library's thread count
+        self.before: list[int] = []  # Each library had so many threads.
 
 
 class _WindowsBlas(OpenBLASController):  # type: ignore[misc]
