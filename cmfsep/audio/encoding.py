@@ -81,6 +81,9 @@ class EncodedSink:
         if format == "m4a":
             options["aac_coder"] = "fast"  # At these bit rates it also stays closer to the waveform.
             muxing["movie_timescale"] = str(rate)  # Otherwise the length is rounded to a millisecond.
+        if format == "mp3":
+            # At a constant bit rate, LAME 4.1 holds back more frames than FFmpeg has room for at the end.
+            options["abr"] = "1"
         self.container = av.open(self.file, "w", muxer, container_options=muxing)
         self.picture = shielded(lambda: picture.copy_into(self.container)) if picture else None
         self.delay = round(self.picture.delay * self.rate) if self.picture else 0

@@ -124,7 +124,7 @@ def attention_of(outputs: Real) -> Real:
 
 def mean_spectra(features: Real, weights: Real, spans: Spans) -> Real:
     """(segments, bands). weights: (frames, 1)."""
-    both_halves = np.add(features[..., 0], features[..., 1]) / 2
+    both_halves: Real = np.add(features[..., 0], features[..., 1]) * np.float32(0.5)
     return np.asarray(_sums(weights * both_halves, spans) / (_sums(weights, spans) + TINY))
 
 

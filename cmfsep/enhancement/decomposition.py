@@ -31,15 +31,17 @@ from cmfsep.enhancement.universal import universal_dictionary
 
 # Of two bases that explain a sound alike, the one with the lower sparsity penalty takes it.
 SAMPLE_PENALTY = 1.7
-# Each of these is added to that penalty.
-RIVAL_PENALTY = -0.35  # for the universal dictionary, when it stands for a second talker
-FREE_PENALTY = -0.3  # for the bases that are learned from the recording's own noise
-FLOOR_PENALTY = -1.4  # for the noise floor
-HISS_PENALTY = 0.1  # for each unit of a universal basis's sum above a vowel's, as noise hisses too
+# The next three are added to that penalty: for the universal dictionary when it stands for a second talker,
+# for the bases that are learned from the recording's own noise, and for the noise floor.
+RIVAL_PENALTY = -0.35
+FREE_PENALTY = -0.3
+FLOOR_PENALTY = -1.4
+# Noise hisses too, so a universal basis pays this for each unit by which its sum exceeds a vowel's.
+HISS_PENALTY = 0.1
 VOWEL_SUM = 8
 
 SPOKEN_SHARES = 0.05, 0.2  # Between these shares of frames with speech, a recording becomes one of speech.
-UNEXPLAINED_SHARE = 0.18  # of a voice's power is missed by its waveforms, even if they clearly repeat.
+UNEXPLAINED_SHARE = 0.18  # A voice's waveforms miss this much of its power, even if they clearly repeat.
 RECENT_FRAMES = 96  # A stream's noise is modelled by these last 1.5 s.
 REFRESH_FRAMES = 32  # That model is made again after so many.
 
@@ -133,10 +135,8 @@ class Decomposer:
             )
             weights = fit_weights(dictionary, observed, budget, threads)
         else:
-            dictionary, loudness = (
-                self._for_recent_noise(observed, odds, past),
-                past.setdefault("loudness", Loudness()),
-            )
+            dictionary = self._for_recent_noise(observed, odds, past)
+            loudness = past.setdefault("loudness", Loudness())
             weights = fit_weights(dictionary, observed, budget, threads, loudness.usual)
             loudness.hear(weights)
         if solver.model == "kameoka":

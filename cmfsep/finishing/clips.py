@@ -6,14 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from cmfsep.arrays import Real
+from cmfsep.dsp.pauses import Pause, quietest
 from cmfsep.finishing.spool import Stems
 from cmfsep.turns import Turn
 
 LONGEST_SECONDS = 20.0  # Recognisers are seldom trained on longer ones.
 BRIEFEST_SECONDS = 0.2  # A briefer turn holds no word.
 MARGIN_SECONDS = 0.15  # This is added on either side of a turn, for its faint first and last sounds.
-PAUSE_SECONDS = 0.2  # A long turn is cut in the middle of its quietest stretch of this length.
-PAUSE_CELLS = 10  # A pause is looked for in steps of its length divided by this.
 BRIEFEST_PIECE_SECONDS = 1.0  # Cutting round an overlap leaves no briefer clip.
 PAUSE_POWER = 0.01  # A stretch is a pause if it has less than this share of the turn's mean power.
 
@@ -42,7 +41,7 @@ def _cuts(stems: Stems, row: int, start: int, stop: int) -> Iterator[int]:
     """Each leaves at least a quarter of the longest clip on either side of it."""
     longest = int(LONGEST_SECONDS * stems.rate)
     while stop - start > longest:
-        start, _ = _quietest(stems, row, start + longest // 4, min(start + longest, stop - longest // 4))
+        start, _ = _pause_between(stems, row, start + longest // 4, min(start + longest, stop - longest // 4))
         yield start
 
 
@@ -55,17 +54,12 @@ def _round_overlaps(stems: Stems, row: int, start: int, stop: int, others: Real)
     is_overlapped = np.any((others[:, 0] < stop) & (others[:, 1] > start))
     if not is_overlapped or stop - start < 3 * briefest:
         return [(start, stop)]
-    cut, power = _quietest(stems, row, start + briefest, stop - briefest)
+    cut, power = _pause_between(stems, row, start + briefest, stop - briefest)
     if power >= PAUSE_POWER * np.square(stems.read(start, stop)[row]).mean():
         return [(start, stop)]
     return _round_overlaps(stems, row, start, cut, others) + _round_overlaps(stems, row, cut, stop, others)
 
 
-def _quietest(stems: Stems, row: int, first: int, last: int) -> tuple[int, float]:
-    """The middle of the quietest stretch of a pause's length between these samples, and its mean power."""
-    cell = max(int(PAUSE_SECONDS * stems.rate / PAUSE_CELLS), 1)
-    squares = np.square(stems.read(first, last)[row]).mean(axis=1)
-    cells = np.add.reduceat(squares, np.arange(0, len(squares), cell))
-    energies = np.convolve(cells, np.ones(PAUSE_CELLS), "valid")
-    quietest = int(energies.argmin())
-    return first + cell * (quietest + PAUSE_CELLS // 2), float(energies[quietest]) / (cell * PAUSE_CELLS)
+def _pause_between(stems: Stems, row: int, first: int, last: int) -> Pause:
+    middle, power = quietest(stems.read(first, last)[row], stems.rate)
+    return Pause(first + middle, power)

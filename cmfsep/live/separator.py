@@ -26,9 +26,8 @@ from cmfsep.separation.samples import Samples, checked_bases
 from cmfsep.settings import LATENCIES, Settings
 from cmfsep.system.threads import Threads, serial_blas
 
-STEP_FRAMES = (
-    2  # Several sources are fitted so many frames at a time if the latency allows, at half the work.
-)
+# Several sources are fitted so many frames at a time if the latency allows, which halves the work.
+STEP_FRAMES = 2
 
 
 class Live:

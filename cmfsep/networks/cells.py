@@ -7,10 +7,11 @@ from cmfsep.dsp.bands import Bands
 from cmfsep.dsp.running import Past, running, with_earlier
 from cmfsep.kernels.turns import pooled_turns
 
+# The networks were fitted at 16 kHz, on windows of 1024 samples of which four cover each sample.
 WINDOW_SECONDS = 0.064
-OVERLAP = 4  # frames that cover each sample
+OVERLAP = 4
 TOP_HZ = 8000
-BINS = 513  # up to there
+BINS = 513
 
 LEVEL_FRAMES = 512  # The recording's level is taken over these 8 s.
 RECENT_FRAMES = 128  # A stream's is also taken over these 2 s.

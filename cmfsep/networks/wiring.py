@@ -48,8 +48,9 @@ class Wiring(NamedTuple):
     largest: int = 32
 
 
-VOICE_SIZE = 128  # numbers in the embedding of a voice
-SESSION_SIZE = 63  # numbers in the embedding of a talker's seat, microphone or line
+# The embedding of a voice has so many numbers, and that of a talker's seat, microphone or line the next.
+VOICE_SIZE = 128
+SESSION_SIZE = 63
 
 WIRING = {
     # The probability of no voice, one, or more. It hears 2.3 s on either side of a frame.

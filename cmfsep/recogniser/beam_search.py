@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-BEAMS = 5  # as Whisper's authors decode
+BEAMS = 5  # Whisper's authors decode with so many.
 
 
 class Decoder:

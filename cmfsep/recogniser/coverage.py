@@ -13,17 +13,19 @@ from cmfsep.arrays import Flags, Real
 from cmfsep.diarization.detection import count_voices
 from cmfsep.diarization.features import Spectrogram
 from cmfsep.diarization.frames import FRAME_RATE, RATE
+from cmfsep.dsp.pauses import quietest
 from cmfsep.dsp.smoothing import runs
 from cmfsep.lines import Word
 from cmfsep.recogniser.windows import Span
 
 MISSED_SECONDS = 1.2  # So much speech between two words is a phrase that was skipped.
-WORD_SECONDS = 0.5  # A word is taken to last no longer than this,
-LETTER_SECONDS = 0.08  # and this much more for each of its letters.
-CRAMMED_WORDS = 6  # Nobody says so many words
-CRAMMED_SECONDS = 0.3  # in this time.
+# A word is taken to last no longer than the first of these, plus the second for each of its letters.
+WORD_SECONDS = 0.5
+LETTER_SECONDS = 0.08
+# Nobody says so many words in this time, so they are a loop of the recogniser's.
+CRAMMED_WORDS = 6
+CRAMMED_SECONDS = 0.3
 SHORTEST_SECONDS = 3.0  # Less than this is not cut again to be heard in halves.
-CELL_SECONDS = 0.1  # Audio is cut in its quietest stretch of this length.
 
 
 def covered(words: list[Word], audio: Real, rate: int, hear: Callable[[Real], list[Word]]) -> list[Word]:
@@ -40,11 +42,10 @@ def covered(words: list[Word], audio: Real, rate: int, hear: Callable[[Real], li
     kept = [word for word in real if gaps and word.start < gaps[0][0]]
     if kept and len(real) == len(words) and gaps[0][0] > MISSED_SECONDS:
         # The words are good up to the gap, so decoding goes on from the pause after them.
-        cut = _quietest(audio, rate, gaps[0][0] - 0.5, gaps[0][0] + 0.3)
-        return [word._replace(end=min(word.end, cut)) for word in kept if word.start < cut] + again(
-            cut, seconds
-        )
-    cut = _quietest(audio, rate, seconds / 3, 2 * seconds / 3)
+        cut = _pause_between(audio, rate, gaps[0][0] - 0.5, gaps[0][0] + 0.3)
+        before = [word._replace(end=min(word.end, cut)) for word in kept if word.start < cut]
+        return before + again(cut, seconds)
+    cut = _pause_between(audio, rate, seconds / 3, 2 * seconds / 3)
     return again(0, cut) + again(cut, seconds)
 
 
@@ -69,7 +70,6 @@ def _without_crammed(words: list[Word]) -> list[Word]:
     return [word for word, is_crammed in zip(words, crammed, strict=True) if not is_crammed]
 
 
-def _quietest(audio: Real, rate: int, start: float, end: float) -> float:
-    cell, first = round(CELL_SECONDS * rate), round(start * rate)
-    energies = np.cumsum(np.square(audio[first : round(end * rate)]), dtype=float)
-    return float(first + (energies[cell:] - energies[:-cell]).argmin() + cell / 2) / rate
+def _pause_between(audio: Real, rate: int, start: float, end: float) -> float:
+    first = round(start * rate)
+    return (first + quietest(audio[first : round(end * rate), None], rate).middle) / rate

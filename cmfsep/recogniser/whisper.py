@@ -17,8 +17,8 @@ from cmfsep.lines import Word
 from cmfsep.recogniser.alignment import monotonic_path
 from cmfsep.recogniser.beam_search import Decoder, search
 
-FRAME = 0.02  # seconds, of the encoder
-TOKENS_A_SECOND = 30  # at most. Bengali takes about 20, and English 4.
+FRAME_SECONDS = 0.02  # The encoder's frames are this far apart.
+MAX_TOKENS_A_SECOND = 30  # Bengali takes about 20, and English 4.
 MULTILINGUAL_TOKENS = 51865  # A model with fewer knows only English, and takes no language in its prompt.
 UNSPACED = ("zh", "ja", "th", "lo", "my", "km", "bo", "yue")
 
@@ -42,10 +42,14 @@ class Whisper:
             task = (language, "transcribe") if self.languages else ()
             prompt, heard = self._tokens("startoftranscript", *task, "notimestamps"), []
             room = self._model.config.max_target_positions - len(prompt) - 1
-            limits = [min(20 + round(TOKENS_A_SECOND * len(audio) / self.rate), room) for audio in windows]
+            limits = [
+                min(20 + round(MAX_TOKENS_A_SECOND * len(audio) / self.rate), room) for audio in windows
+            ]
             for n, tokens in enumerate(search(self._model, states, prompt, limits)):
                 attention = self._attention(states[n : n + 1], prompt, tokens)
-                times = FRAME * monotonic_path(attention[:, : int(len(windows[n]) / self.rate / FRAME) + 1])
+                times = FRAME_SECONDS * monotonic_path(
+                    attention[:, : int(len(windows[n]) / self.rate / FRAME_SECONDS) + 1]
+                )
                 heard.append([Word(times[a], times[b], text) for a, b, text in self._words(tokens, language)])
         return heard, language
 

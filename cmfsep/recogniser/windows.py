@@ -19,10 +19,14 @@ from cmfsep.system.threads import Threads
 
 Span = tuple[float, float]  # in seconds
 
-MAX_SECONDS = 30  # all that Whisper hears at once; a CTC model's memory grows with the square
-MARGIN = 0.2  # seconds around a turn, for a soft consonant at its edge
-PAUSE = 1.0  # seconds between two turns, under which they are heard as one
-GAP = 0.5  # of silence between those that are not
+# This is all that Whisper hears at once, and a CTC model's memory grows with the square of it.
+MAX_SECONDS = 30
+# A turn is heard with this much on either side, for a soft consonant at its edge.
+MARGIN_SECONDS = 0.2
+# Two turns that are less than this apart are heard as one.
+PAUSE_SECONDS = 1.0
+# Other turns are heard with this much silence between them.
+GAP_SECONDS = 0.5
 
 
 class Window(NamedTuple):
@@ -50,22 +54,22 @@ def pack(mono: Recording, turns: Iterable[Span]) -> Iterator[Window]:
             pass
         for piece in cut_at_pauses(reader.blocks(stop - start), rate, MAX_SECONDS):
             if pieces and len(audio) + len(piece) > MAX_SECONDS * rate:
-                yield Window(audio[: -round(GAP * rate)], pieces)
+                yield Window(audio[: -round(GAP_SECONDS * rate)], pieces)
                 audio, pieces = audio[:0], []
             if piece.any():
                 pieces.append((len(audio) / rate, (len(audio) + len(piece)) / rate, start / rate))
-                audio = np.concatenate([audio, piece[:, 0], np.zeros(round(GAP * rate), np.float32)])
+                audio = np.concatenate([audio, piece[:, 0], np.zeros(round(GAP_SECONDS * rate), np.float32)])
             start += len(piece)
         done = stop
     if pieces:
-        yield Window(audio[: -round(GAP * rate)], pieces)
+        yield Window(audio[: -round(GAP_SECONDS * rate)], pieces)
 
 
 def _joined(turns: Iterable[Span]) -> list[Span]:
     spans: list[Span] = []
     for start, end in sorted(turns):
-        if spans and start - MARGIN - spans[-1][1] < PAUSE:
-            spans[-1] = spans[-1][0], max(spans[-1][1], end + MARGIN)
+        if spans and start - MARGIN_SECONDS - spans[-1][1] < PAUSE_SECONDS:
+            spans[-1] = spans[-1][0], max(spans[-1][1], end + MARGIN_SECONDS)
         elif end > 0:
-            spans.append((max(start - MARGIN, 0), end + MARGIN))
+            spans.append((max(start - MARGIN_SECONDS, 0), end + MARGIN_SECONDS))
     return spans

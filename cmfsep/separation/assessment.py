@@ -8,7 +8,7 @@ from cmfsep.separation.analysis import Analysis
 from cmfsep.separation.samples import Samples
 from cmfsep.turns import Turn
 
-DIGITS = 3  # of a probability, which is more than its calibration can vouch for
+DIGITS = 3  # A probability is rounded to so many, which is more than its calibration can vouch for.
 
 
 class SampleMatch(NamedTuple):

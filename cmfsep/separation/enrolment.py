@@ -44,7 +44,7 @@ def from_audio(audio: Real, rate: int, window: float) -> Bases | None:
 
 
 class Embedded(NamedTuple):
-    """speech: what diarization knows of a source, if it has any audio. voice: how surely it is one, 0 to 1."""
+    """speech: what diarization knows of a source, if it has audio. voice: how surely it is one, 0 to 1."""
 
     speech: Sample | None
     voice: float

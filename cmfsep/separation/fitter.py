@@ -23,9 +23,12 @@ from cmfsep.separation.plan import Part, Plan, Stage
 from cmfsep.separation.samples import Samples
 from cmfsep.settings import Settings
 
-ADAPTATION_SECONDS = 60  # of the recording, from which the denoiser learns its noise and channel
-COMPONENT_SECONDS = 120  # of the recording, that no-train factorises
-COLOUR_SECONDS = 4  # of a talker alone, from which their mean spectrum is known
+# The denoiser learns its noise and channel from this much of the recording.
+ADAPTATION_SECONDS = 60
+# No-train factorises this much of it.
+COMPONENT_SECONDS = 120
+# A talker's mean spectrum is known once they have been heard alone for this long.
+COLOUR_SECONDS = 4
 
 
 def budget_of(settings: Settings) -> Budget:

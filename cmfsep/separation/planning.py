@@ -13,7 +13,8 @@ from cmfsep.separation.samples import Samples
 from cmfsep.settings import Settings
 from cmfsep.stems import VOICE
 
-ROOM_WINDOW = 0.088  # seconds. More of a room's echo fits into it than into the usual one.
+# More of a room's echo fits into a window of this length than into the usual one.
+ROOM_WINDOW_SECONDS = 0.088
 
 
 def make_plan(analysis: Analysis, samples: Samples, settings: Settings) -> Plan:
@@ -30,7 +31,7 @@ def make_plan(analysis: Analysis, samples: Samples, settings: Settings) -> Plan:
 
     window = samples.window
     if _suits_room_window(stages, analysis, samples, settings):
-        window += by_turns * (ROOM_WINDOW - window)
+        window += by_turns * (ROOM_WINDOW_SECONDS - window)
     assessment = assess(analysis, stems, samples)
     return Plan(
         tuple(stems),

@@ -21,10 +21,14 @@ from cmfsep.settings import RECOGNISER
 from cmfsep.stems import OTHER
 from cmfsep.turns import Turn, checked_labels
 
-BATCH = 4  # windows that are heard together, which shares the reading of the model's weights
-ENOUGH = 8  # seconds of speech that show its language. Who says less is taken to speak as the others do.
-LEAK = np.float32(0.05)  # of the other stems, that the recogniser hears with each
-LISTED = 5  # stretches with no words, in one message
+# So many windows are heard together, which shares the reading of the model's weights.
+BATCH_WINDOWS = 4
+# This much speech shows its language. Someone who says less is taken to speak as the others do.
+LANGUAGE_SECONDS = 8
+# The recogniser hears each stem with the others at this share of their amplitude.
+LEAK = np.float32(0.05)
+# A message lists at most so many stretches that got no words.
+MAX_LISTED = 5
 
 
 class Heard(NamedTuple):
@@ -44,8 +48,10 @@ class Heard(NamedTuple):
     def note(self) -> str | None:
         if not self.missed:
             return None
-        places = ", ".join(f"{name} at {start:.0f}-{end:.0f} s" for start, end, name in self.missed[:LISTED])
-        more = f" and {len(self.missed) - LISTED} more" if len(self.missed) > LISTED else ""
+        places = ", ".join(
+            f"{name} at {start:.0f}-{end:.0f} s" for start, end, name in self.missed[:MAX_LISTED]
+        )
+        more = f" and {len(self.missed) - MAX_LISTED} more" if len(self.missed) > MAX_LISTED else ""
         return f"the recogniser found no words for the speech of {places}{more}; listen there"
 
 
@@ -120,9 +126,9 @@ def hear_stems(
     seconds = {name: sum(end - start for start, end in own) for name, own in spans.items() if own}
     result, usual, done = Heard({name: [] for name in seconds}, []), None, 0.0
     for name in sorted(seconds, key=lambda name: -seconds[name]):
-        language, heard = None if seconds[name] > ENOUGH else usual, 0.0
+        language, heard = None if seconds[name] > LANGUAGE_SECONDS else usual, 0.0
         windows = pack(one_channel(_Softened(stems, name, spans[name]), recogniser.rate), spans[name])
-        while batch := list(islice(windows, BATCH)):
+        while batch := list(islice(windows, BATCH_WINDOWS)):
             found, language = recogniser.hear([window.audio for window in batch], language)
             for window, words in zip(batch, found, strict=True):
                 result.words[name] += _on_the_recordings_clock(words, window)

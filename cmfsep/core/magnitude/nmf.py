@@ -9,7 +9,7 @@ import numpy as np
 
 from cmfsep.arrays import TINY, Real, norms
 
-FLOOR = np.float32(1e-12)  # keeps the factors out of the slow denormal range
+FLOOR = np.float32(1e-12)  # This keeps the factors out of the slow denormal range.
 
 
 def start(magnitudes: Real, rank: int) -> tuple[Real, Real]:

@@ -10,12 +10,17 @@ from cmfsep.kernels.library import LANES
 from cmfsep.kernels.phase import align
 from cmfsep.system.threads import Threads
 
-DELAY_STEP = 0.375e-3  # seconds between the delays tried. They span 11 ms: a period of a 90 Hz voice.
-REACH = LANES - 1  # steps to either side
-SUBSTEPS = 6  # to which the best delay is then interpolated
-PROBE_FRAMES, PROBE_ATOMS = 128, 16
+# Delays are tried this far apart, for so many steps either way. They span a period of a 90 Hz voice.
+DELAY_STEP_SECONDS = 0.375e-3
+REACH = LANES - 1
+# The best delay is then interpolated to one in so many parts of a step.
+SUBSTEPS = 6
+# Whether a source's waveforms repeat is judged on its loudest so many frames, with so many atoms for each.
+PROBE_FRAMES = 128
+PROBE_ATOMS = 16
 # Noise matches as well upside down, with a contrast near zero. A voice in a dry room has 0.07 to 0.2.
-NO_CONTRAST, CLEAR_CONTRAST = 0.01, 0.09
+NO_CONTRAST = 0.01
+CLEAR_CONTRAST = 0.09
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Coherence:
 class Aligner:
     def __init__(self, dictionary: Dictionary, threads: Threads) -> None:
         self.atoms, self.threads = dictionary.atoms, threads
-        radians = 2 * np.pi * DELAY_STEP * dictionary.grid.spacing * np.arange(dictionary.grid.low)
+        radians = 2 * np.pi * DELAY_STEP_SECONDS * dictionary.grid.spacing * np.arange(dictionary.grid.low)
         angles = np.outer(radians, np.arange(REACH + 1)).astype(np.float32)
         self.cosines, self.sines = np.cos(angles), np.sin(angles)
         delays = np.arange(-REACH * SUBSTEPS, REACH * SUBSTEPS + 1) / SUBSTEPS

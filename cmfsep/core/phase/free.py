@@ -10,7 +10,7 @@ from cmfsep.core.magnitude.weights import Weights
 from cmfsep.core.phase import kameoka
 from cmfsep.system.threads import Threads
 
-ACTIVE = 24  # bases of each source that a frame keeps phases for
+ACTIVE = 24  # A frame keeps phases for so many bases of each source.
 
 
 def fit_free_phase(

@@ -14,12 +14,16 @@ import numpy as np
 from cmfsep.arrays import TINY, Complex, Indices, Real, largest, norms
 from cmfsep.core.magnitude import nmf
 
-EXPONENT = np.float32(1.2)  # p
-SPARSITY = 0.01  # λ, for frames of unit norm
-TURN = np.pi / 5  # of every basis from the mixture's phase, at the start
-BLOCK_BYTES = 1 << 20  # of phases worked on at once, to stay in the cache
+# These are the cost's p and λ, for frames of unit norm.
+EXPONENT = np.float32(1.2)
+SPARSITY = 0.01
+# Every basis starts this many radians from the mixture's phase.
+TURN = np.pi / 5
+# Phases are worked on in blocks of this size, which stay in the cache.
+BLOCK_BYTES = 1 << 20
+# In training a frame has phases for so many bases, and all the frames' phases must fit in this much memory.
 TRAINING_ACTIVE = 16
-TRAINING_BYTES = 1 << 28  # of phases kept while training
+TRAINING_BYTES = 1 << 28
 TRAINING_STEPS = 30
 
 
