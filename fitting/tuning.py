@@ -26,7 +26,7 @@ from fitting.simulation.casting import Casting
 from fitting.simulation.conversations import conversation
 
 CLUSTERED_SCENES = 450
-RESEGMENTED_SCENES = 130
+RESEGMENTED_SCENES = 160
 CLEAR_GAIN = 0.02  # A value must lower the error by this share of it, or the constant stays as it is.
 
 CLUSTERING = {
@@ -43,7 +43,8 @@ RESEGMENTATION = {
     "SECOND_VOICE_WEIGHT": (0.15, 0.3, 0.5, 0.7),
     "OVERLAP_NATS": (0, 0.2, 0.5),
     "CLUSTER_NATS": (0.3, 0.6, 0.9, 1.3),
-    "SCARCE_NATS": (0, 0.3, 0.6),
+    "SURE_MARGIN_NATS": (3, 10, 30),
+    "SCARCE_NATS": (0, 0.3, 0.6, 0.9),
 }
 
 

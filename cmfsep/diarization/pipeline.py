@@ -215,7 +215,7 @@ def _resegmenter(
         excerpt, excerpt.variants(PITCH_SHIFTS if is_scarce else (), threads), solo, examples
     )
     prior = LabelPrior.of(talkers.names, hints.labels, len(voices))
-    return Resegmenter(classifier, voices, talkers.clustered, prior)
+    return Resegmenter(classifier, voices, talkers, prior)
 
 
 def _final_talkers(talkers: Talkers, activity: Activity, least: int) -> list[list[int]]:

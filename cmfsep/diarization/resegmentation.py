@@ -8,23 +8,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cmfsep.arrays import Flags, Real
 from cmfsep.audio.recording import Recording
 from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.classifier import Classifier
+from cmfsep.diarization.detection import Voices
 from cmfsep.diarization.excerpt import Excerpt
 from cmfsep.diarization.frames import FRAME_RATE, Chunk, Frames, Places, map_chunks
 from cmfsep.diarization.label_prior import LabelPrior
 from cmfsep.diarization.powerset import PowersetHmm
 from cmfsep.diarization.spatial_features import SpatialFeatures, spatial_spectra
+from cmfsep.diarization.talkers import Talkers
 from cmfsep.dsp.levels import ramp
 from cmfsep.dsp.smoothing import blur, dilate, erode
 from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads
 
-# fitting/tuning.py sets the next seven, on simulated conversations.
+# fitting/tuning.py sets the next eight, on simulated conversations.
 # A reliable classifier's log-likelihoods have this weight, and those for silence are multiplied by the next.
 CLASSIFIER_WEIGHT = 0.85
 SILENCE_WEIGHT = 0.45
@@ -35,7 +36,9 @@ SECOND_VOICE_WEIGHT = 0.3
 OVERLAP_NATS = 0.2
 # A talker gains this much in each frame that their cluster covers.
 CLUSTER_NATS = 0.6
-# Both of those grow by up to this much where the classifier has heard little of some talker.
+# They gain half of it where another cluster fits as well, and nearly all if theirs fits this much better.
+SURE_MARGIN_NATS = 3.0
+# Two voices cost up to this much more where the classifier has heard little of some talker.
 SCARCE_NATS = 0.6
 
 # A talker's solos become scarce as they fall over this range.
@@ -55,13 +58,15 @@ CONTEXT_FRAMES = 64
 class Cues:
     """What is known of some frames. scores: (frames, states), the classifier's. voices: the detector's.
 
-    clustered: (talkers, frames). scarcity: from 0 to 1, how little the classifier has heard of some talker.
+    clustered, margins: (talkers, frames), as in `Evidence`.
+    scarcity: from 0 to 1, how little the classifier has heard of some talker.
     """
 
     hmm: PowersetHmm
     scores: Real
     voices: Real
     clustered: Flags
+    margins: Real
     scarcity: float
 
     def of_sound(self) -> Real:
@@ -72,14 +77,16 @@ class Cues:
         vouched = np.where(evidence[:, 0] < 0, ramp(blur(one + more, 12), 0.3, 0.8), 1)
         evidence[:, 0] *= SILENCE_WEIGHT * vouched
         evidence[:, 0] += SPEECH_WEIGHT * np.log(none / (one + more))
-        second = SECOND_VOICE_WEIGHT * np.log(3 * more / one) - OVERLAP_NATS - SCARCE_NATS * self.scarcity
+        second = SECOND_VOICE_WEIGHT * np.log(3 * more / one)
+        second -= OVERLAP_NATS + SCARCE_NATS * self.scarcity
         evidence[:, self.hmm.voices == 2] += second[:, None]
         return evidence
 
     def evidence(self) -> Real:
         """The same with the clusters' evidence."""
-        nats = np.float32(CLUSTER_NATS + SCARCE_NATS * self.scarcity)
-        return np.asarray(self.of_sound() + nats * self.clustered.T @ self.hmm.speaking.T)
+        sureness = self.clustered * (1 + np.tanh(self.margins / SURE_MARGIN_NATS)) / 2
+        nats = np.float32(CLUSTER_NATS) * sureness
+        return np.asarray(self.of_sound() + nats.T @ self.hmm.speaking.T)
 
 
 def first_solos(clustered: Flags, labelled: Sequence[Flags | None], excerpt: Excerpt) -> Flags:
@@ -101,23 +108,19 @@ def first_solos(clustered: Flags, labelled: Sequence[Flags | None], excerpt: Exc
 
 
 class Resegmenter:
-    """clustered: (talkers, frames), where the clusters have each."""
-
-    def __init__(
-        self, classifier: Classifier, voices: NDArray[np.float16], clustered: Flags, prior: LabelPrior
-    ) -> None:
+    def __init__(self, classifier: Classifier, voices: Voices, talkers: Talkers, prior: LabelPrior) -> None:
         self.classifier, self.hmm, self.prior = classifier, classifier.states, prior
-        self._voices, self._clustered = voices, clustered
+        self._voices = voices
+        # A talker whose labels lie on no speech has no cluster, and is held to those labels instead.
+        has_cluster = talkers.clustered.any(axis=1, keepdims=True)
+        self._clustered = np.where(has_cluster, talkers.clustered, prior.depth > 0)
+        self._margins = np.where(has_cluster, talkers.margins, np.float32(np.inf))
 
     def learn(
         self, excerpt: Excerpt, guess: Flags, steps: int, threads: Threads, progress: Progress
     ) -> Flags:
         """guess: (talkers, the excerpt's frames), where each seems to be alone. Returns that, refined."""
         solo, places, speech = guess, excerpt.places, excerpt.speech
-        # A talker whose labels lie on no speech has no cluster, and is held to those labels instead.
-        self._clustered = np.where(
-            self._clustered.any(axis=1, keepdims=True), self._clustered, self.prior.depth > 0
-        )
         clustered = self._clustered[:, places]
         no_other_cluster = clustered.sum(axis=0) == clustered
         least = (guess.sum(axis=1) + self.classifier.examples).min() / FRAME_RATE
@@ -154,7 +157,9 @@ class Resegmenter:
         # Neighbouring frames make the same mistakes, so the more there are, the less each frame adds.
         scores *= np.clip(self.classifier.reliability, 0, 1)
         voices = self._voices[places].astype(np.float32).clip(0) + np.float32(2e-3)
-        return Cues(self.hmm, scores, voices, self._clustered[:, places], self._scarcity)
+        return Cues(
+            self.hmm, scores, voices, self._clustered[:, places], self._margins[:, places], self._scarcity
+        )
 
     def _of_labels(self, places: Places) -> Real:
         return np.asarray(self.prior.evidence(places, self.trust).T @ self.hmm.speaking.T)

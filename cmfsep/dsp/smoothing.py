@@ -1,4 +1,7 @@
-"""Smoothing, and morphology on runs of frames."""
+"""Smoothing, and morphology on runs of frames.
+
+scipy.ndimage has the like, but importing it takes 0.2 s, which is a fifth of cleaning a clip of 2.5 minutes.
+"""
 
 from typing import Any, Literal
 
@@ -24,6 +27,17 @@ def blur(values: Real, reach: float) -> Real:
     count = min(max(round(reach), 1), len(values))
     window = np.hanning(2 * count + 3)[1:-1].astype(np.float32)
     return np.asarray(np.einsum("...n,n->...", nearby(values, count, 0, "symmetric"), window / window.sum()))
+
+
+def by_sample(gains: NDArray[Any], step: int, first: int, last: int) -> Real:
+    """Samples first to last of the straight lines through gains that lie amid steps of so many samples.
+
+    np.interp takes twenty times as long, as it searches for each sample's place.
+    """
+    start, stop = (first + step // 2) // step, (last + step // 2) // step + 1
+    knots = gains[np.arange(start - 1, stop).clip(0, len(gains) - 1)].astype(np.float32)
+    lines = knots[:-1, None] + np.diff(knots)[:, None] * (np.arange(step, dtype=np.float32) / step)
+    return np.asarray(lines.ravel()[(first + step // 2) % step :][: last - first])
 
 
 def nearby(

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from cmfsep.arguments import check_number, check_type
 from cmfsep.arrays import Real
 from cmfsep.audio.recording import ArrayRecording, check_spectrum_rate
+from cmfsep.dsp.smoothing import blur, by_sample
 from cmfsep.errors import CmfsepError
 from cmfsep.finishing import limiter
 from cmfsep.finishing.loudness import HOP_SECONDS, Powers, block_powers, gated_power, hop_length, power_of
@@ -25,7 +26,7 @@ LOSSY_CEILING_DB = -2.0  # A lossy codec adds to the peaks.
 LEAK_SHARE = 0.01  # A stem with less of a block's power than this holds only another's leak there.
 FAINTEST_TALKER = 1e-3  # A stem with less of the loudest talker's power holds nobody, and is left alone.
 SPEAKING_SHARE = 0.01  # Only blocks above this share of a talker's usual power show how they drift.
-DRIFT_SECONDS = 6.0  # A talker is followed by a Gaussian of this deviation, over their own speech.
+DRIFT_SECONDS = 16.0  # A talker's level is averaged over this much of their own speech on either side.
 MOST_DRIFT_DB = 12.0
 CLOSE_ENOUGH_DB = 0.2  # A mix this near the target is not corrected again.
 MOST_TRIES = 4  # The gain is corrected so often at most, for what the limiter takes.
@@ -44,10 +45,9 @@ class Mix:
         rate, cell = self.stems.rate, limiter.cell_length(self.stems.rate)
         first = max(start // cell - limiter.MARGIN_CELLS, 0) * cell
         last = min(stop + limiter.MARGIN_CELLS * cell, self.stems.length)
-        hops, middles = np.arange(first, last) / hop_length(rate), np.arange(self.gains.shape[1]) + 0.5
         mixed = np.zeros((last - first, self.stems.channels), np.float32)
         for stem, gains in zip(self.stems.read(first, last), self.gains, strict=True):
-            mixed += np.interp(hops, middles, gains).astype(np.float32)[:, None] * stem
+            mixed += by_sample(gains, hop_length(rate), first, last)[:, None] * stem
         return limiter.limited(mixed, rate, self.ceiling)[start - first : stop - first]
 
     def blocks(self) -> Iterator[Real]:
@@ -93,12 +93,10 @@ def _equal_gains(powers: Powers, talkers: Collection[int]) -> Powers:
 
 def _against_drift(powers: Powers, usual: float) -> Powers:
     """One talker's gain in each hop. Only their own speech moves it, so a pause changes nothing."""
-    from scipy.ndimage import gaussian_filter1d
-
     speaking = np.flatnonzero(powers > SPEAKING_SHARE * usual)
     # Amplitudes are averaged and not powers, or one shout would turn the sentences around it down.
     amplitudes = np.sqrt(powers[speaking])
-    drift = gaussian_filter1d(amplitudes, DRIFT_SECONDS / HOP_SECONDS) / amplitudes.mean()
+    drift = blur(amplitudes.astype(np.float32), DRIFT_SECONDS / HOP_SECONDS) / amplitudes.mean()
     most = 10 ** (MOST_DRIFT_DB / 20)
     return np.asarray(np.interp(np.arange(len(powers)), speaking, 1 / drift.clip(1 / most, most)))
 

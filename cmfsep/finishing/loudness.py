@@ -3,12 +3,17 @@
 All channels count alike, as the front ones do in the standard.
 """
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cmfsep.arrays import Real
+from cmfsep.dsp.smoothing import nearby
 
 Powers = NDArray[np.float64]
 
@@ -33,7 +38,7 @@ def hop_length(rate: int) -> int:
 
 
 def k_weighting(rate: int) -> NDArray[np.float64]:
-    """As SciPy's second-order sections. A rate too low to hold the shelf has only the high-pass."""
+    """Second-order sections, each b0 to a2. A rate too low to hold the shelf has only the high-pass."""
 
     def poles(hz: float, q: float) -> tuple[float, list[float]]:
         k = np.tan(np.pi * hz / rate)
@@ -55,18 +60,32 @@ def block_powers(blocks: Iterable[Real], rate: int) -> Powers:
 
     All but the last must be whole hops long.
     """
-    from scipy.ndimage import uniform_filter1d
-    from scipy.signal import sosfilt
-
-    sections, hop = k_weighting(rate), hop_length(rate)
-    state, hops = None, []
+    hop, hops, filters = hop_length(rate), [], defaultdict[object, Any](partial(_k_filter, rate))
     for block in blocks:
-        if state is None:
-            state = np.zeros((len(sections), len(block), block.shape[2], 2))
-        weighted, state = sosfilt(sections, block.swapaxes(1, 2), zi=state)
-        squares = np.einsum("tcs,tcs->ts", weighted, weighted)
+        squares = np.zeros(block.shape[:2], np.float32)
+        for track, channel in np.ndindex(len(block), block.shape[2]):
+            squares[track] += np.square(filters[track, channel](block[track, :, channel]))
         hops.append(np.add.reduceat(squares, np.arange(0, block.shape[1], hop), axis=1) / hop)
-    return np.asarray(uniform_filter1d(np.hstack(hops), BLOCK_HOPS)).clip(0)
+    return np.asarray(nearby(np.hstack(hops), BLOCK_HOPS // 2)[..., :BLOCK_HOPS].mean(axis=2, dtype=float))
+
+
+def _k_filter(rate: int) -> Callable[[Real], Real]:
+    """It takes one channel's blocks in turn. FFmpeg filters them, as scipy.signal takes 0.5 s to import."""
+    import av.filter
+
+    graph = av.filter.Graph()
+    source = graph.add_abuffer(format="flt", sample_rate=rate, layout="mono", time_base=Fraction(1, rate))
+    options = "b0={}:b1={}:b2={}:a0={}:a1={}:a2={}:precision=f64"
+    sections = [graph.add("biquad", options.format(*section)) for section in k_weighting(rate)]
+    graph.link_nodes(source, *sections, graph.add("abuffersink")).configure()
+
+    def weighted(samples: Real) -> Real:
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples[None], np.float32), "flt", "mono")
+        frame.sample_rate = rate
+        graph.push(frame)
+        return np.asarray(graph.pull().to_ndarray()[0])
+
+    return weighted
 
 
 def gated_power(powers: Powers) -> float:

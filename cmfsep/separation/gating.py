@@ -1,6 +1,7 @@
-"""Gating by activity: S_j = P(j alone) X + P(overlap) Ŝ_j, with Ŝ_j the solver's part for talker j.
+"""Gating by activity: S_j = (1 − w) P(j | alone) X + w Ŝ_j, with Ŝ_j the solver's part for talker j.
 
-Where one person speaks the mixture is the answer, so the solver works only on overlaps.
+Where one person speaks the mixture is the answer, so the solver works only on overlaps. The weight w of its
+parts is the probability of an overlap, with the odds raised by the cost of missing one.
 """
 
 from collections import defaultdict
@@ -13,6 +14,8 @@ from cmfsep.dsp.smoothing import dilate, runs
 
 # The solver runs only on frames whose probability of overlap is above this.
 MIN_OVERLAP_PROBABILITY = 0.03
+# Leaving an overlap whole leaves this many times the error of splitting a solo, which is about 13 dB down.
+MISS_COST = 20
 # A talker is in an overlap if their peak probability is at least this share of the second likeliest's.
 MIN_PARTICIPANT_SHARE = 0.2
 
@@ -41,7 +44,8 @@ def split_by_turns(spectrum: Complex, alone: Real, shared: Real, context: int, s
             present = (present / np.sort(present, axis=0)[-2]).clip(0, 1)[:, :, None]
             spare = ((1 - present) * found).sum(axis=0)
             found = present * found + shares(present * np.abs(found) ** 2) * spare
-        weight = overlap[frames, None].clip(0, 1)
+        chance = overlap[frames, None].clip(0, 1)
+        weight = MISS_COST * chance / (MISS_COST * chance + 1 - chance)
         parts[:, frames] *= 1 - weight
         parts[np.ix_(among, frames)] += weight * found
     return parts

@@ -9,6 +9,7 @@ from scipy.signal import resample_poly
 from signals import RATE, in_noise, noise, si_sdr
 
 import cmfsep
+from cmfsep.dsp.smoothing import by_sample
 from cmfsep.finishing import spool
 from cmfsep.finishing.loudness import block_powers, gated_power, power_of
 
@@ -110,3 +111,10 @@ def test_turning_a_conversations_background_down_does_so(cli, write_audio, stems
         == 0
     )
     assert soundfile.read(tmp_path / "a/remix.wav")[0] @ hiss < 0.5 * hiss @ hiss
+
+
+@pytest.mark.parametrize(("first", "last"), [(0, 80), (3, 4), (13, 61), (75, 90)])
+def test_gains_by_sample_are_interpolated(first, last):
+    gains = np.random.default_rng(0).random(10)
+    wanted = np.interp(np.arange(first, last), 8 * np.arange(10) + 4, gains)
+    np.testing.assert_allclose(by_sample(gains, 8, first, last), wanted, rtol=1e-5)
