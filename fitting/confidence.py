@@ -33,7 +33,7 @@ from fitting.simulation.casting import Casting
 from fitting.simulation.conversations import Conversation, conversation
 from fitting.simulation.signals import pick_by_weight
 
-SCENES = {"calibrate": 700, "test": 80}  # by the role of their talkers
+SCENES = {"calibrate": 800, "test": 80}  # by the role of their talkers
 HINTS = {"none": 50, "count": 22, "too few": 14, "too many": 4, "labels": 10}  # How often each is given.
 OVERLAP_SHARE = 0.85  # About this much of a talker reaches their stem where they are known to overlap.
 ALONE_SHARE = 0.05  # A turn is its talker's alone if others speak in less of it than this.

@@ -19,7 +19,8 @@ from cmfsep.kernels.markov import forward_backward
 
 Labels = NDArray[np.intp]  # (segments,), the cluster of each
 
-# fitting/tuning.py sets the next four, on simulated conversations.
+# fitting/tuning.py sets the next four on simulated conversations. It would give the colour no weight and a
+# change of talker 5 nats, but real calls then have a fifth more of their speech in the wrong cluster.
 # The voice's embedding and the colour have these weights, where the session's embedding has a weight of one.
 VOICE_WEIGHT = 0.7
 COLOUR_WEIGHT = 0.17

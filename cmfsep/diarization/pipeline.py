@@ -35,9 +35,10 @@ from cmfsep.progress import Progress, no_progress, part_of
 from cmfsep.system.threads import Threads
 from cmfsep.turns import Turn
 
-# By effort, the classifier learns two talkers from so many seconds of the recording, in so many steps.
+# By effort, the classifier learns two talkers from so many seconds of the recording.
 EXCERPT_SECONDS = {"fast": 240, "normal": 480, "best": 600}
-CLASSIFIER_STEPS = {"fast": 120, "normal": 200, "best": 500}
+# It takes so many steps over that. With 200, real calls came out no better.
+CLASSIFIER_STEPS = 120
 # However many talkers there are, the excerpt is no longer than this, which bounds the memory.
 MAX_EXCERPT_SECONDS = 720
 # With less than this for each talker, the classifier also learns them at other pitches.
@@ -146,7 +147,7 @@ def _diarize_conversation(
     activity, reliability = Activity.of_speech(heard.voices), 1.0
     if len(talkers.names) > 1:
         resegmenter = _resegmenter(talkers, solo, excerpt, heard.voices, hints, threads)
-        steps = round(CLASSIFIER_STEPS[effort] * crowd)
+        steps = round(CLASSIFIER_STEPS * crowd)
         solo = resegmenter.learn(excerpt, solo, steps, threads, part_of(progress, 0.1, 0.7))
         activity = resegmenter.decode(downmix, threads, part_of(progress, 0.7, 1))
         reliability = float(resegmenter.classifier.reliability)

@@ -1,6 +1,6 @@
 """The linear assignment problem, by shortest augmenting paths (Jonker and Volgenant, 1987).
 
-SciPy has it, but takes longer to import than a short recording takes to separate.
+SciPy has it, but importing scipy.optimize takes 0.3 s, which is more than naming a short clip's talkers does.
 """
 
 import numpy as np

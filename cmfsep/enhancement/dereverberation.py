@@ -20,16 +20,23 @@ from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement.estimator import estimate, estimator_grid, mask
 from cmfsep.networks.cells import WINDOW_SECONDS
 
-DELAY_FRAMES = 3  # Sound that arrives within these 48 ms is heard as part of the voice.
-TAPS = 20  # frames of one channel from which the echo is predicted
-MOST_MIXES = 2  # The strongest so many mixes of the channels share about that many taps.
-PREDICTED_HZ = 4000  # Above this a room's echo is short and weak, and the mask alone takes it off.
-FAINTEST_DIRECT = 1e-3  # of a bin's mean power. The quietest frames would otherwise decide the whole fit.
-RIDGE = 1e-3  # of the mean of the normal equations' diagonal
+# A frame is predicted from those that share no sample with it. What comes sooner is heard as the voice.
+DELAY_FRAMES = 4
+# One channel's echo is predicted from so many frames, which is half a second.
+TAPS = 30
+# With several channels, the strongest so many mixes of them share about that many taps.
+MAX_MIXES = 2
+# Above this a room's echo is short and weak, and the mask alone takes it off.
+PREDICTED_HZ = 4000
+# λ is at least this share of a bin's mean, or the quietest frames would decide the whole fit.
+FAINTEST_DIRECT = 1e-2
+# This share of the mean of the normal equations' diagonal is added to it.
+RIDGE = 1e-2
 # Speech predicts itself a little, so the filter is used only as far as the network hears a room: not at all
 # up to the first of these shares of the voice's power, and wholly from the second.
 ECHO_SHARES = 0.012, 0.04
-BINS_AT_ONCE = 16  # so that their taps stay in the cache
+# So many bins are solved together, so that their taps stay in the cache.
+BINS_AT_ONCE = 16
 
 
 def late_echo(audio: Real, rate: int) -> Real:
@@ -41,20 +48,18 @@ def late_echo(audio: Real, rate: int) -> Real:
     grid, channels = estimator_grid(stft, rate), np.ascontiguousarray(audio.T / peak)
     spectra = stft.analyse(channels)
     axes, strengths = principal_axes(channels @ channels.T)
-    axes = axes[strengths > 1e-6][:MOST_MIXES]
+    axes = axes[strengths > 1e-6][:MAX_MIXES]
     mixes = np.asarray(np.tensordot(axes, spectra[:, :, : grid.bins], 1), np.complex64)
 
     direct = direct_share(mixes[0], stft, grid) * mixes[0]
     room = ramp(power(mixes[0] - direct).sum() / (power(mixes[0]).sum() + TINY), *ECHO_SHARES)
-    low = min(round(PREDICTED_HZ / grid.spacing), grid.bins)
+    if not room:
+        return np.zeros_like(audio)
+    low = np.s_[..., : min(round(PREDICTED_HZ / grid.spacing), grid.bins)]
     dry = spectra.copy()
-    if room:
-        dry[:, :, :low] -= room * predicted_echo(
-            spectra[:, :, :low], mixes[:, :, :low], power(direct[:, :low])
-        )
-        dry *= direct_share(np.tensordot(axes[0], dry, 1), stft, grid)
-        return np.asarray(peak * stft.synthesise(spectra - dry, len(audio)).T)
-    return np.zeros_like(audio)
+    dry[low] -= room * predicted_echo(spectra[low], mixes[low], power(direct[low]))
+    dry *= direct_share(np.tensordot(axes[0], dry, 1), stft, grid)
+    return np.asarray(peak * stft.synthesise(spectra - dry, len(audio)).T)
 
 
 def direct_share(spectrum: Complex, stft: Stft, grid: Grid, past: Past | None = None) -> Real:
@@ -79,9 +84,8 @@ def predicted_echo(spectra: Complex, sources: Complex, direct: Real) -> Complex:
         heard = spectra[:, :, bins].transpose(2, 0, 1) * weights[bins, None]
         adjoint = earlier.conj().swapaxes(1, 2)
         normal = (earlier @ adjoint).astype(np.complex128)
-        normal += (RIDGE * np.einsum("fii->f", normal).real / len(normal[0]) + TINY)[:, None, None] * np.eye(
-            len(normal[0])
-        )
+        ridge = RIDGE * np.einsum("fii->fi", normal).real.mean(axis=1) + TINY
+        normal += ridge[:, None, None] * np.eye(normal.shape[1])
         filters = np.linalg.solve(normal.swapaxes(1, 2), (heard @ adjoint).swapaxes(1, 2)).swapaxes(1, 2)
         echo[:, :, bins] = (filters.astype(np.complex64) @ earlier / weights[bins, None]).transpose(1, 2, 0)
     return echo

@@ -130,7 +130,7 @@ def test_stems_are_finite_and_sum_to_any_finite_mixture(
     }[hint]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(analysis, "BRIEF", 1)
-        patch.setitem(pipeline.CLASSIFIER_STEPS, "fast", 3)
+        patch.setattr(pipeline, "CLASSIFIER_STEPS", 3)
         stems = cmfsep.separate(
             mixture, rate, model="cmf" if hint == "none" else model, effort="fast", **options
         )
