@@ -39,9 +39,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         share_one_heap()
-        os.environ.setdefault(
-            "OPENBLAS_THREAD_TIMEOUT", "16"
-        )  # By default, idle BLAS threads spin for 0.1 s.
+        # By default, idle BLAS threads spin for 0.1 s.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
         open_closed_streams()
         try:
             with stoppable():

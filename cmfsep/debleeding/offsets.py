@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cmfsep.debleeding.synchronisation import (
     FINGERPRINT_RATE,
@@ -20,6 +21,7 @@ from cmfsep.debleeding.synchronisation import (
     liveliest,
     phrase_offsets,
 )
+from cmfsep.kernels.library import LANES
 
 MAX_PROBES = 400
 # A probe is sought in this much of the other track.
@@ -78,24 +80,22 @@ def probe(track: Fingerprint, other: Fingerprint, guess: float | None) -> Probes
     if guess is None:
         # Tracks that share no sound are given up early, if no phrase is found where loudness puts it.
         nearest = places[np.abs(places[:, None] - times * FINGERPRINT_RATE).argmin(axis=0)]
-        finds = (_find(track, other, a, b * FINGERPRINT_RATE) for a, b in zip(nearest, anchors, strict=True))
-        if all(found is None for found in finds):
+        if all(found is None for found in _find(track, other, nearest, anchors * FINGERPRINT_RATE)):
             places = places[:0]
+    # The guess comes first, or one probe that found a repeat of its sound would lead all the rest there.
+    guesses = [] if guess is None else [guess]
+    at_guess = _find(track, other, places, np.full(len(places), guess)) if guesses else [None] * len(places)
     rows: list[tuple[int, int, float]] = []
-    for place in places:
-        # The guess comes first, or one probe that found a repeat of its sound would lead all the rest there.
-        candidates = [] if guess is None else [guess]
-        if rows:
-            candidates.append(rows[-1][1])
+    for place, found in zip(places, at_guess, strict=True):
+        candidates: list[float] = [rows[-1][1]] if rows else []
         candidates.extend(anchors[np.abs(times * FINGERPRINT_RATE - place).argsort()[:3]] * FINGERPRINT_RATE)
-        tried: list[float] = []
+        tried = list(guesses)
         for offset in candidates:
-            if all(abs(offset - old) > PIECE_SAMPLES for old in tried):
-                found = _find(track, other, place, offset)
-                if found is not None:
-                    rows.append((place, found, other.level(place + found) - track.level(place)))
-                    break
+            if found is None and all(abs(offset - old) > PIECE_SAMPLES for old in tried):
+                (found,) = _find(track, other, np.array([place]), np.array([offset]))
             tried.append(offset)
+        if found is not None:
+            rows.append((place, found, other.level(place + found) - track.level(place)))
     table = np.array(rows, float).reshape(-1, 3)
     return _explained(*table[_in_order(table[:, 0] + table[:, 1])].T)
 
@@ -109,15 +109,20 @@ def _in_order(times: Floats) -> list[int]:
     return max(chains, key=len, default=[])
 
 
-def _find(track: Fingerprint, other: Fingerprint, place: int, offset: float) -> int | None:
-    """The exact offset of the piece at `place`, if it is found near this one."""
-    first = round(place + offset) - (SEARCH_SAMPLES - PIECE_SAMPLES) // 2
-    ours = np.pad(track.piece(place), (0, SEARCH_SAMPLES - PIECE_SAMPLES))
-    theirs = other.piece(first, SEARCH_SAMPLES)
-    fits = gcc_phat(ours, theirs)[: SEARCH_SAMPLES - PIECE_SAMPLES]
-    if fits.max() > MIN_PEAK:
-        return first + int(fits.argmax()) - place
-    return None
+def _find(
+    track: Fingerprint, other: Fingerprint, places: NDArray[np.intp], offsets: Floats
+) -> list[int | None]:
+    """The exact offset of the piece at each place, if it is found near that one."""
+    slack, found = SEARCH_SAMPLES - PIECE_SAMPLES, []
+    firsts = np.rint(places + offsets).astype(int) - slack // 2
+    # The Fourier kernel takes so many pieces in the time of one.
+    for start in range(0, len(places), LANES):
+        batch = slice(start, start + LANES)
+        ours = np.pad([track.piece(place) for place in places[batch]], ((0, 0), (0, slack)))
+        theirs = np.array([other.piece(first, SEARCH_SAMPLES) for first in firsts[batch]])
+        for fits, shift in zip(gcc_phat(ours, theirs)[:, :slack], (firsts - places)[batch], strict=True):
+            found.append(int(shift + fits.argmax()) if fits.max() > MIN_PEAK else None)
+    return found
 
 
 def _explained(places: Floats, offsets: Floats, ratios: Floats) -> Probes:

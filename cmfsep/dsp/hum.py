@@ -126,10 +126,11 @@ def _mains(spectrum: Complex, hop: float, spacing: float) -> float:
         orders = np.arange(1, min(SEARCH_HARMONICS, int((spectrum.shape[1] - 2) * spacing / nominal)) + 1)
         cells = spectrum[:, np.rint(orders * nominal / spacing).astype(int)]
         weights = _weights(cells)
-        lines = np.abs(np.fft.fft(weights * cells, size, axis=0)) ** 2
-        lines /= weights.sum(axis=0) * (weights * power(cells)).sum(axis=0) + TINY
+        lines = np.fft.fft(np.ascontiguousarray((weights * cells).T), size)
+        most = weights.sum(axis=0) * (weights * power(cells)).sum(axis=0) + TINY
         tried = nominal + np.linspace(-MAINS_TOLERANCE_HZ, MAINS_TOLERANCE_HZ, 401)
-        coherence = lines[np.rint(np.outer(tried, orders) * hop * size).astype(int) % size, orders - 1]
+        places = np.rint(np.outer(tried, orders) * hop * size).astype(int) % size
+        coherence = power(lines[orders - 1, places]) / most
         scores = np.maximum(coherence - MIN_COHERENCE - 0.2 / (len(spectrum) * hop), 0).sum(axis=1)
         if scores.max() > best_score:
             best_score = scores.max()
@@ -141,5 +142,6 @@ def _weights(rest: Complex) -> Real:
     """The inverse of the power beside the hum. Digital silence holds no hum, so it gets next to no weight."""
     levels = smooth(smooth(power(rest)))
     live = levels.sum(axis=1) > 1e-9 * levels.sum(axis=1).max()
-    quiet = np.quantile(levels[live] if live.any() else levels, 0.15, axis=0) + 1e-7 * levels.mean() + 1e-12
+    ordered = np.sort(levels[live] if live.any() else levels, axis=0)
+    quiet = ordered[int(0.15 * len(ordered))] + 1e-7 * levels.mean() + 1e-12
     return np.asarray((live[:, None] + 1e-9) / (levels + quiet), np.float32)

@@ -25,6 +25,8 @@ def corrections(parts: Complex, grid: Grid) -> Complex:
     length = stft.length(parts.shape[1])
     # By way of their samples, the stems reach the network's window, and their frames come to agree.
     changes = changes_of(own.analyse(stft.synthesise(parts, length), BINS))
+    if own == stft:
+        return changes[:, :, : grid.bins]
     return stft.analyse(own.synthesise(changes, length), grid.bins)
 
 
