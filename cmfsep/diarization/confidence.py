@@ -13,10 +13,13 @@ from cmfsep.arrays import Flags, Real
 from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.counting import needed_distinctness
 from cmfsep.diarization.frames import FRAME_RATE
+from cmfsep.dsp.levels import ramp
 from cmfsep.networks.inference import fitted
 
 # Log-odds beyond this, one chance in 400, are more than a fit on a few dozen talkers can show.
 MAX_LOG_ODDS = 6.0
+# A segment comes to be contested between two talkers as its margin falls over this range.
+CONTESTED_NATS = 5, -5
 PLENTY_SECONDS = 40.0  # A talker who says more than this is known no better for it.
 
 
@@ -47,6 +50,8 @@ class Evidence:
         disputed = (self.clustered * (1 - speaking)).sum(axis=1) / frames
         overlapped = self.activity.shared.sum(axis=1, dtype=np.float32) / (speaking.sum(axis=1) + 1)
         margins = (self.clustered * self.margins).sum(axis=1) / frames
+        # A talker may fit well on the whole, and still have a turn or two that fit another about as well.
+        contested = (self.clustered * ramp(self.margins, *CONTESTED_NATS)).sum(axis=1) / frames
         statistics = [
             *self._common(self.distinctness.min()),
             np.log(len(frames)),
@@ -54,6 +59,7 @@ class Evidence:
             np.log(disputed.max() + 0.02),
             np.log(overlapped.max() + 0.02),
             np.arcsinh(margins.min()),
+            np.log(contested.max() + 0.02),
         ]
         return np.array(statistics, np.float32)
 

@@ -146,7 +146,7 @@ WIRING = {
     "verification": Wiring(1, (Layer(17, 16), Layer(16, 1))),
     "matching": Wiring(1, (Layer(8, 6), Layer(6, 1))),
     # The log-odds that a diarization is right, that one of its turns is, and that nobody else speaks in it.
-    "confidence": Wiring(1, (Layer(12, 10), Layer(10, 1))),
+    "confidence": Wiring(1, (Layer(13, 10), Layer(10, 1))),
     "turn_confidence": Wiring(1, (Layer(13, 12), Layer(12, 1))),
     "alone_confidence": Wiring(1, (Layer(13, 12), Layer(12, 1))),
 }
