@@ -12,6 +12,8 @@ from cmfsep.diarization.frames import FRAME_RATE
 from cmfsep.diarization.powerset import PowersetHmm
 from cmfsep.dsp.smoothing import blur, dilate, erode, nearby, runs
 
+# A frame with this probability of two voices is factorised, and no bases are copied from it.
+POSSIBLE_OVERLAP = 0.03
 # A pause is shared among the talkers who speak within this many frames of it.
 HANDOVER_FRAMES = 32
 # This many frames on either side of speech stay with it, for its breaths and its echo.

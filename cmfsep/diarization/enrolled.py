@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import soxr
 
-from cmfsep.arrays import Real
+from cmfsep.arrays import Flags, Real
 from cmfsep.audio.recording import ArrayRecording
 from cmfsep.diarization.embedding import Segments, embed
 from cmfsep.diarization.excerpt import Excerpt
 from cmfsep.diarization.features import Spectrogram
 from cmfsep.diarization.frames import RATE, Frames
+from cmfsep.diarization.reflections import is_reverberant
 from cmfsep.diarization.scanning import scan
 from cmfsep.diarization.verification import match_statistics
 from cmfsep.dsp.smoothing import dilate
@@ -59,8 +60,16 @@ class Sample:
         return cls(Frames.of(audio), Spectrogram.of(audio), voices, heard.segments, share)
 
     @property
+    def _speaking(self) -> Flags:
+        return np.asarray(self.frames.loud & (self.voices[:, 0] < 0.5))
+
+    @property
     def speech(self) -> Frames:
-        return self.frames[self.frames.loud & (self.voices[:, 0] < 0.5)]
+        return self.frames[self._speaking]
+
+    @property
+    def reverberant(self) -> bool:
+        return is_reverberant(self.frames.level, self._speaking)
 
     def matches(self, talkers: Sequence[Segments], channel: Channel) -> Real:
         """For each, the log of how much likelier it is this person than a stranger with a like voice."""

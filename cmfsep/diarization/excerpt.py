@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cmfsep.arrays import Flags, Real
 from cmfsep.diarization.frames import RATE, STFT, Frames, Places
+from cmfsep.diarization.reflections import is_reverberant
 from cmfsep.dsp.excerpts import PIECE_SECONDS, choose_pieces, read_pieces
 from cmfsep.dsp.noise_floor import pauses
 from cmfsep.dsp.smoothing import runs
@@ -17,8 +18,6 @@ from cmfsep.progress import Progress
 from cmfsep.system.threads import Threads
 from cmfsep.turns import Turn
 
-# In dry speech, one frame in twenty is followed by a larger fall than this within two frames.
-SUDDEN_FALL_DB = 14.5
 # Stretches that did not follow each other are faded out and in where they are joined.
 FADE_SAMPLES = 64
 
@@ -40,9 +39,7 @@ class Excerpt:
 
     @property
     def reverberant(self) -> bool:
-        """Whether a room keeps sounds from ending suddenly."""
-        falls = (self.frames.level[:-2] - self.frames.level[2:])[self.speech[:-2]]
-        return bool(np.sum(falls > SUDDEN_FALL_DB) < len(falls) / 20)
+        return is_reverberant(self.frames.level, self.speech)
 
     def variants(self, shifts: Sequence[float], threads: Threads) -> list[tuple[Frames, Places]]:
         """The frames at each of these pitches, with the index of the original frame that each comes from."""

@@ -1,12 +1,12 @@
-"""The ripple that a room's reflections put on the spectrum of a voice.
+"""What a room's reflections do to a voice: they draw out its ends, and put a ripple on its spectrum.
 
-It depends on where the talker sits and not on how they speak, so it shows that a raised or an acted voice is
-still the same person. One who moves gets another ripple, so a different one proves little.
+The ripple depends on where the talker sits and not on how they speak, so it shows that a raised or an acted
+voice is still the same person. One who moves gets another ripple, so a different one proves little.
 """
 
 import numpy as np
 
-from cmfsep.arrays import Real, power, shares
+from cmfsep.arrays import Flags, Real, power, shares
 from cmfsep.diarization.frames import STFT
 
 # From 1.2 to 3.2 kHz. Below that a voice's own harmonics hold still for too long to average away, and above
@@ -22,8 +22,16 @@ NOTCH_FLOOR = 0.03
 QUIET_QUANTILE = 0.1
 # A cell that is so many times stronger than that noise counts half.
 CLEAR_RATIO = 6
+# In dry speech, one frame in twenty is followed by a larger fall than this within two frames.
+SUDDEN_FALL_DB = 14.5
 
 _SMOOTHING = shares(np.asarray(np.abs(np.subtract.outer(BINS, BINS)) <= REACH_BINS, np.float32))
+
+
+def is_reverberant(level: Real, speech: Flags) -> bool:
+    """Whether a room keeps the speech from ending suddenly. level: of each frame, in dB."""
+    falls = (level[:-2] - level[2:])[speech[:-2]]
+    return bool(np.sum(falls > SUDDEN_FALL_DB) < len(falls) / 20)
 
 
 def ripples(audio: Real) -> Real:

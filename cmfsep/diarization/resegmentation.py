@@ -11,7 +11,7 @@ import numpy as np
 
 from cmfsep.arrays import Flags, Real
 from cmfsep.audio.recording import Recording
-from cmfsep.diarization.activity import Activity
+from cmfsep.diarization.activity import POSSIBLE_OVERLAP, Activity
 from cmfsep.diarization.classifier import Classifier
 from cmfsep.diarization.detection import Voices
 from cmfsep.diarization.excerpt import Excerpt
@@ -136,7 +136,11 @@ class Resegmenter:
             # A guess stands unless two voices are heard in it, or a rare voice would be worn away.
             solo = (guess & (crowded < 0.5)) | (erode(alone > SOLO_PROBABILITY, 1) & no_other_cluster)
             progress((done + 1) / ROUNDS)
-        return erode(alone > SOLO_PROBABILITY, 1)
+        # Bases that were copied from an overlap would explain both of its voices. Under a babble, though,
+        # all frames may seem crowded, and a talker must keep enough to be copied.
+        solo = erode(alone > SOLO_PROBABILITY, 1)
+        clear = solo & ~dilate(crowded > POSSIBLE_OVERLAP, CLEARANCE_FRAMES)
+        return np.where((2 * clear.sum(axis=1) > solo.sum(axis=1))[:, None], clear, solo)
 
     def decode(self, downmix: Recording, threads: Threads, progress: Progress) -> Activity:
         return Activity.join(list(map_chunks(self._decode, downmix, CONTEXT_FRAMES, threads, progress)))

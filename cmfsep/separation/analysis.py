@@ -40,6 +40,7 @@ class Analysis:
     trust_in_turns: from 0 to 1, whether its talkers are alone often enough to find their turns.
     crowded: from 0 to 1, whether a second voice is often over the first.
     spoken: whether there is speech enough for a talker.
+    reverberant: whether the talkers are in a room with an echo, by the recording or else by their samples.
     talkers: the stem of each of the conversation's.
     learned: for each of those, or for a lone label, bases copied from the recording.
     """
@@ -51,6 +52,7 @@ class Analysis:
     trust_in_turns: float = 1.0
     crowded: float = 0.0
     spoken: bool = True
+    reverberant: bool = False
     conversation: Conversation | None = None
     talkers: Sequence[str] = ()
     learned: Sequence[Bases | None] = ()
@@ -95,7 +97,13 @@ def analyse(
     numbered = iter(roster.numbered(roster.most))
     talkers = [name or next(numbered, None) or roster.rest[0] for name in talk.names]
     learned = [from_audio(audio, RATE, samples.window) for audio in talk.solos]
-    return replace(analysis, conversation=replace(talk, solos=[]), talkers=talkers, learned=learned)
+    return replace(
+        analysis,
+        reverberant=talk.reverberant,
+        conversation=replace(talk, solos=[]),
+        talkers=talkers,
+        learned=learned,
+    )
 
 
 def _from_hints(
@@ -103,7 +111,8 @@ def _from_hints(
 ) -> Analysis:
     """What is known before any talkers are sought."""
     roster = make_roster(list(samples.bases), settings, [turn.name for turn in labels])
-    analysis = Analysis(roster, labels, dict.fromkeys(roster.named, 1.0) | samples.voices)
+    voices = dict.fromkeys(roster.named, 1.0) | samples.voices
+    analysis = Analysis(roster, labels, voices, reverberant=settings.adapt and samples.reverberant)
     if roster.most:
         return analysis
     if not labels:

@@ -10,10 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from cmfsep.arrays import Complex, Real, shares
+from cmfsep.diarization.activity import POSSIBLE_OVERLAP
 from cmfsep.dsp.smoothing import dilate, runs
 
-# The solver runs only on frames whose probability of overlap is above this.
-MIN_OVERLAP_PROBABILITY = 0.03
 # Leaving an overlap whole leaves this many times the error of splitting a solo, which is about 13 dB down.
 MISS_COST = 20
 # A talker is in an overlap if their peak probability is at least this share of the second likeliest's.
@@ -30,7 +29,7 @@ def split_by_turns(spectrum: Complex, alone: Real, shared: Real, context: int, s
     """
     overlap = shared.sum(axis=0) / 2
     groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
-    for start, stop in runs(dilate(overlap > MIN_OVERLAP_PROBABILITY, context)):
+    for start, stop in runs(dilate(overlap > POSSIBLE_OVERLAP, context)):
         peaks = shared[:, start:stop].max(axis=1)
         participants = np.flatnonzero(peaks >= MIN_PARTICIPANT_SHARE * np.sort(peaks)[-2])
         groups[tuple(participants.tolist())] += range(start, stop)

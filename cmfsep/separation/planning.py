@@ -29,9 +29,9 @@ def make_plan(analysis: Analysis, samples: Samples, settings: Settings) -> Plan:
     stages = [replace(stage, corrected=_is_corrected(stage, settings)) for stage in stages]
     _refuse_idle_settings(stages, analysis, samples, settings)
 
-    window = samples.window
-    if _suits_room_window(stages, analysis, samples, settings):
-        window += by_turns * (ROOM_WINDOW_SECONDS - window)
+    window = (
+        ROOM_WINDOW_SECONDS if _suits_room_window(stages, analysis, samples, settings) else samples.window
+    )
     assessment = assess(analysis, stems, samples)
     return Plan(
         tuple(stems),
@@ -198,8 +198,7 @@ def _stem_of_echo(stages: list[Stage], analysis: Analysis) -> str | None:
 
 def _suits_room_window(stages: list[Stage], analysis: Analysis, samples: Samples, settings: Settings) -> bool:
     """Only copied bases can be laid out for another window, and the denoiser's network has its own."""
-    talk = analysis.conversation
-    if not (talk and talk.reverberant) or samples.window != WINDOW or settings.hop:
+    if not analysis.reverberant or samples.window != WINDOW or settings.hop:
         return False
     denoises = any(stage.engine == "denoiser" or stage.background for stage in stages)
     return not denoises and all(bases.method == "copy" for bases in samples.bases.values())

@@ -46,6 +46,14 @@ class Samples:
         return {name: self.embedded(name).voice for name in self.bases}
 
     @cached_property
+    def reverberant(self) -> bool:
+        """Whether all are of voices in a room with an echo."""
+        speeches = [
+            self.embedded(name).speech if voice > 0.5 else None for name, voice in self.voices.items()
+        ]
+        return bool(speeches) and all(speech and speech.reverberant for speech in speeches)
+
+    @cached_property
     def trust_in_mask(self) -> float:
         """From 0 to 1. A sample shows if the mask would put a singer or an instrument on the wrong side."""
         agreements = [1.0]

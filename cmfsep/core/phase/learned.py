@@ -41,11 +41,11 @@ FOCUS = 0.5
 # This share of a source's claim on the residual comes from its magnitude model, and the rest from its atoms.
 MAGNITUDE_SHARE = 0.2
 # A source whose waveforms do not repeat adds this multiple of its power to the noise variance N of the fit.
-INCOHERENT_NOISE = 5.0
+INCOHERENT_NOISE = 10.0
 # It also adds this multiple of its power to its claim on the residual.
 INCOHERENT_CLAIM = 0.6
 # Where every source's incoherence is above this, the mixture's phase does better.
-HOPELESS = 0.8
+HOPELESS = 0.97
 # The estimates correct the magnitude models by their ratio to this power.
 FEEDBACK = 0.4
 # The transform has so many bins above the low band, so that its top ones do not fold back.
