@@ -38,12 +38,12 @@ class Trainable(nn.Module):
         first, last = wiring.layers[0], wiring.layers[-1]
         self.step_biases = nn.Parameter(torch.zeros(wiring.steps, first.outputs))
         self.last_bias = nn.Parameter(torch.zeros(last.outputs))
+        self._mirrors = {}
         if mirrored:
             # Weights that start as their own mirror image stay so, if their gradients are.
             for parameter in self.parameters():
-                image = partial(
-                    _mirror_image, axes=(1,) if parameter is self.step_biases else range(parameter.ndim)
-                )
+                axes = (1,) if parameter is self.step_biases else range(parameter.ndim)
+                image = self._mirrors[parameter] = partial(_mirror_image, axes=axes)
                 parameter.data = (parameter.data + image(parameter.data)) / 2**0.5
                 parameter.register_hook(lambda gradient, image=image: (gradient + image(gradient)) / 2)
 
@@ -82,6 +82,9 @@ class Trainable(nn.Module):
     @torch.no_grad()
     def stored(self) -> dict[str, np.ndarray]:
         """The arrays that `cmfsep.networks.inference.Network` takes."""
+        # Rounding in half precision lets the mirror images drift a little apart.
+        for parameter, image in self._mirrors.items():
+            parameter.copy_((parameter + image(parameter)) / 2)
         arrays = {}
         for n, (layer, weights) in enumerate(zip(self.wiring.layers, self.weights, strict=True)):
             slope, bias = _as_line(self.norms[n]) if n < len(self.norms) else (1, self.last_bias)

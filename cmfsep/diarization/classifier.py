@@ -39,35 +39,23 @@ MIN_TALKER_FRAMES = 8
 class Classifier:
     """Learns the talkers of these frames. `solo` is (talkers, frames), and needs a true flag somewhere.
 
-    variants: the same frames at other pitches, each with the frame that it comes from.
     examples: each talker's speech from elsewhere, if there is any.
     """
 
-    def __init__(
-        self,
-        excerpt: Excerpt,
-        variants: Sequence[tuple[Frames, Places]],
-        solo: Flags,
-        examples: Sequence[Frames | None],
-    ) -> None:
+    def __init__(self, excerpt: Excerpt, solo: Flags, examples: Sequence[Frames | None]) -> None:
         states = PowersetHmm(len(solo))
         frames = excerpt.frames
         quiet = excerpt.pauses
         usual = float(np.median(frames.level[solo.any(axis=0)]))
         self.folds = _folds(excerpt.places)
         self.states = states
-        self._origins = np.concatenate([np.arange(len(frames)), *(origins for _, origins in variants)])
-        # `self.frames` holds the excerpt's frames, then each variant's, then each talker's examples.
-        known = [
-            frames,
-            *(some for some, _ in variants),
-            *(_as_loud(x, usual) if x else frames[:0] for x in examples),
-        ]
+        # `self.frames` holds the excerpt's frames, and then each talker's examples.
+        known = [frames, *(_as_loud(x, usual) if x else frames[:0] for x in examples)]
         self.frames = Frames(
             np.vstack([some.low for some in known]), np.vstack([some.high for some in known])
         )
         ends = np.cumsum([len(some) for some in known])
-        self._examples = [np.arange(start, stop) for start, stop in pairwise(ends[len(variants) :])]
+        self._examples = [np.arange(start, stop) for start, stop in pairwise(ends)]
         # This counts the frames of each talker's examples.
         self.examples = np.array([len(some) for some in self._examples])
         self._pauses = np.flatnonzero(quiet)
@@ -93,7 +81,7 @@ class Classifier:
                 training = own & (self.folds != fold)
                 if training.sum() < MIN_TALKER_FRAMES:
                     training = own
-                pools.append(np.concatenate([np.flatnonzero(training[self._origins]), example]))
+                pools.append(np.concatenate([np.flatnonzero(training), example]))
             self._train(fold, [*pools, self._pauses], steps)
             return self._trial(fold, solo)
 

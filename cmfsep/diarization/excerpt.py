@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import soxr
 from numpy.typing import NDArray
 
 from cmfsep.arrays import Flags, Real
@@ -15,7 +14,6 @@ from cmfsep.dsp.noise_floor import pauses
 from cmfsep.dsp.smoothing import runs
 from cmfsep.dsp.statistics import Downmix
 from cmfsep.progress import Progress
-from cmfsep.system.threads import Threads
 from cmfsep.turns import Turn
 
 # Stretches that did not follow each other are faded out and in where they are joined.
@@ -40,16 +38,6 @@ class Excerpt:
     @property
     def reverberant(self) -> bool:
         return is_reverberant(self.frames.level, self.speech)
-
-    def variants(self, shifts: Sequence[float], threads: Threads) -> list[tuple[Frames, Places]]:
-        """The frames at each of these pitches, with the index of the original frame that each comes from."""
-        shifted = threads.map(
-            lambda shift: Frames.of(soxr.resample(self.audio, RATE * shift, RATE, "MQ")), shifts
-        )
-        return [
-            (some, np.linspace(0, len(self.frames) - 1, len(some)).round().astype(np.intp))
-            for some in shifted
-        ]
 
     def cut(self, which: Flags) -> Real:
         """The audio of these frames, end to end."""

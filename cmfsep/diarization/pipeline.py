@@ -41,10 +41,6 @@ EXCERPT_SECONDS = {"fast": 240, "normal": 480, "best": 600}
 CLASSIFIER_STEPS = 120
 # However many talkers there are, the excerpt is no longer than this, which bounds the memory.
 MAX_EXCERPT_SECONDS = 720
-# With less than this for each talker, the classifier also learns them at other pitches.
-SCARCE_SECONDS = 100
-# These are the ratios of those pitches to the talker's own, and are within anyone's range.
-PITCH_SHIFTS = 0.96, 1.04
 # A shorter turn than this is a stray frame or two, and does not count as a talker's first appearance.
 APPEARANCE_SECONDS = 0.25
 # Factorised bases are matched to a cluster by fitting at most this many of its frames.
@@ -146,7 +142,7 @@ def _diarize_conversation(
     solo = first_solos(talkers.clustered, [anchors.alone.get(name or "") for name in talkers.names], excerpt)
     activity, reliability = Activity.of_speech(heard.voices), 1.0
     if len(talkers.names) > 1:
-        resegmenter = _resegmenter(talkers, solo, excerpt, heard.voices, hints, threads)
+        resegmenter = _resegmenter(talkers, solo, excerpt, heard.voices, hints)
         steps = round(CLASSIFIER_STEPS * crowd)
         solo = resegmenter.learn(excerpt, solo, steps, threads, part_of(progress, 0.1, 0.7))
         activity = resegmenter.decode(downmix, threads, part_of(progress, 0.7, 1))
@@ -207,14 +203,11 @@ def _match_samples(
 
 
 def _resegmenter(
-    talkers: Talkers, solo: Flags, excerpt: Excerpt, voices: Voices, hints: Hints, threads: Threads
+    talkers: Talkers, solo: Flags, excerpt: Excerpt, voices: Voices, hints: Hints
 ) -> Resegmenter:
-    is_scarce = len(excerpt.audio) / RATE < min(SCARCE_SECONDS * len(talkers.names), MAX_EXCERPT_SECONDS / 2)
     samples = [hints.samples.get(name or "") for name in talkers.names]
     examples = [sample.speech if sample else None for sample in samples]
-    classifier = Classifier(
-        excerpt, excerpt.variants(PITCH_SHIFTS if is_scarce else (), threads), solo, examples
-    )
+    classifier = Classifier(excerpt, solo, examples)
     prior = LabelPrior.of(talkers.names, hints.labels, len(voices))
     return Resegmenter(classifier, voices, talkers, prior)
 

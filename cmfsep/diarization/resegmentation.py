@@ -37,7 +37,7 @@ OVERLAP_NATS = 0.2
 # A talker gains this much in each frame that their cluster covers.
 CLUSTER_NATS = 0.6
 # They gain half of it where another cluster fits as well, and nearly all if theirs fits this much better.
-SURE_MARGIN_NATS = 3.0
+SURE_MARGIN_NATS = 10.0
 # Two voices cost up to this much more where the classifier has heard little of some talker.
 SCARCE_NATS = 0.6
 

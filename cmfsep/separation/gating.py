@@ -11,7 +11,7 @@ import numpy as np
 
 from cmfsep.arrays import Complex, Real, shares
 from cmfsep.diarization.activity import POSSIBLE_OVERLAP
-from cmfsep.dsp.smoothing import dilate, runs
+from cmfsep.dsp.smoothing import dilate, running_maximum, runs
 
 # Leaving an overlap whole leaves this many times the error of splitting a solo, which is about 13 dB down.
 MISS_COST = 20
@@ -27,7 +27,8 @@ def split_by_turns(spectrum: Complex, alone: Real, shared: Real, context: int, s
 
     context: frames on either side of an overlap that the solver is given too. They must fill a window.
     """
-    overlap = shared.sum(axis=0) / 2
+    # The faint start and end of a second voice go unnoticed, so an overlap is widened by a window.
+    overlap = running_maximum(shared.sum(axis=0) / 2, context + 1)
     groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for start, stop in runs(dilate(overlap > POSSIBLE_OVERLAP, context)):
         peaks = shared[:, start:stop].max(axis=1)

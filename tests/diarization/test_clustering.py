@@ -47,7 +47,7 @@ def test_each_segment_is_judged_by_means_that_leave_it_out():
         weights = clusterer.weights * (labels == cluster) * (np.arange(30) != n)
         mean = weights @ clusterer.points / (weights.sum() + 1)
         plain[n, cluster] = (
-            clustering.SHARPNESS * clusterer.weights[n] * (clusterer.points[n] - mean / 2) @ mean
+            clustering.SHARPNESS_NATS * clusterer.weights[n] * (clusterer.points[n] - mean / 2) @ mean
         )
     np.testing.assert_allclose(clusterer.scores(np.eye(3, dtype=np.float32)[labels]), plain, atol=1e-3)
 

@@ -129,7 +129,7 @@ def test_stems_are_finite_and_sum_to_any_finite_mixture(
         "no-train": {"components": 2},
     }[hint]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(analysis, "BRIEF", 1)
+        patch.setattr(analysis, "LONG_ENOUGH_SECONDS", (1, 20))
         patch.setattr(pipeline, "CLASSIFIER_STEPS", 3)
         stems = cmfsep.separate(
             mixture, rate, model="cmf" if hint == "none" else model, effort="fast", **options

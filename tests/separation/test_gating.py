@@ -6,7 +6,7 @@ from cmfsep.separation.gating import split_by_turns
 def test_the_solver_is_given_only_the_overlap_and_its_talkers():
     spectrum = np.random.default_rng(0).standard_normal((60, 10), np.float32).view(np.complex64)
     sole, shared, asked = *np.zeros((2, 3, 60), np.float32), []
-    sole[0, :20] = shared[[0, 2], 20:30] = sole[1, 30:] = 1
+    sole[0, :20] = shared[[0, 2], 20:30] = sole[2, 30:40] = sole[1, 40:] = 1
     shared[[0, 2], 29], sole[2, 29] = 0.5, 0.5
 
     def split(frames, among):
@@ -14,9 +14,11 @@ def test_the_solver_is_given_only_the_overlap_and_its_talkers():
         return np.stack([0.75 * frames, 0.25 * frames])
 
     parts = split_by_turns(spectrum, sole, shared, 3, split)
-    assert asked == [(10 + 2 * 3, [0, 2])]
-    expected = [[1, 0, 0], [0.75, 0, 0.25], [0.375, 0, 0.625], [0, 1, 0]]
-    np.testing.assert_allclose((parts / spectrum)[:, [19, 25, 29, 30], 0].T, expected, atol=1e-5)
+    assert asked == [(10 + 2 * (4 + 3), [0, 2])]
+    # At even odds the solver's parts count 20 to 1, and that reaches a window further.
+    unsure = [0.75 * 20 / 21, 0, 1 - 0.75 * 20 / 21]
+    expected = [[1, 0, 0], [0.75, 0, 0.25], [0.75, 0, 0.25], unsure, [0, 0, 1], [0, 1, 0]]
+    np.testing.assert_allclose((parts / spectrum)[:, [15, 16, 25, 33, 34, 40], 0].T, expected, atol=1e-5)
 
 
 def test_a_talker_who_has_left_a_long_overlap_gets_none_of_it():

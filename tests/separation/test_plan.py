@@ -45,7 +45,7 @@ def run(talk, speech):
             ArrayRecording(x, RATE, ""),
         )
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(pipeline, "STEPS", {"fast": 30, "normal": 40})
+            patch.setattr(pipeline, "CLASSIFIER_STEPS", 30)
             # So little of two like voices may be counted as one, and these tests are about the routes.
             patch.setattr(counting, "DISTINCT", -3)
             survey = separator.survey(recording, labels=labels, turns=False)
@@ -108,7 +108,7 @@ def test_every_option_is_honoured_or_refused_on_every_route(run, route, option):
     assert max(np.abs(stems[name] - plain[name]).max() for name in plain) > 1e-3
 
 
-@pytest.mark.parametrize("seconds", [analysis.BRIEF, analysis.AMPLE])
+@pytest.mark.parametrize("seconds", analysis.LONG_ENOUGH_SECONDS)
 def test_one_sample_more_changes_little(talk, brief_voices, seconds):
     gains = []
     for length in (seconds * RATE - 1, seconds * RATE + 1):
