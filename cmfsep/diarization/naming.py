@@ -11,8 +11,8 @@ from cmfsep.diarization.counting import Clusters
 from cmfsep.dsp.assignment import best_pairs
 
 # The probability that a name needs if its owner may be away. A name on a stranger is taken to cost
-# a little over twice as much as a number on its owner.
-SURE = 0.7
+# about twice as much as a number on its owner.
+SURE = 0.66
 # These are the log-odds that a sample's owner is in the recording, if the user said so.
 EXPECTED_LOG_ODDS = 2.0
 JOINABLE_LOG_ODDS = 3.0  # Clusters more distinct than this are two people who are both like the sample.

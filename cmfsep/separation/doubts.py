@@ -7,7 +7,7 @@ from cmfsep.diarization.pipeline import Conversation
 from cmfsep.separation.analysis import Analysis
 from cmfsep.separation.assessment import Assessment
 
-DOUBTFUL = 0.55  # A result that is less likely than this to be right comes with a message.
+DOUBTFUL = 0.5  # A result that is less likely than this to be right comes with a message.
 DOUBTFUL_NAME = 0.75  # So does a name that is less likely than this, as people quote by it.
 POSSIBLE = 0.2  # A talker who is a sample's owner with this probability is worth listening to.
 NEAR_LOG_ODDS = 1.5  # A count that was decided by less than this, about four to one, is the likely fault.
@@ -65,9 +65,10 @@ def _doubts_of_names(analysis: Analysis, stems: list[str], assessment: Assessmen
     empty = [name for name in analysis.people(stems) if name not in analysis.talkers]
     for name, (stem, probability) in assessment.matches.items():
         if stem == name and probability < DOUBTFUL_NAME:
+            remedy = "rename it" if analysis.roster.counting else "try --talkers auto"
             yield (
                 f"{name} may be someone else, as the voice is only {max(probability, 0.01):.0%} likely to be "
-                "its sample's; listen, and if it is not, try --talkers auto"
+                f"its sample's; listen, and if it is not, {remedy}"
             )
         elif stem != name and probability > POSSIBLE and stem not in analysis.roster.rest:
             empty.remove(name)

@@ -13,8 +13,8 @@ from cmfsep.arrays import Complex, Real, shares
 from cmfsep.diarization.activity import POSSIBLE_OVERLAP
 from cmfsep.dsp.smoothing import dilate, running_maximum, runs
 
-# Leaving an overlap whole leaves this many times the error of splitting a solo, which is about 13 dB down.
-MISS_COST = 20
+# Leaving an overlap whole leaves this many times the error of splitting a solo, which is about 10 dB down.
+MISS_COST = 10
 # A talker is in an overlap if their peak probability is at least this share of the second likeliest's.
 MIN_PARTICIPANT_SHARE = 0.2
 

@@ -15,8 +15,8 @@ def test_the_solver_is_given_only_the_overlap_and_its_talkers():
 
     parts = split_by_turns(spectrum, sole, shared, 3, split)
     assert asked == [(10 + 2 * (4 + 3), [0, 2])]
-    # At even odds the solver's parts count 20 to 1, and that reaches a window further.
-    unsure = [0.75 * 20 / 21, 0, 1 - 0.75 * 20 / 21]
+    # At even odds the solver's parts count 10 to 1, and that reaches a window further.
+    unsure = [0.75 * 10 / 11, 0, 1 - 0.75 * 10 / 11]
     expected = [[1, 0, 0], [0.75, 0, 0.25], [0.75, 0, 0.25], unsure, [0, 0, 1], [0, 1, 0]]
     np.testing.assert_allclose((parts / spectrum)[:, [15, 16, 25, 33, 34, 40], 0].T, expected, atol=1e-5)
 
