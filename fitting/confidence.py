@@ -35,6 +35,8 @@ from fitting.simulation.signals import pick_by_weight
 
 SCENES = {"calibrate": 800, "test": 80}  # by the role of their talkers
 HINTS = {"none": 50, "count": 22, "too few": 14, "too many": 4, "labels": 10}  # How often each is given.
+# A conversation gives many turns, but one result. For so few, cross-validation favours a prior of 7 to 14.
+PRECISIONS = {"confidence": 10, "turn_confidence": 0, "alone_confidence": 0}
 OVERLAP_SHARE = 0.85  # About this much of a talker reaches their stem where they are known to overlap.
 ALONE_SHARE = 0.05  # A turn is its talker's alone if others speak in less of it than this.
 
@@ -97,5 +99,6 @@ def _examples(role: str, job: Job) -> dict[str, list[Example]]:
 
 def fit(job: Job) -> str:
     examples, held_out = _examples("calibrate", job), _examples("test", job)
-    figures = (calibration(fit_perceptron(name, examples[name], job), held_out[name]) for name in examples)
+    networks = {name: fit_perceptron(name, examples[name], job, PRECISIONS[name]) for name in examples}
+    figures = (calibration(network, held_out[name]) for name, network in networks.items())
     return "on held-out talkers, a result is {}; a turn is {}; and its talker alone {}".format(*figures)

@@ -27,13 +27,17 @@ class Example(NamedTuple):
     weight: float = 1.0
 
 
-def fit_perceptron(name: str, examples: Sequence[Example], job: Job) -> Network:
-    """Fit it, write it to the job's folder, and return it as the package will run it."""
+def fit_perceptron(name: str, examples: Sequence[Example], job: Job, precision: float = 0) -> Network:
+    """Fit it, write it to the job's folder, and return it as the package will run it.
+
+    precision: of a Gaussian prior on the weights, where examples are few. Normalising would undo that prior.
+    """
     if WIRING[name].layers[0].keeps_shape:
         raise ValueError(f"{name}'s first layer adds its inputs, so their scaling cannot be folded into it")
     statistics, truths, weights = (np.array(column, np.float32) for column in zip(*examples, strict=True))
     centre, spread = statistics.mean(axis=0), statistics.std(axis=0) + 1e-2
-    network, chances = Trainable(WIRING[name]), weights.cumsum(dtype=float) / weights.sum(dtype=float)
+    network = Trainable(WIRING[name], normalised=not precision)
+    chances = weights.cumsum(dtype=float) / weights.sum(dtype=float)
 
     def draw(random: Generator, _: int) -> tuple[Tensor, Tensor]:
         rows = np.searchsorted(chances[:-1], random.random(BATCH))
@@ -41,7 +45,11 @@ def fit_perceptron(name: str, examples: Sequence[Example], job: Job) -> Network:
 
     def loss(batch: tuple[Tensor, Tensor], _: int) -> dict[str, Tensor]:
         log_odds, wanted = network(batch[0][None]).flatten(), DOUBT + (1 - 2 * DOUBT) * batch[1]
-        return {"cross-entropy": functional.binary_cross_entropy_with_logits(log_odds, wanted)}
+        squares = sum(layer.square().sum() for layer in network.weights)
+        return {
+            "cross-entropy": functional.binary_cross_entropy_with_logits(log_odds, wanted),
+            "prior": precision / 2 * squares / len(examples),
+        }
 
     descend(network, [], draw, loss, job.shortened(SCHEDULE), job.work / f"{name}.pt")
     with torch.no_grad():

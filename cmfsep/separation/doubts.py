@@ -7,7 +7,7 @@ from cmfsep.diarization.pipeline import Conversation
 from cmfsep.separation.analysis import Analysis
 from cmfsep.separation.assessment import Assessment
 
-DOUBTFUL = 0.5  # A result that is less likely than this to be right comes with a message.
+DOUBTFUL = 0.55  # A result that is less likely than this to be right comes with a message.
 DOUBTFUL_NAME = 0.75  # So does a name that is less likely than this, as people quote by it.
 POSSIBLE = 0.2  # A talker who is a sample's owner with this probability is worth listening to.
 NEAR_LOG_ODDS = 1.5  # A count that was decided by less than this, about four to one, is the likely fault.
