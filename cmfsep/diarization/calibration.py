@@ -1,7 +1,7 @@
 """How far a classifier is to be believed, measured on examples that it did not learn from.
 
 One that has heard little of a talker is sure of itself all the same, and gives their new sounds to another.
-The cost is convex in a few numbers, so plain Newton steps do. Importing scipy.optimize would take 0.3 s.
+The cost is convex in a few numbers, so plain Newton steps do. Importing scipy.optimize would take 0.4 s.
 """
 
 from collections.abc import Sequence

@@ -161,7 +161,7 @@ def cluster_means(rows: Real, members: Real, weights: Real) -> Real:
 
 
 def _leading_component(rows: Real, weights: Real) -> Real:
-    """Each row's place along the first principal axis, by power iteration. A full PCA would find all 231."""
+    """Each row's place along the first principal axis, by power iteration."""
     axis: Real = np.random.default_rng(0).standard_normal(len(rows.T), np.float32)
     for _ in range(12):
         axis = (weights * (rows @ axis)) @ rows

@@ -1,6 +1,6 @@
 """The linear assignment problem, by shortest augmenting paths (Jonker and Volgenant, 1987).
 
-SciPy has it, but importing scipy.optimize takes 0.3 s, which is more than naming a short clip's talkers does.
+SciPy has it, but importing scipy.optimize takes 0.4 s, longer than a short clip takes to separate.
 """
 
 import numpy as np

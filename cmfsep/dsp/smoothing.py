@@ -1,6 +1,6 @@
 """Smoothing, and morphology on runs of frames.
 
-scipy.ndimage has the like, but importing it takes 0.2 s, which is a fifth of cleaning a clip of 2.5 minutes.
+scipy.ndimage has the like, but importing it takes 0.15 s, which is a sixth of cleaning a clip of 2.5 minutes.
 """
 
 from typing import Any, Literal

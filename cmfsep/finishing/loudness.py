@@ -70,7 +70,7 @@ def block_powers(blocks: Iterable[Real], rate: int) -> Powers:
 
 
 def _k_filter(rate: int) -> Callable[[Real], Real]:
-    """It takes one channel's blocks in turn. FFmpeg filters them, as scipy.signal takes 0.5 s to import."""
+    """It takes one channel's blocks in turn. FFmpeg filters them, as scipy.signal takes 0.6 s to import."""
     import av.filter
 
     graph = av.filter.Graph()
