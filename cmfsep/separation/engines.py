@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +18,10 @@ from cmfsep.enhancement.denoiser import Denoiser
 from cmfsep.separation.corrector import corrections
 from cmfsep.separation.gating import split_by_turns
 
-# A fit that the corrector has guided has fewer errors than it learned from, so it gets this much of it.
-GUIDED_STRENGTH = 0.5
+# A fit is guided by this share of the correction, as all of it would also lock in the corrector's mistakes.
+GUIDING_STRENGTH = 0.5
+# That fit has fewer errors than the corrector learned from, so it gets this share of the last correction.
+GUIDED_STRENGTH = 0.75
 # The corrector learned from voices that are well above their noise, and can do harm in a loud one. So it
 # comes in between these shares of the power that are the voices'.
 CLEAR_SHARES = 0.6, 0.9
@@ -99,7 +102,10 @@ class Engine:
                 return self._correct(render(fit, frames), among, grid, strength)
 
             if model.budget.guided and self.corrected:
-                return corrected(model.fit(frames, among, guide=corrected), GUIDED_STRENGTH)
+                return corrected(
+                    model.fit(frames, among, guide=partial(corrected, strength=GUIDING_STRENGTH)),
+                    GUIDED_STRENGTH,
+                )
             return corrected(model.fit(frames, among))
 
         if self.activity:
