@@ -101,7 +101,8 @@ class Engine:
             def corrected(fit: Fit, strength: float = 1) -> Complex:
                 return self._correct(render(fit, frames), among, grid, strength)
 
-            if model.budget.guided and self.corrected:
+            # In the brief overlaps of a conversation, guiding costs about 0.7 dB.
+            if model.budget.guided and self.corrected and not self.activity:
                 return corrected(
                     model.fit(frames, among, guide=partial(corrected, strength=GUIDING_STRENGTH)),
                     GUIDED_STRENGTH,
