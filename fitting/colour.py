@@ -9,7 +9,7 @@ from numpy.random import Generator
 from scipy.linalg import eigh
 
 from cmfsep.arrays import Real
-from cmfsep.diarization.embedding import LONGEST_FRAMES, attention_of, mean_spectra
+from cmfsep.diarization.embedding import MAX_SEGMENT_FRAMES, attention_of, mean_spectra
 from cmfsep.networks.inference import fitted
 from cmfsep.networks.wiring import WIRING
 from fitting.job import Job
@@ -24,9 +24,9 @@ RIDGE = 0.01  # of the mean variance within a talker, which is added in every di
 def spectra(studio: Studio, random: Generator) -> Real:
     """(recordings, talkers, 2, bands), of a segment's length from the middle of each stretch of a batch."""
     features = np.concatenate(studio.batch(random).features.numpy())
-    starts = np.arange((FRAMES - LONGEST_FRAMES) // 2, len(features), FRAMES)
+    starts = np.arange((FRAMES - MAX_SEGMENT_FRAMES) // 2, len(features), FRAMES)
     weights = attention_of(fitted("speakers")(features))[:, None]
-    means = mean_spectra(features, weights, np.column_stack([starts, starts + LONGEST_FRAMES]))
+    means = mean_spectra(features, weights, np.column_stack([starts, starts + MAX_SEGMENT_FRAMES]))
     return means.reshape(RECORDINGS, -1, 2, means.shape[1])
 
 

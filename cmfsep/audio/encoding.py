@@ -80,6 +80,7 @@ class EncodedSink:
         muxing = {"fflags": "+bitexact"}  # With this, no version or random serial number is written.
         if format == "m4a":
             options["aac_coder"] = "fast"  # At these bit rates it also stays closer to the waveform.
+        if format == "m4a" and muxer in ("ipod", "mp4", "mov"):
             muxing["movie_timescale"] = str(rate)  # Otherwise the length is rounded to a millisecond.
         if format == "mp3":
             # At a constant bit rate, LAME 4.1 holds back more frames than FFmpeg has room for at the end.

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cmfsep.arguments import check_callback, check_flag, check_type
-from cmfsep.audio.recording import ArrayRecording, Recording, check_spectrum_rate
+from cmfsep.audio.recording import ArrayRecording, Block, BlockReader, Recording, check_spectrum_rate
 from cmfsep.errors import CmfsepError
 from cmfsep.lines import Cue, Line, Word, make_cues
 from cmfsep.progress import Progress, no_progress
 from cmfsep.recogniser import Recogniser
 from cmfsep.recogniser.coverage import missed_speech
-from cmfsep.recogniser.windows import Window, one_channel, pack, speech_spans
+from cmfsep.recogniser.windows import Span, Window, one_channel, pack, speech_spans
 from cmfsep.settings import RECOGNISER
 from cmfsep.stems import OTHER
 from cmfsep.turns import Turn, checked_labels
@@ -25,6 +25,8 @@ from cmfsep.turns import Turn, checked_labels
 BATCH_WINDOWS = 4
 # This much speech shows its language. Someone who says less is taken to speak as the others do.
 LANGUAGE_SECONDS = 8
+# The recogniser hears each stem with the others at this share of their amplitude.
+LEAK = np.float32(0.025)
 # A message lists at most so many stretches that got no words.
 MAX_LISTED = 5
 
@@ -125,7 +127,7 @@ def hear_stems(
     result, usual, done = Heard({name: [] for name in seconds}, []), None, 0.0
     for name in sorted(seconds, key=lambda name: -seconds[name]):
         language, heard = None if seconds[name] > LANGUAGE_SECONDS else usual, 0.0
-        windows = pack(one_channel(stems[name], recogniser.rate), spans[name])
+        windows = pack(one_channel(_Softened(stems, name, spans[name]), recogniser.rate), spans[name])
         while batch := list(islice(windows, BATCH_WINDOWS)):
             found, language = recogniser.hear([window.audio for window in batch], language)
             for window, words in zip(batch, found, strict=True):
@@ -140,6 +142,26 @@ def hear_stems(
     progress(1)
     result.missed.sort()
     return result
+
+
+class _Softened:
+    """A stem with a little of the rest. Recognisers mind that less than the holes which separating leaves.
+
+    Only within its turns, or in a pause the others' words would be heard.
+    """
+
+    def __init__(self, stems: Mapping[str, Recording], name: str, turns: Sequence[Span]) -> None:
+        self._own, self._rest = stems[name], [stem for key, stem in stems.items() if key != name]
+        self.name, self.rate = self._own.name, self._own.rate
+        self.channels, self.length = self._own.channels, self._own.length
+        self._edges = np.sort(turns, axis=0).T * self.rate
+
+    def blocks(self) -> Iterator[Block]:
+        readers, done = [BlockReader(stem.blocks(), self.channels) for stem in self._rest], 0
+        for block in self._own.blocks():
+            begun, ended = (np.searchsorted(x, np.arange(done, done + len(block))) for x in self._edges)
+            yield block + LEAK * (begun > ended)[:, None] * sum(x.take(len(block)) for x in readers)
+            done += len(block)
 
 
 def _on_the_recordings_clock(words: Iterable[Word], window: Window) -> Iterator[Word]:

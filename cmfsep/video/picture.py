@@ -109,8 +109,8 @@ def _add_copy(output: OutputContainer, stream: Any, suffix: str) -> Any:
     # The tag tells the kinds of ProRes and of HEVC apart, but only the same kind of file knows it.
     is_alike = suffix in (".mov", ".avi") and suffix[1:] in stream.container.format.name.split(",")
     is_raw = stream.codec_context.name == "rawvideo"  # Raw pixels cannot be read without their tag.
-    keeps_tag = is_alike or is_raw or stream.codec_tag == "hvc1"
-    copy.codec_context.codec_tag = stream.codec_tag if keeps_tag else NO_CODEC_TAG
+    keeps_tag = is_alike or is_raw or stream.codec_context.codec_tag == "hvc1"
+    copy.codec_context.codec_tag = stream.codec_context.codec_tag if keeps_tag else NO_CODEC_TAG
     # A timecode is written only beside a frame rate.
     if rate := stream.average_rate or stream.base_rate:
         copy.codec_context.framerate = rate
