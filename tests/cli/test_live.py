@@ -141,22 +141,25 @@ def test_a_short_latency_holds_back_no_more_than_that(two_voices):
     assert len(heard) >= due
 
 
+def first_answer(process, audio):
+    """Give it the audio, and read until samples follow its header, which shows that it is under way."""
+    process.stdin.write(float_header(RATE, 1) + audio.tobytes())
+    heard = b""
+    while len(heard) <= HEADER:
+        heard += process.stdout.read(HEADER + 1)
+    return heard
+
+
 def test_ctrl_c_writes_what_is_held(two_voices):
     with started(*CMFSEP, "live", **PIPES) as process:
-        process.stdin.write(float_header(RATE, 1) + two_voices[:3000].tobytes())
-        heard = b""
-        while len(heard) <= HEADER:
-            heard += process.stdout.read(HEADER + 1)
+        heard = first_answer(process, two_voices[:3000])
         process.send_signal(signal.SIGINT)
         assert len(heard + process.stdout.readall()) == HEADER + 3000 * 8 and process.wait() == 130
 
 
 def test_ctrl_c_is_reported_though_it_stopped_the_player_too(two_voices):
     with started(*CMFSEP, "live", **PIPES) as process:
-        process.stdin.write(float_header(RATE, 1) + two_voices[:3000].tobytes())
-        heard = b""
-        while len(heard) <= HEADER:
-            heard += process.stdout.read(HEADER + 1)
+        first_answer(process, two_voices[:3000])
         process.stdout.close()
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
