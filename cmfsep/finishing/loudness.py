@@ -62,11 +62,11 @@ def block_powers(blocks: Iterable[Real], rate: int) -> Powers:
     """
     hop, hops, filters = hop_length(rate), [], defaultdict[object, Any](partial(_k_filter, rate))
     for block in blocks:
-        squares = np.zeros(block.shape[:2], np.float32)
+        squares = np.zeros(block.shape[:2])
         for track, channel in np.ndindex(len(block), block.shape[2]):
-            squares[track] += np.square(filters[track, channel](block[track, :, channel]))
+            squares[track] += np.square(filters[track, channel](block[track, :, channel]), dtype=float)
         hops.append(np.add.reduceat(squares, np.arange(0, block.shape[1], hop), axis=1) / hop)
-    return np.asarray(nearby(np.hstack(hops), BLOCK_HOPS // 2)[..., :BLOCK_HOPS].mean(axis=2, dtype=float))
+    return np.asarray(nearby(np.hstack(hops), BLOCK_HOPS // 2)[..., :BLOCK_HOPS].mean(axis=2))
 
 
 def _k_filter(rate: int) -> Callable[[Real], Real]:
