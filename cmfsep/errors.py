@@ -1,6 +1,6 @@
 """The one error type, errors as lines of text, and the import of optional extras."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
@@ -35,3 +35,9 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise CmfsepError(
             f'this needs the {extra} extra ({error}); in your clone of cmfsep, run: pip install ".[{extra}]"'
         ) from error
+
+
+def first_of(items: Sequence[str], most: int) -> str:
+    """A list for a message, such as "a, b and 3 more", which stays one readable line."""
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more

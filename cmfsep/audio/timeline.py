@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from cmfsep.audio.recording import Block, BlockReader
 from cmfsep.audio.resampling import resample_blocks
+from cmfsep.errors import first_of
 
 Jump = tuple[float, float]  # When the timestamps jump, and how far forwards, both in seconds.
 
@@ -95,9 +96,9 @@ class Timeline:
                 yield f"its audio starts {size / rate:.3f} s after its picture, and silence is put before it"
             added += size
         if gaps:
-            yield f"its audio lacks {_listed(gaps)}, which is filled with silence"
+            yield f"its audio lacks {first_of(gaps, MAX_LISTED)}, which is filled with silence"
         if overlaps:
-            yield f"its audio overruns by {_listed(overlaps)}, which is left out"
+            yield f"its audio overruns by {first_of(overlaps, MAX_LISTED)}, which is left out"
         if self.stretch != 1:
             way = "slower" if self.stretch < 1 else "faster"
             yield f"its audio runs {abs(self.stretch - 1):.2%} {way} than its timestamps, and is resampled"
@@ -135,8 +136,3 @@ def _jumps_and_drift(sample_times: np.ndarray, offsets: np.ndarray) -> tuple[lis
 
 def _in_samples(jumps: list[Jump], rate: int) -> tuple[tuple[int, int], ...]:
     return tuple((round(at * rate), round(size * rate)) for at, size in jumps)
-
-
-def _listed(places: list[str]) -> str:
-    more = f" and {len(places) - MAX_LISTED} more" if len(places) > MAX_LISTED else ""
-    return ", ".join(places[:MAX_LISTED]) + more

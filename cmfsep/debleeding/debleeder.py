@@ -24,7 +24,7 @@ from cmfsep.dsp.statistics import measure
 from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement.denoiser import Denoiser
 from cmfsep.enhancement.dereverberation import late_echo
-from cmfsep.errors import CmfsepError
+from cmfsep.errors import CmfsepError, first_of
 from cmfsep.networks.cells import WINDOW_SECONDS
 from cmfsep.progress import Progress, no_progress, part_of
 from cmfsep.separation.segments import AT_ONCE, stream_segments
@@ -260,9 +260,7 @@ def _notes(names: list[str], links: Links, heard: Flags, align: bool, untouched:
             if found:
                 yield f"{names[n]}: {' and '.join(found)} than {first}, and {timing}"
             if gaps := [f"{seconds:.3f} s at {time:.1f} s" for time, seconds in links.gaps[n]]:
-                listed = ", ".join(gaps[:MAX_LISTED_GAPS])
-                if len(gaps) > MAX_LISTED_GAPS:
-                    listed += f" and {len(gaps) - MAX_LISTED_GAPS} more"
+                listed = first_of(gaps, MAX_LISTED_GAPS)
                 if align:
                     listed += ", which are filled with silence"
                 yield f"{names[n]}: lacks {listed}"

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from cmfsep.arguments import check_callback, check_flag, check_type
 from cmfsep.audio.recording import ArrayRecording, Block, BlockReader, Recording, check_spectrum_rate
-from cmfsep.errors import CmfsepError
+from cmfsep.errors import CmfsepError, first_of
 from cmfsep.lines import Cue, Line, Word, make_cues
 from cmfsep.progress import Progress, no_progress
 from cmfsep.recogniser import Recogniser
@@ -48,11 +48,8 @@ class Heard(NamedTuple):
     def note(self) -> str | None:
         if not self.missed:
             return None
-        places = ", ".join(
-            f"{name} at {start:.0f}-{end:.0f} s" for start, end, name in self.missed[:MAX_LISTED]
-        )
-        more = f" and {len(self.missed) - MAX_LISTED} more" if len(self.missed) > MAX_LISTED else ""
-        return f"the recogniser found no words for the speech of {places}{more}; listen there"
+        places = [f"{name} at {start:.0f}-{end:.0f} s" for start, end, name in self.missed]
+        return f"the recogniser found no words for the speech of {first_of(places, MAX_LISTED)}; listen there"
 
 
 def cues_of(words: Mapping[str, Sequence[Word]]) -> list[Cue]:
