@@ -82,12 +82,12 @@ def count_talkers(segments: Segments, anchors: Real, least: int, most: int) -> C
         # The path ends one past `most`.
         chosen = _without_announcer(segments, clusterer, chosen) or path[-2]
     elif len(chosen) < least:
-        # People change seats, so position says who is who only where the voices cannot.
-        if seats := _by_seat(segments, anchors, least):
-            return Count(seats, None)
         # The voices are split towards the user's count, unless a pair is surely one voice.
         allowed = [each for each in path if len(each) <= least and each.weakest > SAME_LOG_ODDS]
         chosen = max([chosen, *allowed], key=len)
+        seats = _by_seat(segments, anchors, least)
+        if seats and not _outweighs(chosen, seats):
+            return Count(seats, None)
     more = [clusters for clusters in path if len(clusters) > len(chosen)]
     return Count(chosen, max(more, key=lambda clusters: clusters.plausibility, default=None))
 
@@ -129,6 +129,14 @@ def _without_announcer(segments: Segments, clusterer: Clusterer, clusters: Clust
 def judge(segments: Segments, partition: Partition, labelled: int) -> Clusters:
     seconds = np.bincount(partition.labels, segments.seconds, partition.count).astype(np.float32)
     return Clusters(partition, distinctness(segments, partition.labels, partition.count), seconds, labelled)
+
+
+def _outweighs(voices: Clusters, seats: Clusters) -> bool:
+    """Whether the voices are probably so many people, and differ more than those in the seats do.
+
+    People change seats, so position says who is who only where the voices cannot.
+    """
+    return len(voices) == len(seats) and voices.weakest > max(seats.weakest, 0)
 
 
 def _by_seat(segments: Segments, anchors: Real, count: int) -> Clusters | None:
