@@ -1,7 +1,7 @@
 /* The local Gaussian model: in each cell, source j adds sound of covariance v_j R_j across the channels.
  *
  * A strip of neighbouring bins, one in each lane, is taken through the whole fit while it is in the cache.
- * position.py describes the arrays, and tests/spatial/plain.py has the same steps in NumPy.
+ * position.py describes the arrays, and tests/spatial/test_position.py has the same steps in NumPy.
  */
 
 #include "hermitian.h"
@@ -147,7 +147,7 @@ INLINE void remember(Strip *s, int n, const float *memory) {
 }
 
 /* From the cells that the downmix gave to each source, and then by expectation-maximisation. */
-INLINE void fit(Strip *s, int n, const float *presence, const float *frame_weights, const float *memory, Count steps) {
+INLINE void fit(Strip *s, int n, const float *presence, const float *memory, Count steps) {
     Count sources = s->sources, size = sources * n * n;
     Vector mean = {0};
     memset(s->moments, 0, s->blocks * size * sizeof(Vector));
@@ -162,7 +162,7 @@ INLINE void fit(Strip *s, int n, const float *presence, const float *frame_weigh
         for (Count j = 0; j < sources; j++) total += squared(s->parts[t * sources + j]) + TINY;
         for (Count j = 0; j < sources; j++) {
             Vector mask = at_least((squared(s->parts[t * sources + j]) + TINY) / total, 1e-7f);
-            Vector weight = mask * mask * mask * mask * frame_weights[j * s->frames + t] * faintness;
+            Vector weight = mask * mask * mask * mask * faintness;
             add_outer(n, s->moments + t / s->block * size + j * n * n, s->cells + t * n, weight);
             s->powers[t * sources + j] = s->priors[t * sources + j] = (mask + s->given.open * presence[j * s->frames + t]) * level;
         }
@@ -174,8 +174,7 @@ INLINE void fit(Strip *s, int n, const float *presence, const float *frame_weigh
                 Cell cell = solve(n, sources, s->shapes + b * size, s->cells + t * n, powers);
                 for (Count j = 0; j < sources; j++)
                     powers[j] = improve(n, &cell, s->shapes + b * size + j * n * n, powers[j], s->priors[t * sources + j],
-                                        s->given.trust, frame_weights[j * s->frames + t] * s->weights[t],
-                                        s->moments + b * size + j * n * n);
+                                        s->given.trust, s->weights[t], s->moments + b * size + j * n * n);
             }
 }
 
@@ -218,7 +217,7 @@ INLINE void render(Strip *s, int n, const float *told, int fitted, float *ratios
 }
 
 INLINE Status place_all(Strip s, int n, const float *spectra, float *parts, Count start, Count stop,
-                        const float *presence, const float *frame_weights, const float *memory, Count steps,
+                        const float *presence, const float *memory, Count steps,
                         const float *told, Count bands, Count band, Count with_ratios, float *images) {
     void *room = allocate(&s, n);
     if (!room) return NO_MEMORY;
@@ -228,7 +227,7 @@ INLINE Status place_all(Strip s, int n, const float *spectra, float *parts, Coun
         for (Count m = 0; m < s.sources * s.frames; m++) fitted |= own[m] > s.given.idle;
         s.used = at_most(stop - s.first, WIDTH);
         gather(&s, n, spectra, parts);
-        if (fitted) fit(&s, n, presence, frame_weights, memory, steps);
+        if (fitted) fit(&s, n, presence, memory, steps);
         render(&s, n, own, fitted, with_ratios ? parts : NULL, images);
     }
     free(room);
@@ -247,8 +246,7 @@ KERNEL Status sides(Count channels, Count sources, Count frames, Count bins, Cou
 
 KERNEL Status place(Count channels, Count sources, Count frames, Count bins, Count block, const Constants *given,
                     const float *spectra, float *parts, Count start, Count stop, const float *presence,
-                    const float *frame_weights, const float *memory, Count steps, const float *told, Count bands,
-                    Count band, Count with_ratios, float *images) {
-    FOR_CHANNELS(place_all, spectra, parts, start, stop, presence, frame_weights, memory, steps, told, bands, band,
-                 with_ratios, images);
+                    const float *memory, Count steps, const float *told, Count bands, Count band, Count with_ratios,
+                    float *images) {
+    FOR_CHANNELS(place_all, spectra, parts, start, stop, presence, memory, steps, told, bands, band, with_ratios, images);
 }

@@ -67,7 +67,6 @@ def place(
     images: Complex,
     *,
     presence: Real,
-    weights: Real,
     memory: Real,
     steps: int,
     told: Real,
@@ -77,7 +76,6 @@ def place(
     """Fill these bins of images, (all sources but the last, channels, frames, bins).
 
     presence: (sources, frames), each source's share of each frame.
-    weights: (sources, frames), each frame's weight in the source's shape.
     memory: (sources, blocks, blocks), the weight of each block in each block's shape.
     told: (bands, sources, frames), the separability: how far position is trusted over the downmix's split.
     band: the width of those bands in bins, which is a multiple of LANES.
@@ -89,7 +87,6 @@ def place(
         "place",
         *_common_arguments(spectra, parts, bins),
         reals(presence, sources, frames),
-        reals(weights, sources, frames),
         reals(memory, sources, blocks, blocks),
         steps,
         reals(told, max(len(told), 1), sources, frames),

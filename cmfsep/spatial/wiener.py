@@ -37,9 +37,7 @@ MEMORY_BLOCKS = 3.5
 # What is known of a source's position ages this many times as fast while it is silent.
 SILENT_AGEING = 8
 # Every block of the segment has at least this weight in a source's covariance, however distant it is.
-DISTANT_WEIGHT = 0.02
-# A frame that a source does not have to itself has this weight in its covariance.
-OVERLAP_WEIGHT = 0.02
+DISTANT_WEIGHT = 0.2
 
 
 def spatialise(stems: Real, downmix: Real, channels: Channels, rate: int, *, whole: bool) -> Iterator[Real]:
@@ -105,7 +103,6 @@ def _images(spectra: Complex, parts: Complex, spans: int, ratios: bool) -> Compl
             bins,
             images,
             presence=presence,
-            weights=OVERLAP_WEIGHT + presence**8,
             memory=memory,
             steps=FIT_STEPS,
             told=separable,

@@ -100,6 +100,14 @@ def test_voices_that_are_alike_are_told_apart_by_their_seats(distance, told):
     assert same_partition(chosen(replace(alike, place=place), 2, 2).labels, seats) == told
 
 
+def test_voices_that_probably_differ_are_followed_when_they_swap_seats(monkeypatch):
+    monkeypatch.setattr("cmfsep.diarization.counting.DISTINCT", 1000)  # No two voices are surely two.
+    talkers = np.arange(60) // 5 % 2
+    seats = talkers ^ (np.arange(60) >= 30)
+    place = np.float32(4 * seats[:, None] + np.random.default_rng(1).standard_normal((60, 64)))
+    assert same_partition(chosen(replace(segments_of(talkers), place=place), 2, 2).labels, talkers)
+
+
 def test_labels_are_the_first_clusters():
     segments = segments_of(labels := np.arange(90) // 5 % 3)
     anchors = np.float32(np.arange(90)[:, None] == [10, 5])

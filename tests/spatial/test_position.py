@@ -29,11 +29,11 @@ def whitened(spectra, parts):
     return x, factor, steering, x - steering * mixed
 
 
-def fitted(x, parts, presence, weights, memory, steps):
+def fitted(x, parts, presence, memory, steps):
     """The Wiener filter's images, and the sources' powers."""
     channels, level, masks = x.shape[2], (np.abs(x) ** 2).mean(axis=2), np.abs(parts) ** 2
     masks /= masks.sum(axis=0)
-    counts = weights[:, :, None] * level / (level + GIVEN.faint * level.mean(axis=0))
+    counts = level / (level + GIVEN.faint * level.mean(axis=0))
     powers = priors = (masks + GIVEN.open * presence[:, :, None]) * level
     second = (masks**4 / level)[..., None, None] * outer(x)
     for step in range(steps + 1):
@@ -63,21 +63,21 @@ def scene(channels, sources, bins):
 @pytest.mark.parametrize(("channels", "sources", "bins"), [(2, 2, 37), (3, 5, 3), (4, 3, 16)])
 def test_images_follow_the_equations(channels, sources, bins):
     random, spectra, parts = scene(channels, sources, bins)
-    presence, weights, *told = random.uniform(0.1, 1, (4, sources, FRAMES)).astype(np.float32)
+    presence, *told = random.uniform(0.1, 1, (3, sources, FRAMES)).astype(np.float32)
     told, memory = np.array(told) * np.float32([[[1]], [[0]]]), random.random((sources, 3, 3), np.float32)
 
     x, factor, steering, rest = whitened(spectra, parts)
     ratios = parts * parts.sum(axis=0).conj() + GIVEN.cancelling * np.abs(parts) ** 2
     ratios /= ratios.real.sum(axis=0)
     direct = steering * parts[..., None] + ratios[..., None] * rest
-    filtered, powers = fitted(x, parts, presence, weights, memory, 3)
+    filtered, powers = fitted(x, parts, presence, memory, 3)
     change = told[(np.arange(bins) >= 16) * 1].transpose(1, 2, 0)[..., None] * (filtered - direct)
     wanted = direct + change - (powers / powers.sum(axis=0))[..., None] * change.sum(axis=0)
     wanted = (factor @ wanted[..., None])[..., 0].transpose(0, 3, 1, 2)
     np.testing.assert_allclose(wanted.sum(axis=0), spectra, atol=1e-4)
 
-    images, fit = np.zeros(wanted[1:].shape, np.complex64), {"presence": presence, "weights": weights}
-    place(spectra, parts, range(bins), images, **fit, memory=memory, steps=3, told=told, band=16, ratios=True)
+    images, fit = np.zeros(wanted[1:].shape, np.complex64), {"presence": presence, "memory": memory}
+    place(spectra, parts, range(bins), images, **fit, steps=3, told=told, band=16, ratios=True)
     np.testing.assert_allclose(images, wanted[:-1], atol=3e-3)
     np.testing.assert_allclose(parts[:-1], ratios[:-1], atol=1e-4)
 
