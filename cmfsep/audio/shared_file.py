@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from cmfsep.errors import CmfsepError
-from cmfsep.system.paths import STDIN, StrPath, input_name
+from cmfsep.system.paths import STDIN, StrPath, input_name, standard_input
 from cmfsep.system.signals import uninterrupted
 
 T = TypeVar("T")
@@ -125,9 +125,7 @@ def open_shared(path: StrPath) -> Iterator[SharedFile]:
     name = input_name(path)
     with ExitStack() as stack:
         if os.fspath(path) == STDIN:
-            if sys.stdin is None or sys.stdin.isatty():
-                raise CmfsepError(f"{name}: is a terminal, or closed; pipe audio in, or name a file")
-            yield _copy(sys.stdin.buffer, name, stack)
+            yield _copy(standard_input(), name, stack)
             return
         mode = Path(path).stat().st_mode
         if stat.S_ISDIR(mode) or stat.S_ISCHR(mode):

@@ -21,7 +21,7 @@ from cmfsep.batch.naming import Outputs
 from cmfsep.batch.sources import load_sources
 from cmfsep.batch.tracks import Writers, with_level_mix, with_remix
 from cmfsep.batch.transcripts import keep_edited, write_transcripts
-from cmfsep.errors import CmfsepError, describe
+from cmfsep.errors import CmfsepError, describe, first_of
 from cmfsep.finishing.spool import Spool
 from cmfsep.labels.files import format_audacity, format_rttm
 from cmfsep.lines import Cue
@@ -219,9 +219,7 @@ class Worker:
         if folder := job.outputs.folder:
             labels = [Path(job.labels.file)] if job.labels else []
             if old := note_leftovers(folder, [*job.outputs.paths, job.mixture, *labels], job.outputs.tail):
-                names = ", ".join(str(path.relative_to(folder)) for path in old[:LISTED_FILES])
-                if len(old) > LISTED_FILES:
-                    names += " and more"
+                names = first_of([str(path.relative_to(folder)) for path in old], LISTED_FILES)
                 self.notes.append(f"{folder}: also holds {names}, which this run did not write")
 
 

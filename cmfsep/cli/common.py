@@ -13,7 +13,7 @@ import click
 from click.core import ParameterSource
 
 from cmfsep.audio.formats import AudioFormat
-from cmfsep.errors import describe
+from cmfsep.errors import describe, first_of
 from cmfsep.progress import Progress, no_progress
 from cmfsep.settings import LOUDEST_LUFS, LUFS, QUIETEST_LUFS
 from cmfsep.system.paths import STDIN, StrPath
@@ -90,7 +90,7 @@ def with_levels_joined(words: list[str]) -> list[str]:
 
 def listed(names: Sequence[str]) -> str:
     """The choices that a message offers, cut short so that it stays one readable line."""
-    return ", ".join(names[:20])
+    return first_of(names, 20)
 
 
 def require(holds: object, message: str) -> None:

@@ -1,7 +1,6 @@
 """What `cmfsep factorize` reads: a .npy matrix or an audio file, told apart by content."""
 
 import shutil
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -13,7 +12,7 @@ import numpy as np
 from cmfsep.audio import open_audio
 from cmfsep.errors import CmfsepError
 from cmfsep.factorization.real_form import Matrix
-from cmfsep.system.paths import STDIN, input_name
+from cmfsep.system.paths import STDIN, input_name, standard_input
 
 
 @contextmanager
@@ -29,7 +28,7 @@ def open_matrix(
         return
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         spool = Path(folder, "input")  # A pipe can be neither mapped nor read twice, so it is copied.
-        pipe = nullcontext(sys.stdin.buffer) if str(path) == STDIN else path.open("rb")
+        pipe = nullcontext(standard_input()) if str(path) == STDIN else path.open("rb")
         with pipe as source, spool.open("wb") as file:
             shutil.copyfileobj(source, file)
 

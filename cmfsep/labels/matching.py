@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 
 from cmfsep.audio.folders import is_folder
 from cmfsep.audio.formats import AUDIO_SUFFIXES
-from cmfsep.errors import CmfsepError
+from cmfsep.errors import CmfsepError, first_of
 from cmfsep.labels.files import AUDACITY, RTTM, TURNS, Labels, format_rttm, one_word, read_labels
 from cmfsep.system.paths import input_name, short_name
 
@@ -30,8 +30,7 @@ def match_labels(path: Path, recordings: Sequence[Named], *, required: bool = Tr
             )
         index = _index(parts)
         found = [_choose(index, recording) for recording in recordings]
-        more = " and more" if len(parts) > 3 else ""
-        expected = f"it names {', '.join(list(parts)[:3])}{more}"
+        expected = f"it names {first_of(list(parts), 3)}"
     owners: dict[tuple[str, int], Path] = {}  # Labels are known by their file and their first line.
     for (file, name), labels in zip(recordings, found, strict=True):
         if labels is None and (required or not any(found)):

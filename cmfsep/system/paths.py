@@ -2,8 +2,10 @@
 
 import os
 import re
+import sys
 import unicodedata
 from pathlib import Path
+from typing import BinaryIO
 
 from cmfsep.errors import CmfsepError
 
@@ -26,6 +28,15 @@ def check_path(name: str, value: object) -> None:
 def input_name(path: StrPath) -> str:
     """What messages call an input."""
     return "standard input" if os.fspath(path) == STDIN else os.fspath(path)
+
+
+def standard_input(*, may_be_typed: bool = False) -> BinaryIO:
+    """Its bytes. Nobody types audio or a matrix, so on a terminal the program would only seem to hang."""
+    if sys.stdin is None:
+        raise CmfsepError(f"{input_name(STDIN)}: is closed; pipe the data in, or name a file")
+    if sys.stdin.isatty() and not may_be_typed:
+        raise CmfsepError(f"{input_name(STDIN)}: is a terminal; pipe the data in, or name a file")
+    return sys.stdin.buffer
 
 
 def short_name(path: StrPath) -> str:

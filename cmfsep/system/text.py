@@ -4,12 +4,11 @@ import io
 import json
 import math
 import os
-import sys
 import unicodedata
 from pathlib import Path
 
 from cmfsep.errors import CmfsepError
-from cmfsep.system.paths import STDIN, StrPath, input_name
+from cmfsep.system.paths import STDIN, StrPath, input_name, standard_input
 
 MAX_BYTES = 1 << 28  # This holds a manifest of half a million mixtures.
 
@@ -18,7 +17,7 @@ def read_lines(path: StrPath, errors: str = "strict") -> list[str]:
     """The lines of a Unicode file, or of standard input for "-", each ended by a plain newline."""
     name = input_name(path)
     if os.fspath(path) == STDIN:
-        data = sys.stdin.buffer.read(MAX_BYTES + 1)
+        data = standard_input(may_be_typed=True).read(MAX_BYTES + 1)
     else:
         with Path(path).open("rb") as file:
             data = file.read(MAX_BYTES + 1)
