@@ -11,7 +11,7 @@ def parse_marks(lines: list[str]) -> list[Mark]:
     text = "".join(lines)
     if "ooTextFile" in text[:100] or text_grid.CHRONOLOGICAL in text[:100]:
         return text_grid.parse(text)
-    if re.match(r"\s*\[\s*[{\]]", text):
+    if re.match(r'\s*(\[\s*[{\]]|\{\s*")', text):
         return transcripts.parse_json(text)
     if any(map(subtitles.TIMING.match, lines)):
         return subtitles.parse(lines)

@@ -34,10 +34,12 @@ _MARKUP = re.compile(r"</?(?:[biuc]|font|lang|ruby|rt)(?:[. ][^<>]*)?>|<[\d:.]+>
 _DASH = r"(?:[-–]|>>|&gt;&gt;)"
 _VOICE_TAG = re.compile(r"<v(?:\.[^\s>]*)?\s+([^>]+)>")
 _IN_BRACKETS = re.compile(rf"(?:\A{_DASH}?|\n{_DASH}) *[\[(]([^\n\[\]()]{{1,200}})[\])]")
+_KNOWN_IN_BRACKETS = re.compile(rf"(?:\A|\n){_DASH}? *[\[(]([^\n\[\]()]{{1,200}})[\])]")
 _BEFORE_COLON = re.compile(rf"(?:\A{_DASH}?|\n{_DASH})\s*([^:：\n]{{1,200}}?) ?(?::(?!\S)|：)")
-# A name that is known needs no space after its colon, and no dash if a sentence ends the row above.
+# A name that is known needs no space after its colon. It needs no dash if a sentence ends above it or
+# starts after it, as otherwise it may be a word of a sentence that was wrapped.
 _KNOWN_BEFORE_COLON = re.compile(
-    rf"(?:\A{_DASH}?|\n{_DASH}|(?<=[.?!。？！])\n)\s*([^:：\n]{{1,200}}?) ?[:：]"
+    rf"(?:\A{_DASH}?|\n{_DASH}|(?<=[.?!。？！])\n|\n(?![^:\n]*: *[a-z]))\s*([^:：\n]{{1,200}}?) ?[:：]"
 )
 
 
@@ -57,7 +59,7 @@ def parse(lines: list[str]) -> list[Mark]:
     for pattern, find_names in (
         (_VOICE_TAG, _names_in_tags),
         (_KNOWN_BEFORE_COLON, _names_before_colons),
-        (_IN_BRACKETS, _names_in_brackets),
+        (_KNOWN_IN_BRACKETS, _names_in_brackets),
     ):
         if names := find_names(cues):
             return [mark for cue in cues for mark in _marks(cue, pattern, names)]

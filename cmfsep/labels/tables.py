@@ -14,10 +14,10 @@ from cmfsep.turns import Turn
 SPEECH_SHARE = 1 / 3  # If more of the labels than this read like speech, the column holds words.
 
 # This finds a comment, or the frequencies under Audacity's label of a spectral selection.
-# A spreadsheet's error, such as #REF!, is no comment.
-_NO_TURN = re.compile(r'\s*(#(?![A-Z/0]+[!?]|N/A|#+\t)|;|"?\\)')
-_START = re.compile(r"(start|begin|onset)(\b|_)", re.IGNORECASE)
-_END = re.compile(r"(end|stop|offset)(\b|_)", re.IGNORECASE)
+# A spreadsheet's error, such as #REF!, is no comment, and nor is a column that is headed #.
+_NO_TURN = re.compile(r'\s*(#(?![A-Z/0]+[!?]|N/A|#*[\t,;])|;|"?\\)')
+_START = re.compile(r"(start|begin|onset|tmin)(\b|_|time)", re.IGNORECASE)
+_END = re.compile(r"(end|stop|offset|tmax)(\b|_|time)", re.IGNORECASE)
 _DURATION = re.compile(r"(duration|dur|length)(\b|_)", re.IGNORECASE)
 _TALKER = re.compile(r"(speaker|talker|who|person|participant)([ _]?(name|id|label))?$", re.IGNORECASE)
 _LABEL = re.compile(r"(name|label)([ _]?(name|id))?$", re.IGNORECASE)
@@ -97,7 +97,7 @@ def _heading(line: str, number: int) -> _Columns | None:
         return next((n for pattern in patterns for n, cell in enumerate(cells) if pattern.match(cell)), None)
 
     start, end, name = find(_START), find(_END, _DURATION), find(_TALKER, _LABEL)
-    if start is None or (start > 0 and None in (end, name)):
+    if start is None or (start > 0 and None in (end, name)) or _FRACTIONAL.search(cells[start]):
         return None
     if "\t" not in line and delimiter == "\t":
         return _Columns()  # Spaces cannot tell the columns of a heading from its words.
@@ -139,7 +139,7 @@ def _row(line: str, number: int, columns: _Columns) -> Turn:
         raise Malformed(
             number,
             f"starts {' '.join(line.split())[:40]!r}; expected a start, an end and a name with tabs between, "
-            "as Audacity exports labels, or RTTM, subtitles or a TextGrid",
+            "a table headed Start, End and Speaker, or RTTM, SubRip, WebVTT or a TextGrid",
         )
     return Turn(start, round(start + end, 9) if columns.has_lengths else end, name)
 

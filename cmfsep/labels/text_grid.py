@@ -22,7 +22,7 @@ _OF_NAMES = re.compile(r"(speaker|talker)s?|turns", re.IGNORECASE)
 _OF_WORDS = re.compile(r"(.+[-_ ])?(word|phone|phoneme|syllable)s?", re.IGNORECASE)
 _LEVEL = (
     r"(?:word|phone|phoneme|segment|syllable|utterance|sentence|transcript|transcription|text"
-    r"|translation|gloss|note|comment|silence)s?"
+    r"|translation|gloss|note|comment|silence|event|noise)s?"
 )
 # Forced aligners write "Anna - words" or only "words", and ELAN writes "gloss@Anna".
 _OF_A_TALKER = re.compile(rf"(?P<aligned>.+?) ?[-_] ?{_LEVEL}|.+@(?P<elan>.+)|{_LEVEL}", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""Our own transcript.txt and transcript.json, as a user gives them back."""
+"""Our own transcript.txt and transcript.json, as a user gives them back, and JSON like it."""
 
 import json
 import re
@@ -37,7 +37,10 @@ def parse_text(lines: list[str]) -> list[Mark]:
     for mark in marks:
         name = mark.turn.name
         if counts[name] == 1 and is_speech(name) and not is_full_name(name):
-            raise Malformed(mark.line, f"has {name[:40]!r} where a name is expected; put NAME: before it")
+            raise Malformed(
+                mark.line,
+                f"has {name[:40]!r}, which reads like speech; put NAME: before it, or use a plainer name",
+            )
     return marks
 
 
@@ -71,22 +74,28 @@ def _joined(text: str, row: str) -> str:
 
 
 def parse_json(text: str) -> list[Mark]:
+    """Ours is a list of lines. WhisperX has the list under "segments", and says "speaker" for "talker"."""
     try:
         rows = json.loads(text)
     except json.JSONDecodeError as error:
         raise Malformed(error.lineno, f"is not JSON ({error.msg}); correct it") from None
     except RecursionError:
-        raise Malformed(1, "is not a list of lines, as in transcript.json") from None
+        rows = None
+    if isinstance(rows, dict):
+        rows = rows.get("segments")
+    if not isinstance(rows, list):
+        raise Malformed(1, "is not a list of lines, as in transcript.json")
     # We write each row on a line of its own, but an editor may have spread it over many.
-    numbers = [number for number, line in enumerate(text.split("\n"), 1) if '"talker"' in line]
+    lines = text.rstrip().split("\n")
+    numbers = [number for number, line in enumerate(lines, 1) if '"talker"' in line]
     if len(numbers) != len(rows):
-        numbers = list(range(2, len(rows) + 2))
+        numbers = [min(number, len(lines)) for number in range(2, len(rows) + 2)]
     return [_json_mark(row, number) for row, number in zip(rows, numbers, strict=True)]
 
 
 def _json_mark(row: Any, number: int) -> Mark:
-    if isinstance(row, dict) and isinstance(row.get("talker"), str):
+    if isinstance(row, dict) and isinstance(name := row.get("talker", row.get("speaker")), str):
         start, end = (parse_time(str(row.get(key))) for key in ("start", "end"))
         if start is not None and end is not None:
-            return Mark(Turn(start, end, row["talker"].strip()), number, text=str(row.get("text") or ""))
-    raise Malformed(number, "lacks a start, an end or a talker, as in transcript.json")
+            return Mark(Turn(start, end, name.strip()), number, text=str(row.get("text") or "").strip())
+    raise Malformed(number, f"lacks a start, an end or a talker, as in transcript.json, in {str(row)[:60]}")

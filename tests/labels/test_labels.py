@@ -100,6 +100,7 @@ def grid(tiers):
         (cues("anna", "ben", "carl"), ["anna", "ben", "carl"]),
         ("0 1 anna\n1 2 [laughs]\n2 3 ben\n", ["anna", "ben"]),
         (grid({"Anna": ["yes", "no", "yes"]}), ["Anna"]),
+        (grid({"Anna": ["yes", ""], "events": ["", "door"]}), ["Anna"]),
         (grid({"speaker": ["李明", "王芳"], "notes": ["", "", "door"]}), ["李明", "王芳"]),
         (grid({"A": ["x", ""], "B": ["", "y"], "translation": ["X", "Y"]}), ["A", "B"]),
         (
@@ -156,6 +157,11 @@ def test_words_are_never_taken_for_names_and_the_refusal_says_what_was_seen(text
         "Start\tEnd\tLabel\tWho\n0.5\t2.25\tx\tZoë\n2\t61.5\ty\tben 2\n",
         'Speaker;Start;End\nZoë;0,5;2,25\n;;\n"ben 2";2;61,5\n',
         "start,end,speaker\n0.5,2.25,Zoë\n2,61.5,ben 2\n",
+        "startTime,endTime,speaker\n0.5,2.25,Zoë\n2,61.5,ben 2\n",
+        "#,Name,Start,End,Length\nR1,Zoë,0:00.500,0:02.250,0:01.750\nR2,ben 2,0:02.000,1:01.500,0:59.500\n",
+        "tmin\tSpeaker\ttext\ttmax\n0.5\tZoë\tx\t2.25\n2\tben 2\ty\t61.5\n",
+        '{"segments": [{"start": 0.5, "end": 2.25, "speaker": "Zoë"},'
+        '{"start": 2, "end": 61.5, "speaker": "ben 2"}]}',
         "1\n\n0:0,5 --> 0:2,25\n\nZoë: So.\n\n2\n\n0:2,0 --> 1:1,5\n\nben 2: No.\n",
         "An interview\n# checked\n[0:0:0.5 — 0:0:2.25] Zoë: So. [0:0:2.0 - 0:1:1.5] ben 2: No.\n",
     ],
@@ -167,6 +173,18 @@ def test_headings_and_an_editors_changes_give_the_same_turns(text, read):
 def test_a_cue_loses_no_word(read):
     said = read(cues("Anna: So <inaudible>\n\nwe went", "home.\n- Ben: Why?", "Anna: Oh.")).said
     assert [text for _, text in said] == ["So <inaudible> we went", "home.", "Why?", "Oh."]
+
+
+@pytest.mark.parametrize(
+    ("bodies", "names"),
+    [
+        (["A: So we went\nB: Why", "B: Oh", "A: I asked\nB: why"], "ABBA"),
+        (["甲：好\n乙：几点", "乙：三点", "甲：好"], "甲乙乙甲"),
+        (["(A)\nSo we went\n\n(B)\nWhy", "(B)\nOh\n(Door)", "(A)\nSo"], "ABBA"),
+    ],
+)
+def test_a_known_name_starts_a_turn_on_any_row_of_a_cue(bodies, names, read):
+    assert "".join(turn.name for turn in read(cues(*bodies)).turns()) == names
 
 
 def test_odd_times_are_read_as_their_writers_mean_them(read):
@@ -203,7 +221,9 @@ def test_points_are_left_out_with_a_note(read):
         ("[0:01.0 - 0:02.0] Anna: So.\n0:03.0 - 0:04.0] Ben: No.", "line 2: starts '0:03.0"),
         ("[0:01.0 - 0:02.0] we met at 9:30", "line 1: starts "),
         ("[0:01.0 - 0:02.0] what I mean is this: no", "line 1: has 'what I mean is this'"),
-        ('[{"start": 1, "end": 2}]', "line 2: lacks a start, an end or a talker"),
+        ('[{"start": 1, "end": 2}]', "line 1: lacks a start, an end or a talker"),
+        ('{"text": "So."}', "line 1: is not a list of lines"),
+        ("start=0.2s stop=1.5s speaker_0", "line 1: starts 'start=0.2s"),
         (
             '"ooTextFile" "TextGrid" 0 9 1\n"IntervalTier" "a" 0 9 2 0 1 "x"',
             "line 2: is not as in a TextGrid",
