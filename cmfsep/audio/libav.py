@@ -90,14 +90,19 @@ def list_streams(container: InputContainer) -> str:
     return ", ".join(lines)
 
 
+def timecode_text(container: InputContainer) -> str:
+    """The first frame's timecode, or "". The file or a stream may hold it, and Matroska uses capitals."""
+    tags = (tag for each in (container, *container.streams) for tag in each.metadata.items())
+    return next((text for key, text in tags if key.lower() == "timecode" and _TIMECODE.fullmatch(text)), "")
+
+
 def _timecode(container: InputContainer) -> float | None:
     """The timecode of a camera's first frame, in seconds since midnight."""
-    texts = [each.metadata.get("timecode", "") for each in (container, *container.streams)]
-    timecodes = [found for text in texts if (found := _TIMECODE.fullmatch(text))]
+    found = _TIMECODE.fullmatch(timecode_text(container))
     frame_rates = [stream.base_rate or stream.average_rate for stream in picture_streams(container)]
-    if not (timecodes and frame_rates and frame_rates[0]):
+    if not (found and frame_rates and frame_rates[0]):
         return None
-    hour, minute, second, separator, frame = timecodes[0].groups()
+    hour, minute, second, separator, frame = found.groups()
     nominal_rate = round(float(frame_rates[0]))
     minutes = 60 * int(hour) + int(minute)
     frames = (60 * minutes + int(second)) * nominal_rate + int(frame)

@@ -12,7 +12,7 @@ import av
 from av.container import InputContainer, OutputContainer
 
 from cmfsep.audio.formats import AudioFormat
-from cmfsep.audio.libav import logged, open_container, picture_starts, picture_streams
+from cmfsep.audio.libav import logged, open_container, picture_starts, picture_streams, timecode_text
 from cmfsep.audio.reading import AudioFile
 from cmfsep.audio.shared_file import View, open_shared, shielded
 from cmfsep.errors import CmfsepError
@@ -28,7 +28,7 @@ KINDS: dict[str, tuple[str, AudioFormat]] = {
     ".avi": ("avi", "float"),
 }
 NO_CODEC_TAG = "\0\0\0\0"  # With this, the muxer chooses the tag.
-KEPT_TAGS = ("timecode", "language")
+KEPT_TAGS = ("language", "title")
 
 
 class Picture:
@@ -106,6 +106,8 @@ def _add_copy(output: OutputContainer, stream: Any, suffix: str) -> Any:
     copy.metadata.update({key: text for key, text in stream.metadata.items() if key in KEPT_TAGS})
     if stream.type != "video":
         return copy
+    if timecode := timecode_text(stream.container):
+        copy.metadata["timecode"] = timecode
     # The tag tells the kinds of ProRes and of HEVC apart, but only the same kind of file knows it.
     is_alike = suffix in (".mov", ".avi") and suffix[1:] in stream.container.format.name.split(",")
     is_raw = stream.codec_context.name == "rawvideo"  # Raw pixels cannot be read without their tag.
@@ -123,6 +125,8 @@ def _losses(container: InputContainer, suffix: str) -> Iterator[str]:
     for number, stream in enumerate(container.streams.subtitles, start=1):
         if not _holds(suffix, stream):
             yield f"subtitle track {number} is left out, as a {suffix} file cannot hold it"
+    if container.streams.attachments:
+        yield "the attached files, such as the subtitles' fonts, are left out"
     for picture in picture_streams(container):
         # PyAV can give an aspect ratio to the codec, which is all that MP4 needs, but not to the container.
         shape, coded = picture.sample_aspect_ratio or 1, picture.codec_context.sample_aspect_ratio or 1
@@ -161,7 +165,7 @@ class PictureCopier:
         except av.FFmpegError as error:
             self._view.check()
             raise CmfsepError(
-                f"{self._video.name}: its picture cannot be copied ({error.strerror}); convert it to H.264"
+                f"{self._video.name}: its picture cannot be copied ({error.strerror}); encode it again"
             ) from error
         self._view.check()
 

@@ -101,6 +101,25 @@ def test_a_master_keeps_its_shape_timecode_subtitles_and_uncompressed_sound(run,
     assert b"Hello" in ffmpeg("-i a/remix.mov -f srt -", tmp_path)
 
 
+@pytest.mark.parametrize("name", ["a.mxf", "a.mkv"])
+def test_a_timecode_is_kept_wherever_the_input_has_it(run, name, tmp_path):
+    ffmpeg(
+        f"{PICTURE} -i a.wav -c:v mpeg2video -c:a pcm_s16le -ar 48000 -timecode 10:00:00:00 {name}", tmp_path
+    )
+    assert run(name, "--video", "talker-1").exit_code == 0
+    with av.open(tmp_path / "a/talker-1.mkv") as copy:
+        assert copy.streams.video[0].metadata["TIMECODE"] == "10:00:00:00"
+
+
+def test_subtitles_keep_their_title_and_lost_fonts_are_mentioned(run, tmp_path):
+    (tmp_path / "a.srt").write_text("1\n00:00:00,200 --> 00:00:00,900\nHello\n")
+    tags = "-metadata:s:s title=Signs -attach a.srt -metadata:s:t mimetype=font/ttf"
+    ffmpeg(f"{PICTURE} -i a.wav -i a.srt -pix_fmt yuv420p {tags} a.mkv", tmp_path)
+    assert "fonts, are left out" in run("a.mkv", "--video", "talker-1").stderr
+    with av.open(tmp_path / "a/talker-1.mkv") as copy:
+        assert copy.streams.subtitles[0].metadata["title"] == "Signs"
+
+
 def test_subtitles_that_cannot_be_kept_are_mentioned(run, tmp_path):
     (tmp_path / "a.srt").write_text("1\n00:00:00,200 --> 00:00:00,900\nHello\n")
     ffmpeg(f"{PICTURE} -i a.wav -i a.srt -pix_fmt yuv420p -c:s mov_text -f mp4 a.3gp", tmp_path)
