@@ -44,6 +44,9 @@ class Pcm(NamedTuple):
             endian = "BIG" if sound.format in ("AIFF", "CAF", "AU") else "LITTLE"
         return cls(sound.samplerate, sound.channels, sound.subtype, endian)
 
+    def __str__(self) -> str:
+        return f"{self.channels}-channel {self.endian.lower()}-endian {self.subtype} at {self.rate} Hz"
+
     @property
     def is_plain(self) -> bool:
         return self.subtype in _PLAIN and self.endian == "LITTLE"

@@ -76,9 +76,10 @@ class Pipe:
                 yield pcm.decode(data)
             elif found := _HEADER.search(self._held):
                 self._take(found.start())
-                if self.header() != pcm:
+                if (stated := self.header()) != pcm:
                     raise CmfsepError(
-                        f"{NAME}: changes its rate, channels or encoding; expected one throughout"
+                        f"{NAME}: has a header for {stated}, but is read as {pcm}; "
+                        "expected one format throughout, and --rate only for samples with no header"
                     )
             elif not self._fill(len(self._held) + 1):
                 # What looked like the start of a header was the last of the samples.

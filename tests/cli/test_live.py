@@ -88,7 +88,7 @@ def test_a_second_header_is_not_played(promised, trailer, size):
     samples = np.r_[np.linspace(0, 1, 49, dtype="<f4"), np.frombuffer(b"RIFF", "<f4")]
     one = float_header(RATE, 1, promised) + samples.tobytes() + trailer
     np.testing.assert_array_equal(decoded(one * 2, size)[:, 0], np.tile(samples, 2))
-    with pytest.raises(CmfsepError, match="changes its rate"):
+    with pytest.raises(CmfsepError, match=r"has a header for .* 8000 Hz, but is read as .* 16000 Hz"):
         decoded(one + float_header(8000, 1), size)
 
 
