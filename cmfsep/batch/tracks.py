@@ -1,6 +1,6 @@
 """A mixture's audio outputs: its stems and its remix, each in a file and perhaps under the picture."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from cmfsep.batch.naming import Outputs
 from cmfsep.finishing.levelling import level_mix, turned_down_gains
 from cmfsep.finishing.spool import Spool, block_spans
 from cmfsep.separation.plan import Plan
+from cmfsep.stems import REMIX
 
 
 class Writers:
@@ -79,10 +80,16 @@ def with_remix(blocks: Iterable[Real], names: Sequence[str], recipe: Recipe) -> 
     return ([*stems, np.einsum("s,snc->nc", gains, stems)] for stems in blocks)
 
 
-def with_level_mix(spool: Spool, plan: Plan, recipe: Recipe, *, under_picture: bool) -> Iterator[list[Real]]:
+def with_level_mix(
+    spool: Spool, plan: Plan, recipe: Recipe, outputs: Outputs, tell: Callable[[str], None]
+) -> Iterator[list[Real]]:
     """Each block's stems, and then their level mix."""
     assert recipe.level is not None
     talkers = [plan.stems.index(name) for name in plan.voices]
     gains = turned_down_gains(plan.stems, recipe.turn_down)
-    mix = level_mix(spool, talkers, recipe.level, gains, lossy=recipe.format in LOSSY or under_picture)
+    mix = level_mix(
+        spool, talkers, recipe.level, gains, lossy=recipe.format in LOSSY or REMIX in outputs.videos
+    )
+    if mix.note:
+        tell(f"{outputs.remix}: {mix.note}")
     return ([*spool.read(*span), mix.read(*span)] for span in block_spans(spool))

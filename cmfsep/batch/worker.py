@@ -178,7 +178,7 @@ class Worker:
                 spool.add(block)
             blocks = spool.blocks()
         if spool and self.recipe.level is not None:
-            return with_level_mix(spool, survey.plan, self.recipe, under_picture=REMIX in outputs.videos)
+            return with_level_mix(spool, survey.plan, self.recipe, outputs, self.notes.append)
         return with_remix(blocks, survey.names, self.recipe) if outputs.remix else map(list, blocks)
 
     def _transcribe(self, job: Job, survey: Survey, progress: Progress) -> list[Cue]:

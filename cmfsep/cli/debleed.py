@@ -114,6 +114,8 @@ def debleed(
         if spool and level is not None:
             voices, gains = range(timeline.channels), [1] * spool.count
             mix = level_mix(spool, voices, level, gains, lossy=format in LOSSY)
+            if mix.note:
+                print_error(f"{remixes[0]}: {mix.note}")
             with AudioWriter(temporaries[-1], timeline.rate, 1, format, name=remixes[0]) as writer:
                 for block in mix.blocks():
                     writer.write(block)

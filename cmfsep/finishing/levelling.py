@@ -4,6 +4,7 @@ The background keeps one gain throughout, that of the loudest talker. So it neit
 pauses of a quiet one.
 """
 
+import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -30,15 +31,20 @@ DRIFT_SECONDS = 16.0  # A talker's level is averaged over this much of their own
 MOST_DRIFT_DB = 12.0
 CLOSE_ENOUGH_DB = 0.2  # A mix this near the target is not corrected again.
 MOST_TRIES = 4  # The gain is corrected so often at most, for what the limiter takes.
+NOTABLE_DB = 0.5  # A user is told if the mix stays this far under the target.
 
 
 @dataclass(frozen=True)
 class Mix:
-    """gains: (stems, hops), at the middle of each hop of the loudness meter. ceiling: an amplitude."""
+    """gains: (stems, hops), at the middle of each hop of the loudness meter. ceiling: an amplitude.
+
+    note: what a user should be told of it.
+    """
 
     stems: Stems
     gains: Powers
     ceiling: float
+    note: str | None = None
 
     def read(self, start: int, stop: int) -> Real:
         """(samples, channels)."""
@@ -75,8 +81,12 @@ def level_mix(
         mix = replace(mix, gains=mix.gains * np.sqrt(power_of(target) / power))
         power = gated_power(block_powers((block[None] for block in mix.blocks()), stems.rate)[0])
         if not power or abs(10 * np.log10(power / power_of(target))) < CLOSE_ENOUGH_DB:
-            break
-    return mix
+            return mix
+    short_db = 10 * np.log10(power_of(target) / power)
+    if short_db < NOTABLE_DB:
+        return mix
+    note = f"reaches only {target - short_db:.1f} LUFS, as its peaks must stay under -1 dB; ask for less"
+    return replace(mix, note=note)
 
 
 def _equal_gains(powers: Powers, talkers: Collection[int]) -> Powers:
@@ -136,6 +146,8 @@ def level(
         target,
         turned_down_gains(list(stems), turn_down or {}),
     )
+    if mix.note:
+        logging.getLogger("cmfsep").warning("the mix %s", mix.note)
     return np.concatenate(list(mix.blocks())).reshape(shapes.pop())
 
 

@@ -7,6 +7,7 @@ from cmfsep.arrays import Real
 from cmfsep.dsp.smoothing import blur, by_sample, running_maximum
 
 OVERSAMPLING = 4  # ITU-R BS.1770 finds the peaks between the samples at this multiple of the rate.
+LOW_RATE = 32000  # Below this rate, speech comes so near the top of the band that it needs twice as many.
 CELL_SECONDS = 0.001  # The gain is found for cells this long.
 RAMP_CELLS = 12  # The gain falls and recovers over twice so many cells, more than a deep voice's period.
 MARGIN_CELLS = 4 * RAMP_CELLS  # A block's gain depends on so many cells on either side of it.
@@ -24,8 +25,10 @@ def cell_peaks(audio: Real, cell: int) -> Real:
 
 def limited(audio: Real, rate: int, ceiling: float) -> Real:
     """(samples, channels), with no true peak above this amplitude."""
-    cell, between = cell_length(rate), soxr.resample(audio, 1, OVERSAMPLING)
-    peaks = np.maximum(cell_peaks(audio, cell), cell_peaks(between, OVERSAMPLING * cell))
+    factor = 2 * OVERSAMPLING if rate < LOW_RATE else OVERSAMPLING
+    cell, between = cell_length(rate), soxr.resample(audio, 1, factor)
+    # Resampling loses the very top of the band, so that part's peaks are added.
+    peaks = cell_peaks(between, factor * cell) + cell_peaks(audio - between[::factor], cell)
     if peaks.max() <= ceiling:
         return audio
     # Each gain is held as far as the smoothing reaches, so the smoothed one is never above what is needed.

@@ -5,12 +5,13 @@ import pyloudnorm
 import pytest
 import soundfile
 import soxr
-from scipy.signal import resample_poly
+from scipy.signal import resample, resample_poly
 from signals import RATE, in_noise, noise, si_sdr
 
 import cmfsep
 from cmfsep.dsp.smoothing import by_sample
 from cmfsep.finishing import spool
+from cmfsep.finishing.limiter import limited
 from cmfsep.finishing.loudness import block_powers, gated_power, power_of
 
 
@@ -40,6 +41,20 @@ def test_talkers_are_equal_at_the_target_and_under_the_ceiling(stems, target):
     assert abs(lufs(mix[: 10 * RATE]) - lufs(mix[10 * RATE :])) < 1
     assert np.abs(resample_poly(mix, 8, 1)).max() < 10 ** (-1 / 20)
     assert si_sdr(mix[10 * RATE :], stems["guest"][10 * RATE :]) > 14
+
+
+def test_a_target_out_of_reach_is_mentioned(cli, write_audio, stems, tmp_path, caplog):
+    mix = cmfsep.level({"guest": stems["guest"][-3 * RATE :]}, RATE, -10)
+    assert float(caplog.text.split("reaches only ")[1].split()[0]) == pytest.approx(lufs(mix), abs=0.4)
+    talk = write_audio("talk.wav", stems["guest"][-3 * RATE :])
+    result = cli("separate", talk, "--talkers", 1, "--effort", "fast", "--level", -10, "-o", tmp_path)
+    assert "remix.wav: reaches only" in result.stderr
+
+
+def test_peaks_at_the_top_of_the_band_are_seen():
+    """This is far harsher than speech: most of its power is high, and it is limited throughout."""
+    hiss = np.diff(noise(RATE + 1)).astype(np.float32)
+    assert np.abs(resample(limited(hiss[:, None], RATE, 1.0), 16 * RATE)).max() < 10 ** (0.5 / 20)
 
 
 def test_the_background_has_one_gain_and_can_be_turned_down(stems):
