@@ -126,7 +126,8 @@ def _time_reader(times: list[str]) -> Callable[[str], float | None]:
 
 
 def _name(found: re.Match[str]) -> str:
-    name = " ".join(html.unescape(found[1]).split())
+    # A call's names are chosen by its guests, as in "Anna (she/her)", and have to name files.
+    name = re.sub(r"[/|*]", "-", " ".join(html.unescape(found[1]).split()))
     return bare[1] if (bare := BRACKETED.fullmatch(name)) else name
 
 

@@ -80,6 +80,7 @@ def grid(tiers):
     ("text", "names"),
     [
         (cues("Anna: Hello.", "Ben (guest): Hi.", "Anna: So."), ["Anna", "Ben (guest)"]),
+        (cues("Anna (she/her): Hello.", "1555****123: Hi."), ["Anna (she-her)", "1555----123"]),
         (cues("Anna: Well.", "Ben: Go on.", "What I mean is this: it works.", "Ben: Good."), ["Anna", "Ben"]),
         (cues("Anna: Well.", "Ben: Go on.", "remember: no.", "Ben: Good."), ["Anna", "Ben"]),
         (cues("[Anna] Well.", "[laughs] Go on.", "[Ben] No.", "[Music]", "[Anna] Yes."), ["Anna", "Ben"]),
