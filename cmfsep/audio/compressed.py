@@ -16,7 +16,7 @@ from cmfsep.audio.formats import OPUS_RATES
 from cmfsep.audio.libav import Log, choose_stream, list_streams, logged, open_container, picture_starts
 from cmfsep.audio.recording import Block, block_length
 from cmfsep.audio.resampling import resample_blocks
-from cmfsep.audio.shared_file import View
+from cmfsep.audio.shared_file import View, shielded
 from cmfsep.audio.timeline import Timeline
 
 _MAX_PADDING_SAMPLES = 4096  # An encoder adds at most so many to fill its last frames.
@@ -88,8 +88,12 @@ class CompressedDecoder:
 
     def read(self) -> Block | None:
         """The next samples, which may be none, or None at the end."""
-        with self._watched():
-            return next(self._blocks, None)
+
+        def decode() -> Block | None:
+            with self._watched():
+                return next(self._blocks, None)
+
+        return shielded(decode)
 
     def close(self) -> None:
         self._container.close()

@@ -87,9 +87,7 @@ class Pcm(NamedTuple):
 
 def _scaled(integers: np.ndarray, bits: int) -> Block:
     """Signed integers of so many bits, as floats whose full scale is 1."""
-    samples = integers.astype(np.float32)
-    samples *= 2.0 ** (1 - bits)
-    return samples
+    return np.multiply(integers, 2.0 ** (1 - bits), dtype=np.float32)
 
 
 def with_24_in_32_bits(format_chunk: bytes) -> Pcm | None:

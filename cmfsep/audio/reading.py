@@ -165,21 +165,25 @@ class AudioFile:
 
     def _first_pass(self, progress: Progress) -> None:
         furthest = 0
-        for block in self._decode():
+        for block in self._decode(skim=True):
             self._check_samples(block)
             self.length += len(block)
             self._kept.add(block)
             furthest = max(furthest, self._file.position)
             progress(furthest / self._file.size)
 
-    def _decode(self) -> Iterator[Block]:
+    def _decode(self, *, skim: bool = False) -> Iterator[Block]:
+        """skim: whether samples that need no check are only counted."""
         for part in self._layout.parts or [None]:
             with closing(shielded(partial(self._open, part))) as decoder:
                 check_shape(self.name, decoder.rate, decoder.channels)
                 if self.rate and (self.rate, self.channels) != (decoder.rate, decoder.channels):
                     raise format_change(self.length / self.rate)
                 self.rate, self.channels = decoder.rate, decoder.channels
-                while (block := shielded(decoder.read)) is not None:
+                if skim and isinstance(decoder, SndfileDecoder) and (skipped := decoder.skip_integers()):
+                    self.length += skipped
+                    self._kept.close()
+                while (block := decoder.read()) is not None:
                     if len(block):
                         yield block
                 if isinstance(decoder, SndfileDecoder):

@@ -1,6 +1,7 @@
 """Uncompressed audio and FLAC, through libsndfile. FFmpeg misreads some of these, and is slow to import."""
 
 import io
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from cmfsep.audio.faults import Fault, check_promise, damaged, stray_bytes
 from cmfsep.audio.headers import Layout
 from cmfsep.audio.pcm import WIDTHS, Pcm, with_24_in_32_bits
 from cmfsep.audio.recording import Block, block_length
-from cmfsep.audio.shared_file import SharedFile, View
+from cmfsep.audio.shared_file import SharedFile, View, shielded
 
 _BUFFER_BYTES = 1 << 16
 # libsndfile adds a block to the first of these, and reads nothing of the second.
@@ -99,7 +100,7 @@ class SndfileDecoder:
             if pcm := self._plain:
                 block = pcm.decode(self._reader.read(min(length, self._promised - self._done) * pcm.frame))
             else:
-                block = self._sound.read(length, "float32", always_2d=True)
+                block = shielded(partial(self._sound.read, length, "float32", always_2d=True))
         except soundfile.LibsndfileError as error:
             raise damaged(error.error_string.removeprefix("Error : ").rstrip(".")) from error
         finally:
@@ -112,6 +113,14 @@ class SndfileDecoder:
         if self._layout.end - position >= WIDTHS["DOUBLE"] * self.channels:  # Less may be part of a frame.
             raise stray_bytes(position)
         return None
+
+    def skip_integers(self) -> int:
+        """Pass over all samples if they are plain integers, which cannot be invalid. Returns how many."""
+        if not self._plain or self._plain.subtype == "FLOAT":
+            return 0
+        self._done = min(self._promised, (self._layout.end - self._layout.audio) // self._plain.frame)
+        self._reader.seek(self._done * self._plain.frame, io.SEEK_CUR)
+        return self._done
 
     def close(self) -> None:
         self._sound.close()

@@ -461,7 +461,7 @@ sys.exit("av" in sys.modules)
     np.testing.assert_array_equal(read_audio(path)[0], decode(files["wav"]))
 
 
-@pytest.mark.parametrize("kind", ["wav", "mp3"])
+@pytest.mark.parametrize("kind", ["flac", "mp3"])
 def test_progress_moves_while_a_file_is_opened(kind, save, monkeypatch):
     monkeypatch.setattr(recording, "BLOCK_BYTES", 200_000)
     seen = []
