@@ -20,6 +20,8 @@ from cmfsep.spatial.separability import BAND_BINS, separability
 
 # Most of a room's response must fit in one frame.
 WINDOW_SECONDS = 0.384
+# So many frames cover each sample. Four take a third longer, and gain 0.1 dB.
+OVERLAP = 3
 # The spectrum is cut into spans of this width, and a source's presence is judged in each.
 SPAN_HZ = 8000
 # In each span, lowest first, separability is judged on one bin in so many. Higher spans get no spatial model.
@@ -33,7 +35,7 @@ MIN_COMPONENT_SHARE = 1e-10
 # A source with less than this share of the strongest one's energy is given no position.
 MIN_SOURCE_SHARE = 1e-6
 # A source is taken to keep still for about this many blocks while it sounds.
-MEMORY_BLOCKS = 3.5
+MEMORY_BLOCKS = 3
 # What is known of a source's position ages this many times as fast while it is silent.
 SILENT_AGEING = 8
 # Every block of the segment has at least this weight in a source's covariance, however distant it is.
@@ -57,19 +59,18 @@ def spatialise(stems: Real, downmix: Real, channels: Channels, rate: int, *, who
     if not whole or len(axes) < 2 or len(sounding) < 2:
         yield from (gain * stems for gain in panning)
         return
-    stft = Stft.lasting(WINDOW_SECONDS, rate)
+    stft = Stft.lasting(WINDOW_SECONDS, rate, OVERLAP)
     # With fewer principal components than channels, the model is fitted to the components.
     reduced = len(axes) < len(panning)
-    spectra = stft.analyse(channels.mixed(axes if reduced else np.eye(len(axes), dtype=np.float32)))
+    spectra = stft.analyse(channels.mixed(axes) if reduced else channels.samples)
     parts = stft.analyse(stems[sounding])
     images = _images(spectra, parts, max(round(rate / 2 / SPAN_HZ), 1), reduced)
     if reduced:
         products = covariances(spectra, spectra).astype(np.complex128)
         floor = 1e-9 * np.einsum("fii->f", products).real + TINY
         inverse = np.linalg.inv(products + floor[:, None, None] * np.eye(len(axes)))
-    for channel, gain in enumerate(panning):
+    for channel, (gain, samples) in enumerate(zip(panning, channels.samples, strict=True)):
         placed = gain * stems
-        samples = channels.one(channel)
         if reduced:
             # A channel is a filtered sum of the components, plus a rest that is shared as the mix was.
             rest = stft.analyse(samples)[None]
