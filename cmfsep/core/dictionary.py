@@ -10,6 +10,7 @@ from cmfsep.arrays import TINY, Complex, Indices, Real, aligned_stack, norms, pl
 from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.levels import audible, usual_level
 from cmfsep.dsp.stft import Stft
+from cmfsep.system.threads import Threads
 
 # Silent atoms surround each run of frames, so that an atom's neighbours always exist.
 PADDING_ATOMS = 4
@@ -91,20 +92,31 @@ class Dictionary:
     """
 
     def __init__(
-        self, grid: Grid, sources: Sequence[Sequence[Source]], *, penalty: float, euclidean: bool = False
+        self,
+        grid: Grid,
+        sources: Sequence[Sequence[Source]],
+        *,
+        penalty: float,
+        euclidean: bool = False,
+        threads: Threads | None = None,
     ) -> None:
         parts = [part for source in sources for part in source]
         self.grid = grid
         self.euclidean = euclidean
         self.spans = _spans(sum(len(part.spectra) for part in source) for source in sources)
-        self.spectra = aligned_stack([part.spectra for part in parts])
         self.loudness = np.concatenate([part.loudness for part in parts])
         self.penalty = np.full_like(self.loudness, penalty)
-        self.mass, fit, self.coarse = self._derive(self.spectra, self.penalty)
-        self.fit = aligned_stack([fit])
-        self.atoms = aligned_stack([part.atoms for part in parts])
+        (threads or Threads()).map(lambda stack: stack(parts), [self._stack_spectra, self._stack_atoms])
         offsets = iter(np.cumsum([0, *(len(part.atoms) for part in parts)], dtype=np.int32))
         self.links = [_stack_links([part.links + next(offsets) for part in source]) for source in sources]
+
+    def _stack_spectra(self, parts: list[Source]) -> None:
+        self.spectra = aligned_stack([part.spectra for part in parts])
+        self.mass, fit, self.coarse = self._derive(self.spectra, self.penalty)
+        self.fit = aligned_stack([fit])
+
+    def _stack_atoms(self, parts: list[Source]) -> None:
+        self.atoms = aligned_stack([part.atoms for part in parts])
 
     def _derive(self, spectra: Real, penalty: Real) -> tuple[Real, Real, Real]:
         """The `mass`, `fit` and `coarse` of these bases."""

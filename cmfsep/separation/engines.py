@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,29 +55,30 @@ class Engine:
 
     def split(
         self, stems: Complex, spectrum: Complex, scale: float, seconds: NDArray[np.float64], render: Render
-    ) -> Complex:
-        """Add its parts of the spectrum to stems, (stems, frames, bins), and return their sum.
+    ) -> list[Complex]:
+        """Add its parts of the spectrum to stems, (stems, frames, bins), and return those that it added.
 
         scale: what the recording's samples were divided by. seconds: when each frame is in it.
         """
+        if self.background:
+            noise = reduce(np.add, self.background.split(stems, spectrum, scale, seconds, render))
         if self.background and not self.activity:
-            spectrum = spectrum - self.background.split(stems, spectrum, scale, seconds, render)
+            spectrum = spectrum - noise
         parts = self._parts(spectrum, scale, seconds, render)
         if self.weight < 1:
             parts *= np.float32(self.weight)
         if self.background and self.activity:
             # Bases that are copied from the recording have the background in them, so it comes off last.
-            parts -= shares(power(parts)) * self.background.split(stems, spectrum, scale, seconds, render)
+            for part, share in zip(parts, shares(power(parts)), strict=True):
+                part -= share * noise
         if self.activity and self.pauses is not None:
             nobody = self.activity.nobody(seconds)[:, None]
             stems[self.pauses] += nobody * parts.sum(axis=0)
             parts *= 1 - nobody
-        total = np.zeros_like(spectrum)
-        for row, part in zip(self.rows, parts, strict=True):
-            if row is not None:
-                stems[row] += part
-                total += part
-        return total
+        added = [(row, part) for row, part in zip(self.rows, parts, strict=True) if row is not None]
+        for row, part in added:
+            stems[row] += part
+        return [part for _, part in added]
 
     def _parts(
         self, spectrum: Complex, scale: float, seconds: NDArray[np.float64], render: Render

@@ -115,7 +115,9 @@ class Fitter:
             penalty = (
                 PENALTY if settings.sparsity is None or settings.model == "kameoka" else settings.sparsity
             )
-            return Dictionary(grid, sources, penalty=penalty, euclidean=settings.euclidean)
+            return Dictionary(
+                grid, sources, penalty=penalty, euclidean=settings.euclidean, threads=self.samples.threads
+            )
 
         # A dictionary that owes nothing to this recording serves the next one too.
         is_lasting = all(set(part.bases) <= {"sample", "universal"} for part in parts)
