@@ -87,7 +87,7 @@ class Pcm(NamedTuple):
 
 def _scaled(integers: np.ndarray, bits: int) -> Block:
     """Signed integers of so many bits, as floats whose full scale is 1."""
-    return np.multiply(integers, 2.0 ** (1 - bits), dtype=np.float32)
+    return np.asarray(np.multiply(integers, 2.0 ** (1 - bits), dtype=np.float32))
 
 
 def with_24_in_32_bits(format_chunk: bytes) -> Pcm | None:

@@ -24,6 +24,9 @@ _HEADER_BEGUN = re.compile(
     rb"(R|RI|RIF|RF|RF6|(RIFF|RF64).{0,7}|\.|\.s|\.sn|d|dn|dns|(\.snd|dns\.).{0,11})\Z", re.DOTALL
 )
 _TRAILER = re.compile(rb"\0?(%s|JUNK|PEAK|smpl|_PMX)(....)" % b"|".join(TRAILERS), re.DOTALL)
+# A file may end with the byte that pads its last chunk, and with an ID3v1 tag.
+_ENDING = re.compile(rb"\0?(TAG.{125})?", re.DOTALL)
+_LONGEST_ENDING = 129
 
 
 class Pipe:
@@ -96,6 +99,8 @@ class Pipe:
             size = min(found.end() + int.from_bytes(found[2], "little"), MAX_CHUNK_BYTES)
             self._fill(size)
             self._held = self._held[size:]
+        if not self._fill(_LONGEST_ENDING + 1) and _ENDING.fullmatch(self._held):
+            self._held = b""
 
     def _fill(self, count: int) -> bool:
         """Read until so many bytes are held, and return whether they are."""

@@ -49,6 +49,13 @@ def test_only_metadata_makes_the_promised_length_true():
     assert len(decoded(float_header(RATE, 1, 50) + samples.tobytes() + b"LIST\4\0\0\0INFO", 999)) == 50
 
 
+@pytest.mark.parametrize("tag", [b"", b"TAG" + b"A title".ljust(125)])
+@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_24"])
+def test_a_files_padding_and_last_tag_are_not_played(subtype, tag, write_audio, two_voices):
+    path = write_audio("a.wav", two_voices[:301], subtype=subtype)
+    np.testing.assert_array_equal(decoded(path.read_bytes() + tag), read_audio(path)[0])
+
+
 @pytest.mark.parametrize("endian", ["LITTLE", "BIG"])
 def test_sun_au_is_read_as_pipewire_writes_it(endian, write_audio, two_voices):
     path = write_audio("a.au", two_voices[:300], subtype="PCM_16", endian=endian)
