@@ -22,7 +22,7 @@ from cmfsep.finishing.spool import ArrayStems, Stems, block_spans
 from cmfsep.settings import LOUDEST_LUFS, LUFS, QUIETEST_LUFS
 from cmfsep.stems import OTHER
 
-CEILING_DB = -1.2  # Meters differ a little, and the true peak must read under -1 on all.
+CEILING_DB = -1.3  # Meters differ a little, and the true peak must read under -1 on all.
 LOSSY_CEILING_DB = -2.0  # A lossy codec adds to the peaks.
 LEAK_SHARE = 0.01  # A stem with less of a block's power than this holds only another's leak there.
 FAINTEST_TALKER = 1e-3  # A stem with less of the loudest talker's power holds nobody, and is left alone.
