@@ -33,8 +33,9 @@ FAINTEST_DIRECT = 1e-2
 # This share of the mean of the normal equations' diagonal is added to it.
 RIDGE = 1e-2
 # Speech predicts itself a little, so the filter is used only as far as the network hears a room: not at all
-# up to the first of these shares of the voice's power, and wholly from the second.
-ECHO_SHARES = 0.012, 0.04
+# up to the first of these shares of the voice's power, and wholly from the second. Dry voices have
+# up to 0.002, and a voice in a room whose echo lasts 0.3 s has about 0.01.
+ECHO_SHARES = 0.003, 0.01
 # So many bins are solved together, so that their taps stay in the cache.
 BINS_AT_ONCE = 16
 

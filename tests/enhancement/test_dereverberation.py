@@ -37,6 +37,12 @@ def test_the_echo_goes_to_other_on_any_channels(voice, channels):
     np.testing.assert_allclose(sum(stems.values()), heard, atol=1e-5)
 
 
+def test_a_small_rooms_echo_comes_off_too(voice):
+    heard, early = in_room(voice, decay=0.25)
+    dry = heard - late_echo(np.float32(heard)[:, None], RATE)[:, 0]
+    assert si_sdr(dry, early) > si_sdr(heard, early) + 2
+
+
 def test_each_talker_of_a_conversation_loses_their_own_echo(speech):
     talk = cmfsep.mix_conversation(
         {name: speech(name, "train")[: 15 * RATE] for name in ("allison", "carlo")}, RATE
