@@ -72,32 +72,71 @@ class Probes(NamedTuple):
         return self.offsets - self.delay * (self.theirs - 0.5) - self.drift * self.places
 
 
+class _Phrases(NamedTuple):
+    """Where phrases are in a track, and roughly how much later in the other, by their changes of loudness."""
+
+    places: Floats
+    offsets: Floats
+
+
 def probe(track: Fingerprint, other: Fingerprint, guess: float | None) -> Probes:
-    """guess: the offset at the track's start, if there is one."""
+    """Seek short pieces of the track in the other. guess: the offset at its start, if there is one."""
     count = int(np.clip(track.length // PIECE_SAMPLES, 1, MAX_PROBES))
     places = liveliest(track, np.linspace(0, track.length, count + 1).astype(int))
-    times, anchors, _ = phrase_offsets(track.changes, other.changes)
-    if guess is None:
-        # Tracks that share no sound are given up early, if no phrase is found where loudness puts it.
-        nearest = places[np.abs(places[:, None] - times * FINGERPRINT_RATE).argmin(axis=0)]
-        if all(found is None for found in _find(track, other, nearest, anchors * FINGERPRINT_RATE)):
-            places = places[:0]
-    # The guess comes first, or one probe that found a repeat of its sound would lead all the rest there.
+    seconds, offset_seconds, _ = phrase_offsets(track.changes, other.changes)
+    phrases = _Phrases(seconds * FINGERPRINT_RATE, offset_seconds * FINGERPRINT_RATE)
+    if guess is None and not _share_a_phrase(track, other, places, phrases):
+        return Probes(*np.zeros((3, 0)))
+
+    found_places, offsets = _follow(track, other, places, phrases, guess)
+    level_ratios = [
+        other.level(place + offset) - track.level(place)
+        for place, offset in zip(found_places, offsets, strict=True)
+    ]
+    table = np.array([found_places, offsets, level_ratios], float)
+    return _explained(*table[:, _in_order(table[0] + table[1])])
+
+
+def _share_a_phrase(
+    track: Fingerprint, other: Fingerprint, places: NDArray[np.intp], phrases: _Phrases
+) -> bool:
+    """Whether any phrase is found where its loudness puts it. This gives up early on unrelated tracks."""
+    nearest = places[np.abs(places[:, None] - phrases.places).argmin(axis=0)]
+    return any(offset is not None for offset in _find(track, other, nearest, phrases.offsets))
+
+
+def _follow(
+    track: Fingerprint, other: Fingerprint, places: NDArray[np.intp], phrases: _Phrases, guess: float | None
+) -> tuple[list[int], list[int]]:
+    """The places that are found in the other track, and their offsets.
+
+    Each is sought at the guess, then at the last offset that was found, then at those of the nearest phrases.
+    The guess comes first, or one probe that found a repeat of its sound would lead all the rest there.
+    """
     guesses = [] if guess is None else [guess]
     at_guess = _find(track, other, places, np.full(len(places), guess)) if guesses else [None] * len(places)
-    rows: list[tuple[int, int, float]] = []
-    for place, found in zip(places, at_guess, strict=True):
-        candidates: list[float] = [rows[-1][1]] if rows else []
-        candidates.extend(anchors[np.abs(times * FINGERPRINT_RATE - place).argsort()[:3]] * FINGERPRINT_RATE)
-        tried = list(guesses)
-        for offset in candidates:
-            if found is None and all(abs(offset - old) > PIECE_SAMPLES for old in tried):
-                (found,) = _find(track, other, np.array([place]), np.array([offset]))
-            tried.append(offset)
-        if found is not None:
-            rows.append((place, found, other.level(place + found) - track.level(place)))
-    table = np.array(rows, float).reshape(-1, 3)
-    return _explained(*table[_in_order(table[:, 0] + table[:, 1])].T)
+    found_places: list[int] = []
+    offsets: list[int] = []
+    for place, offset in zip(places, at_guess, strict=True):
+        if offset is None:
+            nearest = np.abs(phrases.places - place).argsort()[:3]
+            offset = _find_near_any(track, other, place, [*offsets[-1:], *phrases.offsets[nearest]], guesses)
+        if offset is not None:
+            found_places.append(place)
+            offsets.append(offset)
+    return found_places, offsets
+
+
+def _find_near_any(
+    track: Fingerprint, other: Fingerprint, place: int, candidates: list[float], tried: list[float]
+) -> int | None:
+    """The first offset that is found. A candidate that is near one already tried is passed over."""
+    for number, candidate in enumerate(candidates):
+        if all(abs(candidate - earlier) > PIECE_SAMPLES for earlier in tried + candidates[:number]):
+            (offset,) = _find(track, other, np.array([place]), np.array([candidate]))
+            if offset is not None:
+                return offset
+    return None
 
 
 def _in_order(times: Floats) -> list[int]:
