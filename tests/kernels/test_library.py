@@ -112,7 +112,6 @@ def arguments(kernel):
             room,
             images=spectrum(2, 2, FRAMES, BINS),
             presence=positive(3, FRAMES),
-            weights=positive(3, FRAMES),
             memory=positive(3, 3, 3),
             steps=2,
             told=positive(2, 3, FRAMES),
