@@ -30,7 +30,7 @@ SPEAKING_SHARE = 0.01  # Only blocks above this share of a talker's usual power 
 DRIFT_SECONDS = 16.0  # A talker's level is averaged over this much of their own speech on either side.
 MOST_DRIFT_DB = 12.0
 CLOSE_ENOUGH_DB = 0.2  # A mix this near the target is not corrected again.
-MOST_TRIES = 4  # The gain is corrected so often at most, for what the limiter takes.
+MOST_TRIES = 6  # The gain is corrected so often at most, for what the limiter takes.
 NOTABLE_DB = 0.5  # A user is told if the mix stays this far under the target.
 
 
