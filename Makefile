@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 VOICES := allison carlo
 DEMO := out/demo
-MODELS := speech speakers colour verification confidence corrector denoiser fusion
+MODELS := speech speakers colour verification confidence corrector presence denoiser fusion
 FITS := $(MODELS:%=fit-%)
 BUILD_REQUIREMENTS := $(BIN)/python -c \
     'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")'

@@ -13,12 +13,23 @@ from fitting import corpus
 from fitting.datasets import MANIFEST, DataError, Entry, read_manifest
 from fitting.job import Job
 
-MODELS = ("speech", "speakers", "colour", "verification", "confidence", "corrector", "denoiser", "fusion")
+MODELS = (
+    "speech",
+    "speakers",
+    "colour",
+    "verification",
+    "confidence",
+    "corrector",
+    "presence",
+    "denoiser",
+    "fusion",
+)
 # The package's networks that make each one's examples.
 USES = {
     "verification": ("speech", "speakers", "colour"),
     "tuning": ("speech", "speakers", "colour"),
     "confidence": ("speech", "speakers", "colour", "verification"),
+    "presence": ("speech", "corrector"),
     "fusion": ("speech", "denoiser"),
 }
 # Speech Commands adds many talkers, but they say single words. Only the models that need talkers hear it.

@@ -20,6 +20,7 @@ from cmfsep.enhancement.dereverberation import direct_share
 from cmfsep.enhancement.estimator import estimator_grid
 from cmfsep.errors import CmfsepError
 from cmfsep.live.engines import for_stream
+from cmfsep.live.presence import Presence
 from cmfsep.separation.fitter import Fitter
 from cmfsep.separation.planning import plan_for_stream
 from cmfsep.separation.samples import Samples, checked_bases
@@ -66,6 +67,10 @@ class Live:
         self._echoing: dict[str, Past] = {
             name: {} for name in self._plan.voices if dereverb and name != self._plan.echo
         }
+        self._talkers = [
+            row for n, row in enumerate(engine.rows) if n in engine.corrected and row is not None
+        ]
+        self._presence = Presence(len(self._talkers), stft.hop)
         self._hop = self._step_frames * stft.hop
         self._delay = hops * stft.hop - self._hop
         self._fade = np.sin(np.pi / 2 * (np.arange(stft.hop, dtype=np.float32) + 0.5) / stft.hop) ** 2
@@ -109,7 +114,13 @@ class Live:
         ready, tail = stems[:, : self._hop], stems[:, self._hop : self._hop + stft.hop]
         ready[:, : stft.hop] = self._fade * ready[:, : stft.hop] + (1 - self._fade) * self._tail
         self._tail = tail
-        return np.vstack([ready, audio[at:][: self._hop] - ready.sum(axis=0)])
+        answer = np.vstack([ready, audio[at:][: self._hop] - ready.sum(axis=0)])
+        self._reassign(answer)
+        return answer
+
+    def _reassign(self, stems: Real) -> None:
+        if len(self._talkers) > 1:
+            stems[self._talkers] = self._presence.reassigned(stems[self._talkers])
 
     def _split(self, spectrum: Complex) -> Complex:
         """(stems, frames, bins). A filter for the echo would take seconds to learn, so it is only masked."""

@@ -127,7 +127,13 @@ WIRING = {
             Layer(32, 32, frames=1, steps=1),
             Layer(32, 8),
         ),
-        largest=256,
+        largest=512,
+    ),
+    # The log-odds that a stem of a stream holds its own talker. It hears the last 8 s.
+    "presence": Wiring(
+        1,
+        (Layer(4, 16, frames=1), *(Layer(16, 16, frames=2**n) for n in range(1, 9)), Layer(16, 1)),
+        largest=64,
     ),
     # How far samples correct the denoiser's log-odds of speech.
     "fusion": Wiring(

@@ -96,6 +96,13 @@ def test_a_talker_who_was_silent_for_long_is_heard_at_once(voices, speech):
     assert si_sdr(stem[len(first) :], second[: 2 * RATE]) > 10
 
 
+@pytest.mark.parametrize("name", ["allison", "carlo"])
+def test_a_lone_talker_keeps_their_stem(name, voices, speech):
+    """Without the network that judges who is present, each gets about 14 dB."""
+    voice = speech(name, "test-3")[: 5 * RATE]
+    assert si_sdr(streamed(Live(RATE, voices), voice)[name], voice) > 20
+
+
 def test_other_takes_the_noise_from_beside_two_samples(brief_voices, speech):
     voice = speech("allison", "test-3")[: 4 * RATE]
     stems = streamed(Live(RATE, brief_voices, other=True), in_noise(voice, 0))
