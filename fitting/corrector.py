@@ -13,16 +13,20 @@ from numpy.random import Generator
 from torch import Tensor
 
 from cmfsep.arrays import Real
+from cmfsep.bases.limits import WINDOW
 from cmfsep.core.dictionary import Dictionary, Source
 from cmfsep.core.effort import BUDGETS, Budget
 from cmfsep.core.rendering import share_out
 from cmfsep.core.solver import PENALTY, Solver
+from cmfsep.core.streaming import BUDGET as STREAM_BUDGET
 from cmfsep.dsp.bands import Grid
+from cmfsep.dsp.levels import ramp
 from cmfsep.dsp.stft import Stft
 from cmfsep.enhancement.universal import universal_dictionary
 from cmfsep.networks.wiring import WIRING
 from cmfsep.separation.corrector import BANDS, features
 from cmfsep.separation.enrolment import from_audio, prepare
+from cmfsep.separation.planning import ROOM_WINDOW_SECONDS
 from cmfsep.system.threads import Threads
 from fitting.corpus import RATE, Corpus, Voice
 from fitting.descent import Schedule, descend
@@ -34,16 +38,18 @@ from fitting.simulation.casting import Casting
 from fitting.simulation.overlaps import Talker, talkers_at_once
 from fitting.simulation.signals import excerpt, faster, gain, log_uniform, pick, pick_by_weight
 
-SCHEDULE = Schedule(steps=18_000, rate=3e-3, decay=0.05, cooling=0.6)
-SETUPS = 1400  # Each is two or three talkers with their samples, in one place.
+CYCLES = (
+    Schedule(steps=18_000, rate=3e-3, decay=0.05, cooling=0.6),
+    Schedule(steps=30_000, rate=2e-3, decay=0.03, cooling=0.75, seed=1),
+)
 STFT = Stft(1024)
-LENGTH = 24_576  # samples of an example in a batch, which is 1.5 s
-EXAMPLES = 8  # in a batch
-CAUSAL_EVERY = 8  # One batch in so many may not look ahead, as `live` cannot.
+HEARD_LENGTH = 5 * RATE  # samples of a mixture that the solver is given
+LENGTH = 49_152  # samples of an example in a batch, which is 3 s
+EXAMPLES = 4  # in a batch
+CAUSAL_EVERY = 7  # One batch in so many is of streams, and may not look ahead, as `live` cannot.
 
 SHORTEST_VOICE_SECONDS = 11
 VOICES = {"LibriSpeech": 2.0, "debian": 1.0, "speechocean762": 0.35}  # by data set
-EFFORTS = {"fast": 45, "normal": 53, "best": 2}  # How often the factorisation has each.
 UNSAMPLED_SHARE = 0.06  # of the setups have one talker with no sample, who gets the universal dictionary.
 
 ERROR_FLOOR = 1e-3  # of the mixture's power, under which an example has nothing more to gain
@@ -51,18 +57,52 @@ DISTURBANCE_WEIGHT = 1.5  # dB of error that are worth a point of PESQ
 THREADS = Threads(1)
 
 
-def examples(casting: Casting, corpus: Corpus, random: Generator) -> Iterator[Real]:
+class Use(NamedTuple):
+    """The examples of files or of streams.
+
+    setups: how many are made. Each is two or three talkers with their samples, in one place.
+    budgets: how often the solver has each. talk: how often all talkers speak, one alone, or one by one.
+    room_window: how often a room gets the longer window.
+    """
+
+    name: str
+    setups: int
+    budgets: dict[Budget, float]
+    talk: dict[str, float]
+    room_window: float
+
+
+FILES = Use(
+    "files",
+    setups=2700,
+    budgets={BUDGETS["fast"]: 35, BUDGETS["normal"]: 63, BUDGETS["best"]: 2},
+    talk={"at once": 86, "alone": 4, "in turn": 10},
+    room_window=0.5,
+)
+# A stream has no diarization, so the corrector must also mend what the solver does to a talker who is alone.
+STREAMS = Use(
+    "streams",
+    setups=700,
+    budgets={STREAM_BUDGET: 1},
+    talk={"at once": 40, "alone": 30, "in turn": 30},
+    room_window=0,
+)
+
+
+def examples(use: Use, casting: Casting, corpus: Corpus, random: Generator) -> Iterator[Real]:
     """Each is (3, samples), in half precision: the first talker's stem, the others', and its truth."""
     talkers, in_room = talkers_at_once(casting, corpus, random)
-    stft = Stft.lasting(0.088 if in_room and random.random() < 0.6 else 0.064, RATE)
-    grid, budget = Grid(stft.bins, RATE / stft.size), BUDGETS[pick_by_weight(EFFORTS, random)]
+    is_long = in_room and random.random() < use.room_window
+    stft = Stft.lasting(ROOM_WINDOW_SECONDS if is_long else WINDOW, RATE)
+    grid, budget = Grid(stft.bins, RATE / stft.size), pick_by_weight(use.budgets, random)
     sources = [_bases(talker, grid, budget) for talker in talkers]
     if random.random() < UNSAMPLED_SHARE:
         sources[1] = [universal_dictionary(grid)]
     solver = Solver(Dictionary(grid, sources, penalty=PENALTY), budget, THREADS, "cmf")
     longest = min(len(talker.speech) for talker in talkers)
     for _ in range(int(np.clip(longest / RATE / 3, 2, 4))):
-        heard = np.stack([excerpt(talker.speech, 5 * RATE, random) * _level(random) for talker in talkers])
+        heard = np.stack([excerpt(talker.speech, HEARD_LENGTH, random) for talker in talkers])
+        heard *= _levels(len(talkers), pick_by_weight(use.talk, random), random)
         heard /= np.abs(heard.sum(axis=0)).max()
         spectrum = stft.analyse(heard.sum(axis=0))
         stem = stft.synthesise(share_out(solver.fit(spectrum), spectrum)[0], heard.shape[1])
@@ -73,9 +113,19 @@ def _bases(talker: Talker, grid: Grid, budget: Budget) -> list[Source]:
     return prepare(from_audio(talker.sample, RATE, 1 / grid.spacing), grid, budget, THREADS, voice=True)
 
 
-def _level(random: Generator) -> float:
-    """Mostly about the other talker's, sometimes far under it, and now and then absent."""
-    return gain(-random.uniform(*pick_by_weight({(0, 7): 89, (7, 22): 9, (40, 60): 2}, random)))
+def _levels(talkers: int, talk: str, random: Generator) -> Real:
+    """(talkers, HEARD_LENGTH). A talker is mostly about as loud as the others, and sometimes far quieter."""
+    under = [random.uniform(*pick_by_weight({(0, 7): 91, (7, 22): 9}, random)) for _ in range(talkers)]
+    levels = np.outer([gain(-decibels) for decibels in under], np.ones(HEARD_LENGTH, np.float32))
+    if talk == "at once":
+        return levels
+    seconds = np.arange(HEARD_LENGTH, dtype=np.float32) / RATE
+    stop = random.uniform(1, 4) if talk == "in turn" else np.inf
+    next_start = stop + random.uniform(-1.5, 0.6)
+    # Each fades within a tenth of a second, and not to nothing, as the microphone stays on.
+    presence = np.tile(ramp(seconds - next_start, 0, 0.1), (talkers, 1))
+    presence[random.integers(talkers)] = ramp(stop - seconds, 0, 0.1)
+    return levels * np.maximum(presence, gain(-random.uniform(40, 60)))
 
 
 class Batch(NamedTuple):
@@ -126,30 +176,37 @@ def losses(network: Trainable, batch: Batch) -> dict[str, Tensor]:
     return {"error": (after - before).mean(), "disturbance": DISTURBANCE_WEIGHT * heard.mean()}
 
 
-def _stock(voices: Sequence[Voice], role: str, setups: int, job: Job) -> list[Real]:
-    casting = Casting(
-        [voice for voice in voices if voice.seconds > SHORTEST_VOICE_SECONDS] or voices, weights=VOICES
-    )
-    return gather(
-        partial(examples, casting, job.corpora[role]), job.scaled(setups), job.work / f"stems-{role}"
-    )
+def casting_of(voices: Sequence[Voice]) -> Casting:
+    """Of those who say enough for both a sample and a mixture."""
+    long_enough = [voice for voice in voices if voice.seconds > SHORTEST_VOICE_SECONDS]
+    return Casting(long_enough or voices, weights=VOICES)
+
+
+def _stock(use: Use, voices: Sequence[Voice], role: str, job: Job) -> list[Real]:
+    make = partial(examples, use, casting_of(voices), job.corpora[role])
+    return gather(make, job.scaled(use.setups), job.work / f"{use.name}-{role}")
 
 
 def fit(job: Job) -> str:
     network = Trainable(WIRING["corrector"], normalised=False, mirrored=True, large=True)
-    stock = _stock([*job.corpora["fit"].voices, *job.corpora["calibrate"].voices], "fit", SETUPS, job)
+    voices = [*job.corpora["fit"].voices, *job.corpora["calibrate"].voices]
+    of_files, of_streams = (_stock(use, voices, "fit", job) for use in (FILES, STREAMS))
 
     def draw(random: Generator, step: int) -> Batch:
-        return batch(stock, random, causal=step % CAUSAL_EVERY == 1)
+        if step % CAUSAL_EVERY == 1:
+            return batch(of_streams, random, causal=True)
+        return batch(of_files, random)
 
     def loss(drawn: Batch, _: int) -> dict[str, Tensor]:
         return losses(network, drawn)
 
-    descend(network, network.hidden_weights, draw, loss, job.shortened(SCHEDULE), job.work / "corrector.pt")
+    for number, cycle in enumerate(CYCLES):
+        checkpoint = job.work / f"corrector-{number}.pt"
+        descend(network, network.hidden_weights, draw, loss, job.shortened(cycle), checkpoint)
     network.save(job.weights / "corrector.npz")
 
-    held_out = _stock(job.corpora["test"].voices, "test", 20, job)
+    held_out = _stock(FILES._replace(setups=40), job.corpora["test"].voices, "test", job)
     with torch.no_grad():
-        batches = (batch(held_out, np.random.default_rng(number)) for number in range(job.scaled(30)))
+        batches = (batch(held_out, np.random.default_rng(number)) for number in range(job.scaled(60)))
         change = np.mean([losses(network, each)["error"].item() for each in batches])
     return f"the stems of held-out talkers gain {-change:.1f} dB more"

@@ -28,28 +28,33 @@ from fitting.simulation.backgrounds import Backgrounds, for_a_while
 from fitting.simulation.signals import add_at, faster, gain, log_uniform, pick, pick_by_weight, unit
 from fitting.simulation.voices import in_manner, laugh, utter, whistle
 
-SCHEDULE = Schedule(steps=20_000, rate=3e-3, decay=0.03, cooling=0.7)
+# The learning rate falls to zero twice, with a warm restart between (Loshchilov and Hutter, 2017).
+CYCLES = (
+    Schedule(steps=20_000, rate=3e-3, decay=0.03, cooling=0.7),
+    Schedule(steps=30_000, rate=2e-3, decay=0.03, cooling=0.65, seed=1),
+)
 STFT = Stft(1024)
 LENGTH = 49_152  # samples of a mixture, which is 3 s
 MIXTURES = 8  # in a batch
 ECHOING = 3  # The first so many of them are mostly in rooms, and teach the second mask too.
 CAUSAL_EVERY = 6  # One batch in so many may not look ahead, as `live` cannot.
 
-BACKGROUNDS = 6000
+BACKGROUNDS = 12_000
 FILTERS = 1000  # of each kind
 EARLY_SECONDS = 0.05  # Reflections this soon after the direct sound are heard as part of the voice.
 ODD_SHARE = 0.06  # of the mixtures have each oddity, such as a bang, a digital silence or a narrow line.
 
 ERROR_FLOOR = 6e-5  # of the mixture's power. A clean voice is asked to stay within these 42 dB.
 MOST_GAIN_DB = 24  # No more is asked of a mixture, or the easy ones would rule.
-DISTURBANCE_WEIGHT = 5.0  # dB of error that are worth a point of PESQ
+DISTURBANCE_WEIGHT = 4.0  # dB of error that are worth a point of PESQ
+ECHO_DISTURBANCE_WEIGHT = 8.0  # The same for the second mask, as an echo is heard more than its power says.
 ECHO_WEIGHT = 0.3  # of the second mask's losses
 
 # How often each is drawn. Talkers who were recorded at home have a noise of their own.
 VOICES = {"LibriSpeech": 5.0, "debian": 1.5, "speechocean762": 0.2}
 MANNERS = {"plain": 82, "intoned": 7, "raised": 6, "slow": 2, "sung": 2, "whispered": 1}
-NOISES = {"places": 18, "music": 18, "babble": 12, "melody": 10, "steady": 10, "calls": 9, "clatter": 9}
-NOISES |= {"machine": 5, "tune": 4, "effects": 3, "chirp": 2, "cry": 1, "puff": 1}
+NOISES = {"places": 18, "music": 28, "babble": 11, "melody": 12, "steady": 10, "calls": 9, "clatter": 9}
+NOISES |= {"machine": 5, "tune": 7, "effects": 3, "chirp": 2, "cry": 1, "puff": 1}
 
 
 class Batch(NamedTuple):
@@ -67,10 +72,10 @@ class Studio:
     """Records batches. It filters spectra, so a mixture's echo wraps round and stands for earlier words."""
 
     def __init__(self, voices: Sequence[Voice], corpus: Corpus, job: Job) -> None:
-        random, filters = np.random.default_rng(SCHEDULE.seed), range(job.scaled(FILTERS))
+        random, filters = np.random.default_rng(0), range(job.scaled(FILTERS))
         self.voices = voices
         self.chances = np.cumsum([VOICES.get(each.data_set, 1) * each.seconds**0.5 for each in voices])
-        self.backgrounds = Backgrounds(NOISES, corpus, job.scaled(BACKGROUNDS), 6, SCHEDULE.seed)
+        self.backgrounds = Backgrounds(NOISES, corpus, job.scaled(BACKGROUNDS), seconds=6, seed=0)
         self.rooms = [_room(random) for _ in filters]
         self.colours = [_spectrum(channels.equaliser(random.uniform(0, 4), random)) for _ in filters]
         self.lines = [_line(random) for _ in filters]
@@ -175,17 +180,19 @@ def estimates(network: Trainable, batch: Batch) -> tuple[Tensor, Tensor]:
     return audio[:MIXTURES], audio[MIXTURES:]
 
 
-def speech_losses(estimate: Tensor, truth: Tensor, mixture: Tensor) -> dict[str, Tensor]:
+def speech_losses(
+    estimate: Tensor, truth: Tensor, mixture: Tensor, disturbance_weight: float = DISTURBANCE_WEIGHT
+) -> dict[str, Tensor]:
     change = error_db(estimate, truth, ERROR_FLOOR) - error_db(mixture, truth, ERROR_FLOOR)
     return {
         "error": change.clip(min=-MOST_GAIN_DB).mean(),
-        "disturbance": DISTURBANCE_WEIGHT * disturbance(estimate, truth, mixture).mean(),
+        "disturbance": disturbance_weight * disturbance(estimate, truth, mixture).mean(),
     }
 
 
 def losses(network: Trainable, batch: Batch) -> dict[str, Tensor]:
     speech, direct = estimates(network, batch)
-    of_echo = speech_losses(direct, batch.direct[:ECHOING], batch.mixture[:ECHOING])
+    of_echo = speech_losses(direct, batch.direct[:ECHOING], batch.mixture[:ECHOING], ECHO_DISTURBANCE_WEIGHT)
     of_echo = {f"echo's {name}": ECHO_WEIGHT * loss for name, loss in of_echo.items()}
     return speech_losses(speech, batch.speech, batch.mixture) | of_echo
 
@@ -200,7 +207,9 @@ def fit(job: Job) -> str:
     def loss(batch: Batch, _: int) -> dict[str, Tensor]:
         return losses(network, batch)
 
-    descend(network, network.hidden_weights, draw, loss, job.shortened(SCHEDULE), job.work / "denoiser.pt")
+    for number, cycle in enumerate(CYCLES):
+        checkpoint = job.work / f"denoiser-{number}.pt"
+        descend(network, network.hidden_weights, draw, loss, job.shortened(cycle), checkpoint)
     network.save(job.weights / "denoiser.npz")
 
     held_out, gains = Studio(job.corpora["test"].voices, job.corpora["test"], job.smaller(0.05)), []

@@ -70,7 +70,7 @@ class Trainable(nn.Module):
             if not isinstance(norm, _Bias):
                 y = norm(y.flatten(0, 2)).unflatten(0, y.shape[:3])
             y = y.relu()
-            x = y + x if layer.keeps_shape else y
+            x = y + x.to(y.dtype) if layer.keeps_shape else y
             if layer.skip is not None:
                 x = x + outputs[layer.skip].reshape(x.shape)
             outputs.append(x)

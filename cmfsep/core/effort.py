@@ -43,7 +43,7 @@ BUDGETS = {
     ),
     "normal": Budget(
         pitches=5, pitch_step=0.03, stride=3, shortlist=128, together=2, steps=18,
-        candidates=24, atoms=16, rounds=(2, 2), kameoka_steps=10,
+        candidates=24, atoms=16, rounds=(2, 1), kameoka_steps=10, guided=True,
     ),
     "best": Budget(
         pitches=13, pitch_step=0.015, stride=2, shortlist=256, together=1, steps=39,

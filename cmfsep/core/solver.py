@@ -43,13 +43,13 @@ class Solver:
             return fit_free_phase(dictionary, weights, spectrum, budget, self.sparsity, threads)
         if budget.plain:
             return Fit(grid, combine(weights, dictionary.spectra, threads) ** 2)
-        models = source_models(dictionary, weights, observed, threads)
+        models = source_models(dictionary, weights, threads)
         if self.model == "nmf" or not any(links.size for links in dictionary.links):
             return Fit(grid, models**2)
 
         def refit(magnitudes: Real) -> tuple[Weights, Real]:
             refitted = self.reweigh(dictionary, magnitudes)
-            return refitted, source_models(dictionary, refitted, observed, threads)
+            return refitted, source_models(dictionary, refitted, threads)
 
         phase = self.start_phase(dictionary, spectrum, weights, models)
         return alternate(phase, models, observed, refit, guide)

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmfsep.arrays import Complex, Real, norms, shares
+from cmfsep.arrays import TINY, Complex, Real, norms, shares
 from cmfsep.core.dictionary import Dictionary
+from cmfsep.core.effort import BUDGETS
 from cmfsep.core.fit import Fit
 from cmfsep.core.magnitude.models import fit_weights, refit_weights, source_models
 from cmfsep.core.magnitude.weights import Weights
@@ -41,6 +42,9 @@ HISS_PENALTY = 0.1
 VOWEL_SUM = 8
 
 SPOKEN_SHARES = 0.05, 0.2  # Between these shares of frames with speech, a recording becomes one of speech.
+# The mask loses its say as the share of its speech that sampled noises explain rises over this range.
+# That share was under 0.5 for speech down to 8 dB below a noise, and over 0.9 for a sampled song.
+MISTAKEN_SHARES = 0.7, 0.9
 UNEXPLAINED_SHARE = 0.18  # A voice's waveforms miss this much of its power, even if they clearly repeat.
 RECENT_FRAMES = 96  # A stream's noise is modelled by these last 1.5 s.
 REFRESH_FRAMES = 32  # That model is made again after so many.
@@ -120,10 +124,25 @@ class Decomposer:
             gains[samples:] = 1  # With a channel of its own, the universal dictionary would become any sound.
             dictionary = dictionary.through(gains)
         spoken = float(ramp(np.mean(norms(share * observed) > norms(observed) / 2), *SPOKEN_SHARES))
+        trust = self.trust
+        if spoken and self.noises and self.unsampled:
+            mistaken = self._mistaken_share(dictionary, observed, share, floor)
+            trust = min(trust, 1 - spoken * float(ramp(mistaken, *MISTAKEN_SHARES)))
         known = dictionary.only(self.noises) if self.noises else None
         free = learn_noise_bases((1 - spoken * share) * observed, known, threads)
         dictionary = self._with(dictionary, free, FREE_PENALTY * spoken)
-        return replace(self, solver=replace(self.solver, dictionary=dictionary), spoken=spoken)
+        return replace(self, solver=replace(self.solver, dictionary=dictionary), trust=trust, spoken=spoken)
+
+    def _mistaken_share(self, dictionary: Dictionary, observed: Real, share: Real, floor: Real) -> float:
+        """How much of what the mask keeps as speech is explained by the samples of noises.
+
+        A song that the mask rejects as a clean sample may pass for speech in another band or over a noise.
+        """
+        dictionary, threads = self._with(dictionary, floor_bases(floor), FLOOR_PENALTY), self.solver.threads
+        weights = fit_weights(dictionary, observed, BUDGETS["fast"], threads)
+        explained = shares(np.square(source_models(dictionary, weights, threads) + np.float32(1e-7)))
+        kept = np.square(share * observed)
+        return float((explained[self.noises].sum(axis=0) * kept).sum() / (kept.sum() + TINY))
 
     def fit(self, spectrum: Complex, odds: Real, past: Past | None = None) -> Fit:
         """past: for a stream, which is not `adapted`, and whose sources keep the mixture's phase."""
@@ -142,7 +161,7 @@ class Decomposer:
         if solver.model == "kameoka":
             fit = fit_free_phase(dictionary, weights, spectrum, budget, solver.sparsity, threads)
             return fit.merged(self._ownership.sum(axis=0))
-        models = source_models(dictionary, weights, observed, threads)
+        models = source_models(dictionary, weights, threads)
         share = self._speech_share(models, observed, odds, past)
         powers = self._powers(models, observed, share)
         voices = [j for j, voice in enumerate(self.voices) if voice and dictionary.links[j].size]
@@ -154,7 +173,7 @@ class Decomposer:
                 voices, refit_weights(dictionary.only(voices), magnitudes[voices], budget, threads)
             )
             return weights, np.sqrt(
-                self._powers(source_models(dictionary, weights, observed, threads), observed, share)
+                self._powers(source_models(dictionary, weights, threads), observed, share)
             )
 
         phase = LearnedPhase(dictionary, spectrum, weights, np.sqrt(powers), budget, threads, voices)

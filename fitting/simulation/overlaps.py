@@ -15,7 +15,7 @@ from fitting.simulation.signals import faster, gain, log_uniform, pick_by_weight
 SAMPLE_SECONDS = 12, 90
 TALK_SECONDS = 16
 # How often the talk is dry or in a room, with samples that were made there or elsewhere.
-PLACES = {("dry", "there"): 30, ("room", "there"): 36, ("room", "elsewhere"): 28, ("dry", "elsewhere"): 6}
+PLACES = {("dry", "there"): 25, ("room", "there"): 31, ("room", "elsewhere"): 38, ("dry", "elsewhere"): 6}
 
 
 class Talker(NamedTuple):
@@ -40,6 +40,8 @@ def talkers_at_once(casting: Casting, corpus: Corpus, random: Generator) -> tupl
         if sampled == "there":
             sample = through(through(sample, moved), line)
         else:
+            # On another day a voice is also a little higher or lower.
+            sample = faster(sample, log_uniform(0.96, 1.04, random))
             sample = through(sample, channels.equaliser(random.uniform(0, 4), random))
         speech = unit(through(speech, seat))
         if noisy:

@@ -133,7 +133,10 @@ def melody(notes: Sequence[Real], length: int, random: Generator) -> Real:
 
 
 def tune(length: int, random: Generator) -> Real:
-    """A wind or string instrument, whose notes share one timbre and may glide and have a vibrato."""
+    """A wind or string instrument, whose notes share one timbre and may glide and have a vibrato.
+
+    It may be bright and rough, as a reed or an electric guitar is.
+    """
     beat = int(random.uniform(0.12, 0.5) * RATE)
     durations = beat * random.choice([1, 1, 2, 4], length // beat + 1)
     attack = random.uniform(0.1, 2)
@@ -143,7 +146,12 @@ def tune(length: int, random: Generator) -> Real:
     semitones = lfilter([1 - glide], [1, -glide], semitones)
     semitones += pick([0, 0.15, 0.4], random) * np.sin(random.uniform(25, 45) * np.arange(length) / RATE)
     sound = tone(length, log_uniform(100, 520, random) * 2 ** (semitones / 12), random)
-    return unit(through(sound * envelope, equaliser(8, random)))
+    sound = sound * envelope
+    if random.random() < 0.5:
+        sound += random.uniform(0, 0.6) * np.roll(sound, int(log_uniform(0.03, 0.4, random) * RATE))
+        sound = np.diff(np.tanh(sound * log_uniform(0.5, 20, random)), prepend=0)
+        sound = through(sound, equaliser(3, random, (80, random.uniform(3000, 7000))))
+    return unit(through(sound, equaliser(8, random)))
 
 
 def babble(voices: Sequence[Voice], length: int, random: Generator) -> Real:

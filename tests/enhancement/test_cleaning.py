@@ -97,6 +97,29 @@ def test_it_takes_a_noise_from_beside_two_trained_voices(voices, references):
     assert gain(stems, truth | {"other": hiss}) > 4
 
 
+def song(seconds, random):
+    """Half-second notes with vibrato, each on a vowel of its own."""
+    time, notes = np.arange(RATE // 2) / RATE, []
+    for pitch in random.choice([196, 220, 247, 262, 294], 2 * seconds):
+        phase = 2 * np.pi * np.cumsum(pitch * (1 + 0.02 * np.sin(2 * np.pi * 5.5 * time))) / RATE
+        harmonics = np.arange(1, 21)
+        formants = random.uniform([400, 1000, 2600], [700, 1900, 2900])
+        levels = (1 / (1 + ((pitch * harmonics[:, None] - formants) / 80) ** 2)).sum(axis=1) / harmonics**1.5
+        note = levels @ np.sin(np.outer(harmonics, phase))
+        notes.append(0.05 * note / note.std() * np.hanning(len(time)) ** 0.3)
+    return np.concatenate(notes).astype(np.float32)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sampled_song_is_told_from_a_noise_in_another_band(seed):
+    random = np.random.default_rng(seed)
+    sample, sung = song(20, random), through(song(6, random), 300, 3000)
+    hiss = in_noise(sung, 10) - sung
+    stem = cmfsep.separate(sung + hiss, RATE, {"singer": cmfsep.train(sample, RATE)})["singer"]
+    assert stem @ sung > 0.5 * (sung @ sung)
+    assert stem @ hiss < 0.2 * (hiss @ hiss)
+
+
 def test_a_catch_all_with_nothing_to_catch_costs_little(voices, references):
     truth = references()
     plain, beside = (

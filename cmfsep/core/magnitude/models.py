@@ -1,7 +1,5 @@
 """Each source's magnitudes in a mixture: sparse weights, and what makes them suit real sources better."""
 
-from functools import cache
-
 import numpy as np
 
 from cmfsep.arrays import TINY, Indices, Real, shares
@@ -16,9 +14,6 @@ from cmfsep.system.threads import Threads
 STAGES = 3
 # A basis is charged this much for each squared neper by which it plays louder than it was trained.
 LOUDNESS_PENALTY = 0.6
-# The smooth gain has a knot at every so many bands, and is fitted in so many steps.
-ENVELOPE_BANDS = 20
-ENVELOPE_STEPS = 2
 
 
 def fit_weights(
@@ -75,29 +70,9 @@ def loudness_penalty(dictionary: Dictionary, weights: Weights, usual: np.float32
     return np.asarray(LOUDNESS_PENALTY * excess * excess)
 
 
-@cache
-def triangles(bands: int) -> Real:
-    """(bands, knots): sums bands into a few broad ones, and, transposed, interpolates between those."""
-    places = np.arange(bands, dtype=np.float32) / ENVELOPE_BANDS
-    return np.asarray(1 - np.abs(places[:, None] - np.arange(places[-1] + 1)), np.float32).clip(0)
-
-
-def source_models(dictionary: Dictionary, weights: Weights, observed: Real, threads: Threads) -> Real:
-    """(sources, frames, detail bands)."""
-    return fit_envelopes(smooth(combine(weights, dictionary.spectra, threads)), observed)
-
-
-def fit_envelopes(models: Real, observed: Real) -> Real:
-    """Give each model, in place, a smooth gain that brings their sum nearer the mixture.
-
-    The gain stands for a vowel that the training audio did not have.
-    """
-    knots = triangles(observed.shape[1])
-    for _ in range(ENVELOPE_STEPS):
-        wanted = (models * (observed / (models.sum(axis=0) + TINY))) @ knots
-        gain = smooth(wanted) / (smooth(models @ knots) + TINY)
-        models *= gain @ knots.T
-    return models
+def source_models(dictionary: Dictionary, weights: Weights, threads: Threads) -> Real:
+    """(sources, frames, detail bands). Frames are fitted one by one, so smoothing evens out their errors."""
+    return smooth(combine(weights, dictionary.spectra, threads))
 
 
 def hellinger(observed: Real, model: Real) -> Real:

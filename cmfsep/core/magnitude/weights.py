@@ -13,7 +13,8 @@ from cmfsep.system.threads import Threads
 
 SHORTLIST_STEPS = 4
 # A basis that falls under this multiple of its source's mean weight leaves the shortlist for good.
-SHORTLIST_NEGLECT = 2.6
+# At 4 a separation is 5 to 10% faster, but two voices in a noise lose over 1.5 dB, and a stream 1 dB.
+SHORTLIST_NEGLECT = 1.5
 # A falling weight is dropped once it explains less than this share of its frame.
 NEGLECT = 3e-3
 # Under the Euclidean cost, a unit of the KL penalty becomes this share of a frame's norm.

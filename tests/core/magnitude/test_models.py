@@ -52,11 +52,3 @@ def test_each_source_is_fitted_again_to_its_own_target():
 def test_smoothing_shares_a_frame_with_its_neighbours_and_loses_nothing():
     smooth = models.smooth(np.float32([[4], [0], [0], [8], [0]]))
     assert smooth[:, 0] == pytest.approx([3, 1, 2, 4, 2])
-
-
-def test_the_smooth_gain_follows_a_tilt_and_not_a_ripple():
-    bands = np.arange(GRID.bins, dtype=np.float32)
-    tilt = np.exp(-bands / 100)
-    observed = np.tile(tilt * (1 + 0.5 * (-1) ** bands), (5, 1))
-    fitted = models.fit_envelopes(np.ones((1, 5, GRID.bins), np.float32), observed)
-    np.testing.assert_allclose(fitted[0, 2], tilt, rtol=0.1)
