@@ -125,7 +125,7 @@ class Decomposer:
             dictionary = dictionary.through(gains)
         spoken = float(ramp(np.mean(norms(share * observed) > norms(observed) / 2), *SPOKEN_SHARES))
         trust = self.trust
-        if spoken and self.noises and self.unsampled:
+        if spoken and self.noises:
             mistaken = self._mistaken_share(dictionary, observed, share, floor)
             trust = min(trust, 1 - spoken * float(ramp(mistaken, *MISTAKEN_SHARES)))
         known = dictionary.only(self.noises) if self.noises else None
@@ -136,7 +136,7 @@ class Decomposer:
     def _mistaken_share(self, dictionary: Dictionary, observed: Real, share: Real, floor: Real) -> float:
         """How much of what the mask keeps as speech is explained by the samples of noises.
 
-        A song that the mask rejects as a clean sample may pass for speech in another band or over a noise.
+        A song or an instrument may pass for speech, above all in a narrow band or over a noise.
         """
         dictionary, threads = self._with(dictionary, floor_bases(floor), FLOOR_PENALTY), self.solver.threads
         weights = fit_weights(dictionary, observed, BUDGETS["fast"], threads)

@@ -23,10 +23,10 @@ from cmfsep.system.threads import Threads
 
 # The latest so many dictionaries are kept, as a batch may alternate between a few rates or windows.
 KEPT_DICTIONARIES = 3
-# The denoiser's mask is tried on this much of each sample.
+# The denoiser's mask is tried on this much of each voice's sample.
 TRIAL_SECONDS = 8
-# The mask is trusted as the share of a sample that it puts on the right side rises over this range.
-AGREEING_SHARES = 0.03, 0.12
+# The mask is trusted as the share of that sample which it keeps rises over this range.
+KEPT_SHARES = 0.03, 0.12
 
 
 class Samples:
@@ -55,13 +55,13 @@ class Samples:
 
     @cached_property
     def trust_in_mask(self) -> float:
-        """From 0 to 1. A sample shows if the mask would put a singer or an instrument on the wrong side."""
-        agreements = [1.0]
-        for name, bases in self.bases.items():
-            if bases.method == "copy":
-                kept = taken_for_speech(bases.audio[: TRIAL_SECONDS * bases.rate], bases.rate)
-                agreements.append(kept if self.voices[name] > 0.5 else 1 - kept)
-        return float(ramp(min(agreements), *AGREEING_SHARES))
+        """From 0 to 1. A voice's sample shows if the mask would take it for noise, as it may a singer."""
+        kept = [
+            taken_for_speech(bases.audio[: TRIAL_SECONDS * bases.rate], bases.rate)
+            for name, bases in self.bases.items()
+            if bases.method == "copy" and self.voices[name] > 0.5
+        ]
+        return float(ramp(min(kept, default=1.0), *KEPT_SHARES))
 
     def keep(self, key: Hashable, make: Callable[[], Dictionary]) -> Dictionary:
         """An lru_cache would refer back to this object, which could then linger with all of its arrays."""
