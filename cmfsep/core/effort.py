@@ -16,7 +16,7 @@ class Budget:
     candidates: the shortlisted waveforms that learned phase tries to align.
     atoms: the aligned waveforms that learned phase then fits.
     rounds: the rounds of learned phase. Between two entries the weights are fitted again.
-    guided: whether those fits start from a guide's estimates, where the caller has a guide.
+    guided_rounds: the same where those fits start from a guide's estimates. With none, no guide is used.
     literal: whether every training frame is a basis, at its own pitch only.
     plain: whether the magnitudes are just bases times weights, as in the papers.
     """
@@ -31,7 +31,7 @@ class Budget:
     atoms: int
     rounds: tuple[int, ...]
     kameoka_steps: int
-    guided: bool = False
+    guided_rounds: tuple[int, ...] = ()
     literal: bool = False
     plain: bool = False
 
@@ -43,10 +43,10 @@ BUDGETS = {
     ),
     "normal": Budget(
         pitches=5, pitch_step=0.03, stride=3, shortlist=128, together=2, steps=18,
-        candidates=24, atoms=16, rounds=(2, 1), kameoka_steps=10, guided=True,
+        candidates=24, atoms=16, rounds=(2, 2), kameoka_steps=10, guided_rounds=(2, 1),
     ),
     "best": Budget(
         pitches=13, pitch_step=0.015, stride=2, shortlist=256, together=1, steps=39,
-        candidates=96, atoms=32, rounds=(3, 3, 3, 3), kameoka_steps=20, guided=True,
+        candidates=96, atoms=32, rounds=(3, 3, 3, 3), kameoka_steps=20, guided_rounds=(3, 3, 3, 3),
     ),
 }  # fmt: skip

@@ -79,7 +79,8 @@ def alternate(
 
     refit: from each source's magnitudes, as the phases have uncovered them, to new weights and models.
     """
-    grid, (*earlier, last) = phase.dictionary.grid, phase.budget.rounds
+    grid, budget = phase.dictionary.grid, phase.budget
+    *earlier, last = budget.guided_rounds if guide else budget.rounds
     if phase.hopeless:
         return Fit(grid, models**2)
     for rounds in earlier:

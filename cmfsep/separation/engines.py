@@ -103,7 +103,7 @@ class Engine:
                 return self._correct(render(fit, frames), among, grid, strength)
 
             # In the brief overlaps of a conversation, guiding costs about 0.7 dB.
-            if model.budget.guided and self.corrected and not self.activity:
+            if model.budget.guided_rounds and self.corrected and not self.activity:
                 return corrected(
                     model.fit(frames, among, guide=partial(corrected, strength=GUIDING_STRENGTH)),
                     GUIDED_STRENGTH,
