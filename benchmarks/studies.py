@@ -62,8 +62,8 @@ def ablation(pairs: list[Pair]) -> None:
     print_header("Change", "SI-SDR gain, dB")
     for name, (change, options) in variants.items():
         with change:
-            plain = (separator(pair, correction=False, **options) for pair in pairs)
-            print_row(name, np.mean(list(map(gains, plain, map(Pair.references, pairs)))))
+            found = [gains(separator(pair, correction=False, **options), pair.references()) for pair in pairs]
+        print_row(name, np.mean(found))
 
 
 def elsewhere(audio: np.ndarray, random: np.random.Generator) -> np.ndarray:
