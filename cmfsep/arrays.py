@@ -26,6 +26,11 @@ def shares(amounts: Real, axis: int = 0) -> Real:
     return padded
 
 
+def sigmoid(log_odds: Real) -> Real:
+    """Their probabilities. They are clipped first, so that the exponential cannot overflow."""
+    return np.asarray(1 / (1 + np.exp(-log_odds.clip(-30, 30))))
+
+
 def power(spectrum: Complex) -> Real:
     result: Real = np.square(spectrum.real)
     result += np.square(spectrum.imag)

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from cmfsep.arrays import Real
+from cmfsep.arrays import Real, sigmoid
 from cmfsep.networks.inference import Network
 from cmfsep.networks.wiring import WIRING
 from fitting.descent import Schedule, descend
@@ -63,7 +63,7 @@ def fit_perceptron(name: str, examples: Sequence[Example], job: Job, precision: 
 def calibration(network: Network, examples: Sequence[Example]) -> str:
     """How often these were true where the network gave under a half, and where it gave more."""
     statistics, truths, weights = (np.array(column, np.float32) for column in zip(*examples, strict=True))
-    probabilities = 1 / (1 + np.exp(-network(statistics)[:, 0]))
+    probabilities = sigmoid(network(statistics)[:, 0])
     halves = [half for half in (probabilities < 0.5, probabilities >= 0.5) if half.any()]
     return ", ".join(
         f"{np.average(truths[half], weights=weights[half]):.0%} true where it says "

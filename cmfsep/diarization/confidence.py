@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cmfsep.arrays import Flags, Real
+from cmfsep.arrays import Flags, Real, sigmoid
 from cmfsep.diarization.activity import Activity
 from cmfsep.diarization.counting import needed_distinctness
 from cmfsep.diarization.frames import FRAME_RATE
@@ -110,4 +110,4 @@ def alone_confidence(evidence: Evidence, talker: int, start: float, end: float) 
 
 
 def _probability(model: str, statistics: Real) -> float:
-    return float(1 / (1 + np.exp(-fitted(model)(statistics[None])[0, 0].clip(-MAX_LOG_ODDS, MAX_LOG_ODDS))))
+    return float(sigmoid(fitted(model)(statistics[None])[0, 0].clip(-MAX_LOG_ODDS, MAX_LOG_ODDS)))

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.arrays import TINY, Flags, Real, norms
+from cmfsep.arrays import TINY, Flags, Real, norms, sigmoid
 from cmfsep.diarization.frames import FRAME_RATE
 from cmfsep.dsp.smoothing import dilate, erode, runs
 from cmfsep.networks.inference import fitted
@@ -119,7 +119,7 @@ def embed(
 
 def attention_of(outputs: Real) -> Real:
     """(frames,), from 0 to 1: how much each says of its talker, by the speaker network's outputs."""
-    return np.asarray(1 / (1 + np.exp(-outputs[:, -1].clip(-30, 30))))
+    return sigmoid(outputs[:, -1])
 
 
 def mean_spectra(features: Real, weights: Real, spans: Spans) -> Real:

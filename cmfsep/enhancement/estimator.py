@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.arrays import TINY, Complex, Real, power
+from cmfsep.arrays import TINY, Complex, Real, power, sigmoid
 from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.running import Past
 from cmfsep.dsp.stft import Stft
@@ -59,4 +59,4 @@ def nearest_bands(grid: Grid) -> NDArray[np.intp]:
 
 
 def mask(odds: Real) -> Real:
-    return np.asarray(LEAST_GAIN + (1 - LEAST_GAIN) / (1 + np.exp(-odds.clip(-30, 30))), np.float32)
+    return np.asarray(LEAST_GAIN + (1 - LEAST_GAIN) * sigmoid(odds), np.float32)

@@ -7,7 +7,7 @@ rest goes to the other voices. fitting/presence.py fits it.
 
 import numpy as np
 
-from cmfsep.arrays import Real, shares
+from cmfsep.arrays import Real, shares, sigmoid
 from cmfsep.dsp.running import Past, with_earlier
 from cmfsep.networks.cells import usual_power
 from cmfsep.networks.inference import fitted
@@ -32,7 +32,7 @@ class Presence:
                 for own, past in zip(features(hops, self._past), self._pasts, strict=True)
             ]
         )
-        present = with_earlier("present", 1 / (1 + np.exp(-log_odds)), 1, 1, self._past).T[:, :, None]
+        present = with_earlier("present", sigmoid(log_odds), 1, 1, self._past).T[:, :, None]
         # A gain glides from one hop's value to the next one's, as a step would click.
         kept = present[:, :-1] + np.diff(present, axis=1) * self._ramp
         return share_again(voices, kept.reshape(voices.shape))
