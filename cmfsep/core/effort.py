@@ -4,6 +4,14 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
+class Search:
+    """steps: the multiplicative updates of all bases' weights. together: the frames that share the result."""
+
+    steps: int
+    together: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Budget:
     """How much work the solver does.
 
@@ -11,7 +19,8 @@ class Budget:
     pitch_step: the ratio of neighbouring copies' pitches, less one.
     stride: the training frames from one basis to the next.
     shortlist: the bases that a frame keeps of each source.
-    together: the frames that share one shortlist.
+    search: how a mixture's shortlist is found.
+    search_again: the same for a source by itself, which needs less, as no other competes for its frames.
     steps: the multiplicative updates of the shortlisted bases' weights.
     candidates: the shortlisted waveforms that learned phase tries to align.
     atoms: the aligned waveforms that learned phase then fits.
@@ -25,7 +34,8 @@ class Budget:
     pitch_step: float
     stride: int
     shortlist: int
-    together: int
+    search: Search
+    search_again: Search
     steps: int
     candidates: int
     atoms: int
@@ -38,15 +48,18 @@ class Budget:
 
 BUDGETS = {
     "fast": Budget(
-        pitches=3, pitch_step=0.04, stride=4, shortlist=64, together=2, steps=9,
+        pitches=3, pitch_step=0.04, stride=4, shortlist=64, steps=9,
+        search=Search(steps=4, together=2), search_again=Search(steps=4, together=2),
         candidates=16, atoms=12, rounds=(2,), kameoka_steps=5,
     ),
     "normal": Budget(
-        pitches=5, pitch_step=0.03, stride=3, shortlist=128, together=2, steps=18,
+        pitches=5, pitch_step=0.03, stride=3, shortlist=128, steps=18,
+        search=Search(steps=4, together=2), search_again=Search(steps=2, together=4),
         candidates=24, atoms=16, rounds=(2, 2), kameoka_steps=10, guided_rounds=(2, 1),
     ),
     "best": Budget(
-        pitches=13, pitch_step=0.015, stride=2, shortlist=256, together=1, steps=39,
+        pitches=13, pitch_step=0.015, stride=2, shortlist=256, steps=39,
+        search=Search(steps=4, together=1), search_again=Search(steps=4, together=1),
         candidates=96, atoms=32, rounds=(3, 3, 3, 3), kameoka_steps=20, guided_rounds=(3, 3, 3, 3),
     ),
 }  # fmt: skip

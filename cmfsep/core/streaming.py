@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cmfsep.arrays import TINY, Complex, Real
 from cmfsep.core.dictionary import Dictionary
-from cmfsep.core.effort import BUDGETS
+from cmfsep.core.effort import BUDGETS, Search
 from cmfsep.core.magnitude.models import fit_weights, refit_weights
 from cmfsep.core.magnitude.weights import Weights
 from cmfsep.core.phase.alignment import CLEAR_CONTRAST, Coherence
@@ -20,7 +20,10 @@ from cmfsep.core.phase.learned import LearnedPhase
 from cmfsep.core.solver import Solver
 from cmfsep.dsp.levels import usual_level
 
-BUDGET = replace(BUDGETS["fast"], together=1, candidates=24, atoms=16, rounds=(1, 1))
+_EACH_FRAME = Search(steps=4, together=1)
+BUDGET = replace(
+    BUDGETS["fast"], search=_EACH_FRAME, search_again=_EACH_FRAME, candidates=24, atoms=16, rounds=(1, 1)
+)
 CONTEXT_FRAMES = 4  # The latest so many are fitted together.
 LEVEL_FRAMES = 750  # The sources' level is judged from these 12 s.
 REFRESH_FRAMES = 16  # It is judged again after so many.

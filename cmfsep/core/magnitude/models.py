@@ -4,7 +4,7 @@ import numpy as np
 
 from cmfsep.arrays import TINY, Indices, Real, shares
 from cmfsep.core.dictionary import Dictionary
-from cmfsep.core.effort import Budget
+from cmfsep.core.effort import Budget, Search
 from cmfsep.core.magnitude.weights import Weights, combine, refine, shortlist
 from cmfsep.dsp.levels import usual_level
 from cmfsep.dsp.smoothing import smooth
@@ -23,7 +23,9 @@ def fit_weights(
 
     usual: the sources' level, if these frames are too few to tell it.
     """
-    weights = _start(dictionary, dictionary.spans, observed, budget, threads, 0)
+    weights = _shared_shortlist(
+        dictionary, dictionary.spans, observed, budget.shortlist, budget.search, threads
+    )
     features = dictionary.features(observed)
     for stage in range(STAGES):
         extra = loudness_penalty(dictionary, weights, usual) if stage else np.float32(0)
@@ -37,24 +39,24 @@ def refit_weights(
     """Each source by itself, to an estimate of its own magnitudes: (sources, frames, detail bands)."""
     parts = []
     for j, observed in enumerate(targets):
-        # Each frame shares its shortlist with another neighbour than before, or a poor pairing would stay.
-        weights = _start(dictionary, dictionary.spans[j : j + 1], observed, budget, threads, 1)
+        own = dictionary.spans[j : j + 1]
+        weights = _shared_shortlist(dictionary, own, observed, budget.shortlist, budget.search_again, threads)
         extra = loudness_penalty(dictionary, weights, usual)
         refine(dictionary, weights, dictionary.features(observed), extra, budget.steps // STAGES, threads)
         parts.append(weights)
     return Weights.join(parts)
 
 
-def _start(
-    dictionary: Dictionary, spans: Indices, observed: Real, budget: Budget, threads: Threads, offset: int
+def _shared_shortlist(
+    dictionary: Dictionary, spans: Indices, observed: Real, size: int, search: Search, threads: Threads
 ) -> Weights:
-    """The shortlist takes most of the time, so neighbouring frames share one."""
-    runs = (np.arange(len(observed)) + offset % budget.together) // budget.together
-    means = np.zeros((runs[-1] + 1, observed.shape[1]), np.float32)
-    for n in range(budget.together):
-        means[runs[n :: budget.together]] += observed[n :: budget.together] / np.float32(budget.together)
-    start = shortlist(dictionary, spans, means, budget.shortlist, threads)
-    return Weights(start.chosen[runs], start.values[runs], start.places)
+    """The shortlist takes most of the time, so a run of frames shares that of its mean spectrum."""
+    runs = np.arange(len(observed)) // search.together
+    padded = np.pad(observed, ((0, -len(observed) % search.together), (0, 0)))
+    sums = padded.reshape(-1, search.together, observed.shape[1]).sum(axis=1)
+    means = sums / np.bincount(runs).astype(np.float32)[:, None]
+    shared = shortlist(dictionary, spans, means, size, search.steps, threads)
+    return Weights(shared.chosen[runs], shared.values[runs], shared.places)
 
 
 def loudness_penalty(dictionary: Dictionary, weights: Weights, usual: np.float32 | None = None) -> Real:

@@ -11,7 +11,6 @@ from cmfsep.kernels import shortlist as shortlist_kernel
 from cmfsep.kernels import weights as weights_kernel
 from cmfsep.system.threads import Threads
 
-SHORTLIST_STEPS = 4
 # A basis that falls under this multiple of its source's mean weight leaves the shortlist for good.
 # At 4 a separation is 5 to 10% faster, but two voices in a noise lose over 1.5 dB, and a stream 1 dB.
 SHORTLIST_NEGLECT = 1.5
@@ -51,7 +50,9 @@ class Weights:
         )
 
 
-def shortlist(dictionary: Dictionary, spans: Indices, observed: Real, size: int, threads: Threads) -> Weights:
+def shortlist(
+    dictionary: Dictionary, spans: Indices, observed: Real, size: int, steps: int, threads: Threads
+) -> Weights:
     """Rough weights on the `size` most promising bases of each source whose rows `spans` marks out."""
     places = np.cumsum([0, *np.minimum(spans[:, 1] - spans[:, 0], size)], dtype=np.int32)
     coarse = shares(dictionary.grid.coarse.pool(observed), axis=1)
@@ -60,7 +61,7 @@ def shortlist(dictionary: Dictionary, spans: Indices, observed: Real, size: int,
         dictionary.coarse,
         spans,
         places,
-        steps=SHORTLIST_STEPS,
+        steps=steps,
         neglect=SHORTLIST_NEGLECT,
         threads=threads,
     )

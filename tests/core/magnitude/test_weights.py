@@ -13,6 +13,7 @@ from cmfsep.system.threads import Threads
 
 GRID = Grid(bins=203, spacing=31.25)  # pooled at all three resolutions, and not in whole vectors
 SIZES = (37, 22)
+STEPS = 4
 NO_EXTRA = np.float32(0)
 
 
@@ -38,7 +39,7 @@ def dense_shortlist(dictionary, observed):
     bases, wanted = dictionary.coarse.astype(float), GRID.coarse.pool(observed)
     wanted = wanted / wanted.sum(axis=1, keepdims=True)
     weights = np.full((len(observed), len(bases)), 1 / len(bases))
-    for _ in range(solver.SHORTLIST_STEPS):
+    for _ in range(STEPS):
         weights *= ((wanted / (weights @ bases + 1e-6)) @ bases.T) ** 4
         weights /= weights.sum(axis=1, keepdims=True)
     return weights * observed.sum(axis=1, keepdims=True) / (dictionary.mass + dictionary.penalty)
@@ -48,7 +49,7 @@ def test_the_shortlist_takes_long_dense_steps(monkeypatch):
     monkeypatch.setattr(solver, "SHORTLIST_NEGLECT", 0)
     dictionary = make_dictionary()
     observed, _ = make_target(dictionary)
-    found = solver.shortlist(dictionary, dictionary.spans, observed, 64, Threads())
+    found = solver.shortlist(dictionary, dictionary.spans, observed, 64, STEPS, Threads())
     np.testing.assert_allclose(dense(found, sum(SIZES)), dense_shortlist(dictionary, observed), 2e-3, 1e-7)
 
 
@@ -57,7 +58,7 @@ def test_a_short_list_holds_the_largest_weights_of_each_source(monkeypatch):
     dictionary = make_dictionary()
     observed, _ = make_target(dictionary)
     shares = dense_shortlist(dictionary, observed) * (dictionary.mass + dictionary.penalty)
-    found = solver.shortlist(dictionary, dictionary.spans, observed, 5, Threads())
+    found = solver.shortlist(dictionary, dictionary.spans, observed, 5, STEPS, Threads())
     for rows, columns in zip(dictionary.rows(), found.columns(), strict=True):
         chosen = found.chosen[:, columns]
         assert all(
@@ -102,7 +103,7 @@ def test_euclidean_steps_follow_their_equation_and_lower_the_cost():
 def test_planted_weights_are_recovered(euclidean):
     dictionary = make_dictionary(euclidean, penalty=0.01)
     observed, planted = make_target(dictionary)
-    found = solver.shortlist(dictionary, dictionary.spans, observed, 16, Threads())
+    found = solver.shortlist(dictionary, dictionary.spans, observed, 16, STEPS, Threads())
     solver.refine(dictionary, found, dictionary.features(observed), NO_EXTRA, 200, Threads())
     recovered = np.take_along_axis(dense(found, sum(SIZES)), planted, axis=1)
     np.testing.assert_allclose(recovered, np.broadcast_to([1, 2], recovered.shape), atol=0.05)
@@ -110,7 +111,7 @@ def test_planted_weights_are_recovered(euclidean):
 
 def test_each_model_is_the_product_of_its_own_weights_and_bases():
     dictionary = make_dictionary()
-    found = solver.shortlist(dictionary, dictionary.spans, make_target(dictionary)[0], 6, Threads())
+    found = solver.shortlist(dictionary, dictionary.spans, make_target(dictionary)[0], 6, STEPS, Threads())
     full = dense(found, sum(SIZES))
     expected = [full[:, rows] @ dictionary.spectra[rows] for rows in dictionary.rows()]
     np.testing.assert_allclose(solver.combine(found, dictionary.spectra, Threads(3)), expected, rtol=1e-4)
@@ -120,7 +121,7 @@ def test_silent_frames_get_no_weight():
     dictionary = make_dictionary()
     observed, _ = make_target(dictionary)
     observed[::2] = 0
-    found = solver.shortlist(dictionary, dictionary.spans, observed, 8, Threads())
+    found = solver.shortlist(dictionary, dictionary.spans, observed, 8, STEPS, Threads())
     solver.refine(dictionary, found, dictionary.features(observed), NO_EXTRA, 5, Threads())
     assert not found.values[::2].any()
     assert found.values[1::2].any(axis=1).all()
