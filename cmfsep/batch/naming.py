@@ -11,7 +11,6 @@ from cmfsep.errors import CmfsepError
 from cmfsep.labels.files import AUDACITY, RTTM, TURNS
 from cmfsep.stems import REMIX
 from cmfsep.system.paths import name_fault
-from cmfsep.transcription.formats import FORMATS
 
 TEMPLATE = "{folder}/{mixture}/{stem}"
 PLOT = "spectrograms"
@@ -101,6 +100,11 @@ class OutputLayout:
             from cmfsep.video.picture import video_suffix
 
             container = video_suffix(mixture.path)
+        transcripts = {}
+        if self.transcript:
+            from cmfsep.transcription.formats import FORMATS
+
+            transcripts = {suffix: path(TRANSCRIPT, suffix) for suffix in FORMATS}
         return Outputs(
             {stem: path(stem, self.suffix) for stem in stems},
             remix=path(REMIX, self.suffix) if self.remix else None,
@@ -109,7 +113,7 @@ class OutputLayout:
             audacity=path(TURNS, AUDACITY) if self.turns else None,
             clips=path(CLIPS, CLIPS_SUFFIX) if self.clips else None,
             videos={stem: path(stem, container) for stem in self.videos if stem in (*stems, REMIX)},
-            transcripts={each: path(TRANSCRIPT, each) for each in FORMATS} if self.transcript else {},
+            transcripts=transcripts,
             folder=folder,
             tail=tail,
         )

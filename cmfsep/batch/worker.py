@@ -20,7 +20,6 @@ from cmfsep.batch.jobs import Job, Outcome, Recipe, SourcePath
 from cmfsep.batch.naming import Outputs
 from cmfsep.batch.sources import load_sources
 from cmfsep.batch.tracks import Writers, with_level_mix, with_remix
-from cmfsep.batch.transcripts import keep_edited, write_transcripts
 from cmfsep.errors import CmfsepError, describe, first_of
 from cmfsep.finishing.spool import Spool
 from cmfsep.labels.files import format_audacity, format_rttm
@@ -80,6 +79,8 @@ class Worker:
             survey, spool = self._write_stems(job, stack, part_of(progress, 0, stems_share))
             cues = None
             if job.outputs.transcripts:
+                from cmfsep.batch.transcripts import write_transcripts
+
                 with _after_stems(job, "transcript"):
                     cues = self._transcribe(job, survey, part_of(progress, stems_share, 1))
                     write_transcripts(job.outputs.transcripts, cues)
@@ -102,7 +103,10 @@ class Worker:
             survey, spool = self._separate(job, file, temporaries, stack, progress)
             written = job.outputs.only(survey.names)
             of_absent_talkers = [path for path in paths if path not in written.paths]
-            self.notes += keep_edited(written.transcripts)
+            if written.transcripts:
+                from cmfsep.batch.transcripts import keep_edited
+
+                self.notes += keep_edited(written.transcripts)
             # An output that is no longer wanted is removed. That goes for the old transcripts and the
             # old clips' manifest too, or after a failure they would pass for this run's.
             for path in filter(None, (*of_absent_talkers, *written.transcripts.values(), written.clips)):

@@ -1,5 +1,7 @@
 """The command line: one file a command, each of which parses, calls and prints."""
 
+import atexit
+import gc
 import os
 from importlib import import_module
 from typing import Any
@@ -39,6 +41,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         share_one_heap()
+        # Python would otherwise spend 30 ms of its exit looking for cycles among all of its modules' objects.
+        atexit.register(gc.freeze)
         # By default, idle BLAS threads spin for 0.1 s.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
         open_closed_streams()

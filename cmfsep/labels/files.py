@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cmfsep.errors import CmfsepError
-from cmfsep.labels import parse_marks
 from cmfsep.labels.marks import Malformed, Mark
 from cmfsep.system.paths import StrPath, input_name, name_fault, name_key
 from cmfsep.system.text import read_lines
@@ -105,6 +104,9 @@ class Labels:
 
 def read_labels(path: StrPath) -> Labels:
     """Read any of the formats, whatever the file is called. "-" is standard input."""
+    # The parsers take 15 ms to import, and most runs only write turns.
+    from cmfsep.labels.parsing import parse_marks
+
     file = input_name(path)
     lines = [unicodedata.normalize("NFC", line) for line in read_lines(path)]
     try:
