@@ -76,7 +76,7 @@ def _scene(casting: Casting, corpus: Corpus, random: Generator) -> Iterator[Scen
     present = np.unique(owners)
     trials = []
     for person in talk.people[0], Person.draw(casting.like(talk.people[0].name, random), random):
-        sample = Sample.of(person.sample(corpus, random), RATE, threads)
+        sample = Sample.of(person.sample(corpus, random), RATE)
         if len(sample.segments):
             rows = sample.statistics([segments[owners == talker] for talker in present], channel)
             for row, talker in zip(rows, (talk.people[n] for n in present), strict=True):

@@ -52,9 +52,9 @@ class Sample:
     share: float
 
     @classmethod
-    def of(cls, audio: Real, rate: int, threads: Threads) -> "Sample":
+    def of(cls, audio: Real, rate: int) -> "Sample":
         audio = np.pad(soxr.resample(audio[: MAX_SAMPLE_SECONDS * rate], rate, RATE), (0, 1))
-        heard = scan(ArrayRecording(audio, RATE, ""), threads)
+        heard = scan(ArrayRecording(audio, RATE, ""), Threads())
         voices = heard.voices.astype(np.float32)
         share = float(1 - voices[heard.sounding, 0].mean()) if len(heard.segments) else 0
         return cls(Frames.of(audio), Spectrogram.of(audio), voices, heard.segments, share)

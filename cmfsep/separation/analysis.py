@@ -122,7 +122,7 @@ def _from_hints(
     # Labels of a single name serve as a sample, and they may mark a noise as well as a voice.
     sample = from_audio(labelled_audio(mixture, statistics, labels), RATE, samples.window)
     if sample and not (samples.bases or settings.talkers):
-        analysis = replace(analysis, voices={roster.named[0]: embed_sample(sample, samples.threads).voice})
+        analysis = replace(analysis, voices={roster.named[0]: embed_sample(sample).voice})
     return replace(analysis, learned=[sample])
 
 
@@ -144,7 +144,7 @@ def _diarization_hints(analysis: Analysis, named: list[str], samples: Samples) -
 
     return Hints(
         [turn for turn in analysis.labels if turn.name in named],
-        {name: samples.embedded(name).speech for name in sampled},
+        {name: samples.embedded[name].speech for name in sampled},
         least=1 if roster.counting and not roster.least else len(named) + roster.least,
         most=len(named) + strangers,
         strangers=strangers,

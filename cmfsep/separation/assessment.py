@@ -40,7 +40,7 @@ def assess(analysis: Analysis, stems: list[str], samples: Samples) -> Assessment
     matches = {
         name: SampleMatch(analysis.talkers[match.talker], round(match.probability, DIGITS))
         for name, match in talk.matches.items()
-        if samples.embedded(name).speech
+        if samples.embedded[name].speech
     }
     if not needs_turns and analysis.long_enough * analysis.trust_in_turns <= 0.5:
         return Assessment(matches=matches)  # The samples make most of the stems, and the turns little.

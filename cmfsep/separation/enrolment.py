@@ -50,9 +50,9 @@ class Embedded(NamedTuple):
     voice: float
 
 
-def embed_sample(bases: Bases, threads: Threads) -> Embedded:
+def embed_sample(bases: Bases) -> Embedded:
     if bases.method == "copy":
-        sample = Sample.of(bases.audio, bases.rate, threads)
+        sample = Sample.of(bases.audio, bases.rate)
         return Embedded(sample, float(ramp(sample.share, *VOICE_SPEECH_SHARES)))
     # Factorised bases keep no audio for the speech detector.
     grid = common_grid([bases], bases.stft, bases.rate)

@@ -33,24 +33,21 @@ class Samples:
     def __init__(self, bases: Mapping[str, Bases], hop: float | None, threads: Threads) -> None:
         self.bases, self.threads, self.window = bases, threads, _common_window(bases)
         self.overlap = _overlap(self.window, hop)
-        self._embedded: dict[str, Embedded] = {}
         self._kept: dict[Hashable, Dictionary] = {}
 
-    def embedded(self, name: str) -> Embedded:
-        if name not in self._embedded:
-            self._embedded[name] = embed_sample(self.bases[name], self.threads)
-        return self._embedded[name]
+    @cached_property
+    def embedded(self) -> dict[str, Embedded]:
+        found = self.threads.map(embed_sample, list(self.bases.values()))
+        return dict(zip(self.bases, found, strict=True))
 
     @cached_property
     def voices(self) -> dict[str, float]:
-        return {name: self.embedded(name).voice for name in self.bases}
+        return {name: sample.voice for name, sample in self.embedded.items()}
 
     @cached_property
     def reverberant(self) -> bool:
         """Whether all are of voices in a room with an echo."""
-        speeches = [
-            self.embedded(name).speech if voice > 0.5 else None for name, voice in self.voices.items()
-        ]
+        speeches = [sample.speech if sample.voice > 0.5 else None for sample in self.embedded.values()]
         return bool(speeches) and all(speech and speech.reverberant for speech in speeches)
 
     @cached_property

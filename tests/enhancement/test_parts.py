@@ -26,7 +26,7 @@ def magnitudes(audio):
 
 def likeness(audio, method):
     bases = cmfsep.train(audio, RATE, **({"method": method, "rank": 40} if method == "factorize" else {}))
-    return embed_sample(bases, Threads()).voice
+    return embed_sample(bases).voice
 
 
 def test_the_floor_is_the_noise_under_speech_and_follows_its_steps(speech):

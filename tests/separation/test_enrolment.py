@@ -15,7 +15,7 @@ GRID = Grid(513, 15.625)
 
 def enrolled(audio):
     bases = cmfsep.train(audio, RATE)
-    return prepare(bases, GRID, BUDGETS["fast"], Threads(), voice=embed_sample(bases, Threads()).voice > 0.5)
+    return prepare(bases, GRID, BUDGETS["fast"], Threads(), voice=embed_sample(bases).voice > 0.5)
 
 
 def test_copies_at_other_pitches_keep_the_rooms_colour(speech):
