@@ -1,6 +1,6 @@
 """From a fit to each source's spectrum."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -34,7 +34,7 @@ def model_alone(fit: Fit, spectrum: Complex) -> Complex:
 
 
 def split_audio(
-    split: Callable[[Complex], Complex], audio: Real, stft: Stft, bins: int, *, whole: bool
+    split: Callable[[Complex], Sequence[Complex]], audio: Real, stft: Stft, bins: int, *, whole: bool
 ) -> Real:
     """(samples,) -> (sources, samples), by splitting the lowest `bins` bins.
 
@@ -69,5 +69,7 @@ def _widen(parts: Complex, spectrum: Complex) -> Complex:
     octave_shares = shares(np.einsum("jtf,jtf->jt", octave, octave))
     wide = np.empty((len(parts), *spectrum.shape), np.complex64)
     wide[:, :, :bins] = parts
-    np.multiply(octave_shares.astype(np.complex64)[:, :, None], spectrum[:, bins:], out=wide[:, :, bins:])
+    # As pairs of floats, the product takes two thirds of the time.
+    treble = np.ascontiguousarray(spectrum).view(np.float32)[:, 2 * bins :]
+    np.multiply(octave_shares[:, :, None], treble, out=wide.view(np.float32)[:, :, 2 * bins :])
     return wide

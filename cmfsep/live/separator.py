@@ -21,6 +21,7 @@ from cmfsep.enhancement.estimator import estimator_grid
 from cmfsep.errors import CmfsepError
 from cmfsep.live.engines import for_stream
 from cmfsep.live.presence import Presence
+from cmfsep.separation.engines import into_stems
 from cmfsep.separation.fitter import Fitter
 from cmfsep.separation.planning import plan_for_stream
 from cmfsep.separation.samples import Samples, checked_bases
@@ -124,8 +125,8 @@ class Live:
 
     def _split(self, spectrum: Complex) -> Complex:
         """(stems, frames, bins). A filter for the echo would take seconds to learn, so it is only masked."""
-        stems, step = np.zeros((len(self.names), *spectrum.shape), np.complex64), self._step_frames
-        self._engine.split(stems, spectrum, 1, np.zeros(len(spectrum)), share_out)
+        contributions = self._engine.split(spectrum, 1, np.zeros(len(spectrum)), share_out)
+        stems, step = np.stack(into_stems(contributions, len(self.names), spectrum)), self._step_frames
         for name, past in self._echoing.items():
             voice = stems[self.names.index(name)]
             direct = direct_share(voice[-step:], self._stft, self._grid, past)

@@ -36,7 +36,9 @@ def changes_of(stems: Complex, pasts: list[Past] | None = None) -> Complex:
     Of three or more voices, each is corrected against the sum of the others.
     """
     bins = min(stems.shape[2], BINS)
-    stems = np.pad(stems[:, :, :bins], ((0, 0), (0, 0), (0, BINS - bins)))
+    stems = stems[:, :, :bins]
+    if bins < BINS:
+        stems = np.pad(stems, ((0, 0), (0, 0), (0, BINS - bins)))
     if len(stems) == 2:
         change = _transfer(stems, pasts[0] if pasts else None)
         return np.stack([change, -change])[:, :, :bins]
@@ -51,7 +53,9 @@ def _transfer(pair: Complex, past: Past | None) -> Complex:
     """(2, frames, BINS) -> (frames, BINS), what moves from the second stem to the first."""
     outputs = fitted("corrector")(features(pair, past), past=past).reshape(pair.shape[1], -1, 2, 2)
     first, second = (BANDS.repeat(outputs[:, :, 0, n] + 1j * outputs[:, :, 1, n]) for n in range(2))
-    return np.asarray(second * pair[1] - first * pair[0])
+    first *= pair[0]
+    second *= pair[1]
+    return np.asarray(second - first)
 
 
 def features(pair: Complex, past: Past | None = None) -> Real:
@@ -60,17 +64,19 @@ def features(pair: Complex, past: Past | None = None) -> Real:
     For each stem they are its level, its level against the mixture's, the real and imaginary parts of the
     mask that it amounts to, and `phase_turns`.
     """
-    mixture, widths = pair[0] + pair[1], np.square(BANDS.roots)
-    heard = BANDS.pool(power(mixture))
-    usual = usual_power(np.divide(heard, widths), past)
+    widths = np.square(BANDS.roots)
+    powers, cross = BANDS.pool(power(pair)), pair[0] * pair[1].conj()
+    in_phase, in_quadrature = BANDS.pool(cross.real), BANDS.pool(cross.imag)
+    heard = np.maximum(powers[0] + powers[1] + 2 * in_phase, 0)
+    usual = usual_power(heard / widths, past)
     silence = FAINTEST * usual
     heard += silence * widths
     maps = np.empty((8, 2, *heard.shape), np.float32)
-    for n, stem in enumerate(pair):
-        own, masked = BANDS.pool(power(stem)) + silence * widths, stem * mixture.conj()
+    for n, sign in enumerate((1, -1)):
+        own = powers[n] + silence * widths
         maps[0, n] = np.log(own / (usual * widths)) / 4 + 1
         maps[1, n] = np.log(own / heard).clip(-9, 4) / 3 + 0.5
-        maps[2, n] = (2 * BANDS.pool(masked.real) / heard - 1).clip(-3, 3)
-        maps[3, n] = (2 * BANDS.pool(masked.imag) / heard).clip(-3, 3)
-        maps[4:, n] = phase_turns(f"stem {n}", stem, BANDS, silence, past)
+        maps[2, n] = (2 * (powers[n] + in_phase) / heard - 1).clip(-3, 3)
+        maps[3, n] = (2 * sign * in_quadrature / heard).clip(-3, 3)
+        maps[4:, n] = phase_turns(f"stem {n}", pair[n], BANDS, silence, past)
     return np.ascontiguousarray(maps.transpose(2, 3, 0, 1))

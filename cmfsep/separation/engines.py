@@ -1,13 +1,14 @@
 """The engine of a plan's stage, which splits a recording's spectra once it has been fitted to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.arrays import Complex, power, shares
+from cmfsep.arrays import Complex, power, scale_frames, shares
 from cmfsep.core.fit import Fit
 from cmfsep.core.rendering import Render
 from cmfsep.core.solver import Solver
@@ -25,6 +26,11 @@ GUIDED_STRENGTH = 0.75
 # The corrector learned from voices that are well above their noise, and can do harm in a loud one. So it
 # comes in between these shares of the power that are the voices'.
 CLEAR_SHARES = 0.6, 0.9
+
+
+class Contribution(NamedTuple):
+    stem: int
+    spectrum: Complex
 
 
 @dataclass(frozen=True)
@@ -54,14 +60,16 @@ class Engine:
         return self.model.dictionary.grid.bins if self.model else 2
 
     def split(
-        self, stems: Complex, spectrum: Complex, scale: float, seconds: NDArray[np.float64], render: Render
-    ) -> list[Complex]:
-        """Add its parts of the spectrum to stems, (stems, frames, bins), and return those that it added.
+        self, spectrum: Complex, scale: float, seconds: NDArray[np.float64], render: Render
+    ) -> list[Contribution]:
+        """What it gives each stem of (frames, bins).
 
         scale: what the recording's samples were divided by. seconds: when each frame is in it.
         """
+        contributions = []
         if self.background:
-            noise = reduce(np.add, self.background.split(stems, spectrum, scale, seconds, render))
+            contributions = self.background.split(spectrum, scale, seconds, render)
+            noise = reduce(np.add, (each.spectrum for each in contributions))
         if self.background and not self.activity:
             spectrum = spectrum - noise
         parts = self._parts(spectrum, scale, seconds, render)
@@ -73,12 +81,10 @@ class Engine:
                 part -= share * noise
         if self.activity and self.pauses is not None:
             nobody = self.activity.nobody(seconds)[:, None]
-            stems[self.pauses] += nobody * parts.sum(axis=0)
-            parts *= 1 - nobody
-        added = [(row, part) for row, part in zip(self.rows, parts, strict=True) if row is not None]
-        for row, part in added:
-            stems[row] += part
-        return [part for _, part in added]
+            contributions.append(Contribution(self.pauses, scale_frames(parts.sum(axis=0), nobody)))
+            scale_frames(parts, 1 - nobody)
+        pairs = zip(self.rows, parts, strict=True)
+        return contributions + [Contribution(row, part) for row, part in pairs if row is not None]
 
     def _parts(
         self, spectrum: Complex, scale: float, seconds: NDArray[np.float64], render: Render
@@ -118,5 +124,12 @@ class Engine:
         voices = [n for n, source in enumerate(sources) if source in self.corrected]
         if len(voices) > 1:
             changes = self.corrections(parts[voices, :, : grid.bins], grid)
-            parts[voices, :, : changes.shape[2]] += strength * changes
+            for voice, change in zip(voices, changes, strict=True):
+                parts[voice, :, : change.shape[1]] += strength * change
         return parts
+
+
+def into_stems(contributions: Sequence[Contribution], count: int, like: Complex) -> list[Complex]:
+    """The spectrum of each of so many stems. One that was given nothing is silent, in the shape of `like`."""
+    by_stem = [[each.spectrum for each in contributions if each.stem == stem] for stem in range(count)]
+    return [reduce(np.add, spectra) if spectra else np.zeros_like(like) for spectra in by_stem]

@@ -15,7 +15,7 @@ from cmfsep.dsp.stft import Stft
 from cmfsep.progress import Progress, part_of
 from cmfsep.separation.analysis import Analysis, analyse
 from cmfsep.separation.assessment import DIGITS, SampleMatch, rated_turns
-from cmfsep.separation.engines import Engine
+from cmfsep.separation.engines import Engine, into_stems
 from cmfsep.separation.fitter import Fitter, budget_of
 from cmfsep.separation.plan import Plan
 from cmfsep.separation.planning import make_plan
@@ -67,12 +67,14 @@ class Survey:
         shared = sum(max(min(other.end, turn.end) - max(other.start, turn.start), 0) for other in others)
         return round(max(1 - shared / (turn.end - turn.start), 0), DIGITS)
 
-    def split(self, spectrum: Complex, scale: float, seconds: NDArray[np.float64], render: Render) -> Complex:
-        """(frames, bins) -> (stems, frames, bins). See `Engine.split`."""
-        stems = np.zeros((len(self.names), *spectrum.shape), np.complex64)
+    def split(
+        self, spectrum: Complex, scale: float, seconds: NDArray[np.float64], render: Render
+    ) -> list[Complex]:
+        """Each stem's part of (frames, bins). See `Engine.split`."""
+        contributions = []
         for engine in self.engines:
-            engine.split(stems, spectrum, scale, seconds, render)
-        return stems
+            contributions += engine.split(spectrum, scale, seconds, render)
+        return into_stems(contributions, len(self.names), spectrum)
 
 
 def make_survey(

@@ -1,6 +1,6 @@
 """From one segment's samples to its sources' spatial images: a downmix is split, and then spatialised."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from cmfsep.spatial.channel_gating import gate_channels
 from cmfsep.spatial.channels import Channels
 from cmfsep.spatial.wiener import spatialise
 
-# A Split takes the downmix's spectrum and what its samples were divided by. It gives (sources, frames, bins).
-Split = Callable[[Complex, float], Complex]
+# A Split takes the downmix's spectrum and what its samples were divided by, and gives each source's.
+Split = Callable[[Complex, float], Sequence[Complex]]
 
 
 def separate_segment(
