@@ -15,9 +15,10 @@ from cmfsep.audio.recording import RecordingPart
 from cmfsep.batch.jobs import Recipe
 from cmfsep.batch.naming import Outputs
 from cmfsep.finishing.levelling import level_mix, turned_down_gains
-from cmfsep.finishing.spool import Spool, block_spans
+from cmfsep.finishing.spool import Spool
 from cmfsep.separation.plan import Plan
 from cmfsep.stems import REMIX
+from cmfsep.system.threads import Threads
 
 
 class Writers:
@@ -81,15 +82,14 @@ def with_remix(blocks: Iterable[Real], names: Sequence[str], recipe: Recipe) -> 
 
 
 def with_level_mix(
-    spool: Spool, plan: Plan, recipe: Recipe, outputs: Outputs, tell: Callable[[str], None]
+    spool: Spool, plan: Plan, recipe: Recipe, outputs: Outputs, threads: Threads, tell: Callable[[str], None]
 ) -> Iterator[list[Real]]:
     """Each block's stems, and then their level mix."""
     assert recipe.level is not None
     talkers = [plan.stems.index(name) for name in plan.voices]
     gains = turned_down_gains(plan.stems, recipe.turn_down)
-    mix = level_mix(
-        spool, talkers, recipe.level, gains, lossy=recipe.format in LOSSY or REMIX in outputs.videos
-    )
+    is_lossy = recipe.format in LOSSY or REMIX in outputs.videos
+    mix = level_mix(spool, talkers, recipe.level, gains, threads, lossy=is_lossy)
     if mix.note:
         tell(f"{outputs.remix}: {mix.note}")
-    return ([*spool.read(*span), mix.read(*span)] for span in block_spans(spool))
+    return ([*spool.read(*span), block] for span, block in zip(mix.spans(), mix.blocks(), strict=True))

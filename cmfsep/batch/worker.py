@@ -30,6 +30,7 @@ from cmfsep.separation.separator import SURVEY_SHARE, Separator
 from cmfsep.separation.survey import Survey
 from cmfsep.stems import REMIX
 from cmfsep.system.outputs import atomic_outputs
+from cmfsep.system.threads import Threads
 
 OPENED = 0.05  # The progress bar stands here when the mixture has been opened.
 TRAINED = 0.08  # It stands here when the mixture's own sources have been trained.
@@ -142,7 +143,7 @@ class Worker:
             names = [*survey.names, REMIX] if outputs.remix else survey.names
             plot = SeparationPlot(part, names, survey.turns) if outputs.plot else None
             written = 0
-            for tracks in self._tracks(blocks, spool, survey, outputs):
+            for tracks in self._tracks(blocks, spool, survey, outputs, separator.threads):
                 for name, track in zip(names, tracks, strict=True):
                     writers.write(name, track)
                 if plot:
@@ -174,7 +175,7 @@ class Worker:
         return survey
 
     def _tracks(
-        self, blocks: Iterable[Real], spool: Spool | None, survey: Survey, outputs: Outputs
+        self, blocks: Iterable[Real], spool: Spool | None, survey: Survey, outputs: Outputs, threads: Threads
     ) -> Iterator[list[Real]]:
         """Blocks of each stem, and then of the remix if there is one."""
         if spool:
@@ -182,7 +183,7 @@ class Worker:
                 spool.add(block)
             blocks = spool.blocks()
         if spool and self.recipe.level is not None:
-            return with_level_mix(spool, survey.plan, self.recipe, outputs, self.notes.append)
+            return with_level_mix(spool, survey.plan, self.recipe, outputs, threads, self.notes.append)
         return with_remix(blocks, survey.names, self.recipe) if outputs.remix else map(list, blocks)
 
     def _transcribe(self, job: Job, survey: Survey, progress: Progress) -> list[Cue]:

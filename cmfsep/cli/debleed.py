@@ -64,6 +64,8 @@ def debleed(
     from cmfsep.debleeding import debleeder
     from cmfsep.finishing.levelling import level_mix
     from cmfsep.finishing.spool import Spool
+    from cmfsep.system.processors import count_cores
+    from cmfsep.system.threads import Threads
 
     require(os.fspath(output) != STDIN, "Tracks cannot go to standard output; give -o a folder.")
     check_stdin_once(tracks)
@@ -113,7 +115,7 @@ def debleed(
             writers[index].write(block)
         if spool and level is not None:
             voices, gains = range(timeline.channels), [1] * spool.count
-            mix = level_mix(spool, voices, level, gains, lossy=format in LOSSY)
+            mix = level_mix(spool, voices, level, gains, Threads(count_cores()), lossy=format in LOSSY)
             if mix.note:
                 print_error(f"{remixes[0]}: {mix.note}")
             with AudioWriter(temporaries[-1], timeline.rate, 1, format, name=remixes[0]) as writer:

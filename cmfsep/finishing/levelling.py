@@ -7,6 +7,7 @@ pauses of a quiet one.
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +22,8 @@ from cmfsep.finishing.loudness import HOP_SECONDS, Powers, block_powers, gated_p
 from cmfsep.finishing.spool import ArrayStems, Stems, block_spans
 from cmfsep.settings import LOUDEST_LUFS, LUFS, QUIETEST_LUFS
 from cmfsep.stems import OTHER
+from cmfsep.system.processors import count_cores
+from cmfsep.system.threads import Threads
 
 CEILING_DB = -1.3  # Meters differ a little, and the true peak must read under -1 on all.
 LOSSY_CEILING_DB = -2.0  # A lossy codec adds to the peaks.
@@ -32,6 +35,15 @@ MOST_DRIFT_DB = 12.0
 CLOSE_ENOUGH_DB = 0.2  # A mix this near the target is not corrected again.
 MOST_TRIES = 6  # The gain is corrected so often at most, for what the limiter takes.
 NOTABLE_DB = 0.5  # A user is told if the mix stays this far under the target.
+BLOCKS_AT_ONCE = 2  # No more are mixed side by side, so that memory is the same on any number of cores.
+
+
+class _Piece(NamedTuple):
+    """stems: (stems, samples, channels), from the sample `first` on. own: its samples less the margins."""
+
+    stems: Real
+    first: int
+    own: slice
 
 
 @dataclass(frozen=True)
@@ -44,20 +56,30 @@ class Mix:
     stems: Stems
     gains: Powers
     ceiling: float
+    threads: Threads
     note: str | None = None
 
-    def read(self, start: int, stop: int) -> Real:
-        """(samples, channels)."""
-        rate, cell = self.stems.rate, limiter.cell_length(self.stems.rate)
-        first = max(start // cell - limiter.MARGIN_CELLS, 0) * cell
-        last = min(stop + limiter.MARGIN_CELLS * cell, self.stems.length)
-        mixed = np.zeros((last - first, self.stems.channels), np.float32)
-        for stem, gains in zip(self.stems.read(first, last), self.gains, strict=True):
-            mixed += by_sample(gains, hop_length(rate), first, last)[:, None] * stem
-        return limiter.limited(mixed, rate, self.ceiling)[start - first : stop - first]
+    def spans(self) -> Iterator[tuple[int, int]]:
+        """The start and stop of each of its blocks."""
+        return block_spans(self.stems, hop_length(self.stems.rate))
 
     def blocks(self) -> Iterator[Real]:
-        return (self.read(*span) for span in block_spans(self.stems, hop_length(self.stems.rate)))
+        """Each is (samples, channels). The limiter takes most of the time, so threads share the blocks."""
+        return self.threads.stream(self._mixed, map(self._with_margins, self.spans()), BLOCKS_AT_ONCE)
+
+    def _with_margins(self, span: tuple[int, int]) -> _Piece:
+        start, stop = span
+        cell = limiter.cell_length(self.stems.rate)
+        first = max(start // cell - limiter.MARGIN_CELLS, 0) * cell
+        last = min(stop + limiter.MARGIN_CELLS * cell, self.stems.length)
+        return _Piece(self.stems.read(first, last), first, slice(start - first, stop - first))
+
+    def _mixed(self, piece: _Piece) -> Real:
+        rate, last = self.stems.rate, piece.first + piece.stems.shape[1]
+        mixed = np.zeros(piece.stems.shape[1:], np.float32)
+        for stem, gains in zip(piece.stems, self.gains, strict=True):
+            mixed += by_sample(gains, hop_length(rate), piece.first, last)[:, None] * stem
+        return limiter.limited(mixed, rate, self.ceiling)[piece.own]
 
 
 def level_mix(
@@ -65,6 +87,7 @@ def level_mix(
     talkers: Collection[int],
     target: float,
     turned_down: Sequence[float],
+    threads: Threads,
     *,
     lossy: bool = False,
 ) -> Mix:
@@ -72,7 +95,7 @@ def level_mix(
     spans = block_spans(stems, hop_length(stems.rate))
     powers = block_powers((stems.read(*span) for span in spans), stems.rate)
     gains = _equal_gains(powers, talkers) * np.array(turned_down)[:, None]
-    mix = Mix(stems, gains, 10 ** ((LOSSY_CEILING_DB if lossy else CEILING_DB) / 20))
+    mix = Mix(stems, gains, 10 ** ((LOSSY_CEILING_DB if lossy else CEILING_DB) / 20), threads)
     # The first guess adds the stems' powers. The mix itself is measured after that, with its limiter.
     power = gated_power((gains**2 * powers).sum(axis=0))
     if not power:
@@ -145,6 +168,7 @@ def level(
         [n for n, name in enumerate(stems) if name not in background],
         target,
         turned_down_gains(list(stems), turn_down or {}),
+        Threads(count_cores()),
     )
     if mix.note:
         logging.getLogger("cmfsep").warning("the mix %s", mix.note)
