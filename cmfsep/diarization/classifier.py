@@ -5,7 +5,7 @@ There are two networks therefore. They train on alternate stretches, and each ju
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import islice
 
 import numpy as np
 
@@ -37,27 +37,15 @@ MIN_TALKER_FRAMES = 8
 
 
 class Classifier:
-    """Learns the talkers of these frames. `solo` is (talkers, frames), and needs a true flag somewhere.
+    """Learns the talkers of these frames. `solo` is (talkers, frames), and needs a true flag somewhere."""
 
-    examples: each talker's speech from elsewhere, if there is any.
-    """
-
-    def __init__(self, excerpt: Excerpt, solo: Flags, examples: Sequence[Frames | None]) -> None:
+    def __init__(self, excerpt: Excerpt, solo: Flags) -> None:
         states = PowersetHmm(len(solo))
         frames = excerpt.frames
         quiet = excerpt.pauses
-        usual = float(np.median(frames.level[solo.any(axis=0)]))
         self.folds = _folds(excerpt.places)
         self.states = states
-        # `self.frames` holds the excerpt's frames, and then each talker's examples.
-        known = [frames, *(_as_loud(x, usual) if x else frames[:0] for x in examples)]
-        self.frames = Frames(
-            np.vstack([some.low for some in known]), np.vstack([some.high for some in known])
-        )
-        ends = np.cumsum([len(some) for some in known])
-        self._examples = [np.arange(start, stop) for start, stop in pairwise(ends)]
-        # This counts the frames of each talker's examples.
-        self.examples = np.array([len(some) for some in self._examples])
+        self.frames = frames
         self._pauses = np.flatnonzero(quiet)
         self._floor = _spectra(frames[quiet]).mean(axis=0) + 1e-7 * frames.bands.mean() + 1e-25
         logs = self._logs(frames[solo.any(axis=0)])
@@ -77,11 +65,11 @@ class Classifier:
 
         def train_one(fold: int) -> Trial:
             pools = []
-            for own, example in zip(solo, self._examples, strict=True):
+            for own in solo:
                 training = own & (self.folds != fold)
                 if training.sum() < MIN_TALKER_FRAMES:
                     training = own
-                pools.append(np.concatenate([np.flatnonzero(training), example]))
+                pools.append(np.flatnonzero(training))
             self._train(fold, [*pools, self._pauses], steps)
             return self._trial(fold, solo)
 
@@ -163,11 +151,6 @@ def _each_twice(batches: Iterator[tuple[Places, Real]]) -> Iterator[tuple[Places
             return
         yield from group
         yield from group
-
-
-def _as_loud(frames: Frames, level: float) -> Frames:
-    gain = np.float32(10 ** ((level - np.median(frames.level)) / 20))
-    return Frames(gain * frames.low, gain**2 * frames.high)
 
 
 def _spectra(frames: Frames) -> Real:

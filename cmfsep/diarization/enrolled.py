@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import soxr
 
-from cmfsep.arrays import Flags, Real
+from cmfsep.arrays import Real
 from cmfsep.audio.recording import ArrayRecording
 from cmfsep.diarization.embedding import Segments, embed
 from cmfsep.diarization.excerpt import Excerpt
@@ -45,11 +45,11 @@ class Channel:
 class Sample:
     """voices: as the detector gives them. share: of its sound that is speech."""
 
-    frames: Frames
     spectrogram: Spectrogram
     voices: Real
     segments: Segments
     share: float
+    reverberant: bool
 
     @classmethod
     def of(cls, audio: Real, rate: int) -> "Sample":
@@ -57,19 +57,9 @@ class Sample:
         heard = scan(ArrayRecording(audio, RATE, ""), Threads())
         voices = heard.voices.astype(np.float32)
         share = float(1 - voices[heard.sounding, 0].mean()) if len(heard.segments) else 0
-        return cls(Frames.of(audio), Spectrogram.of(audio), voices, heard.segments, share)
-
-    @property
-    def _speaking(self) -> Flags:
-        return np.asarray(self.frames.loud & (self.voices[:, 0] < 0.5))
-
-    @property
-    def speech(self) -> Frames:
-        return self.frames[self._speaking]
-
-    @property
-    def reverberant(self) -> bool:
-        return is_reverberant(self.frames.level, self._speaking)
+        frames = Frames.of(audio)
+        reverberant = is_reverberant(frames.level, frames.loud & (voices[:, 0] < 0.5))
+        return cls(Spectrogram.of(audio), voices, heard.segments, share, reverberant)
 
     def matches(self, talkers: Sequence[Segments], channel: Channel) -> Real:
         """For each, the log of how much likelier it is this person than a stranger with a like voice."""

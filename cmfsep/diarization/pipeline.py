@@ -18,7 +18,7 @@ from cmfsep.diarization.anchors import Anchors
 from cmfsep.diarization.classifier import Classifier
 from cmfsep.diarization.confidence import Evidence
 from cmfsep.diarization.counting import BRIEFEST_SECONDS, Count, count_talkers
-from cmfsep.diarization.detection import Voices, solo_fraction
+from cmfsep.diarization.detection import solo_fraction
 from cmfsep.diarization.embedding import Segments
 from cmfsep.diarization.enrolled import Channel, Sample
 from cmfsep.diarization.excerpt import Excerpt, take_excerpt
@@ -142,7 +142,8 @@ def _diarize_conversation(
     solo = first_solos(talkers.clustered, [anchors.alone.get(name or "") for name in talkers.names], excerpt)
     activity, reliability = Activity.of_speech(heard.voices), 1.0
     if len(talkers.names) > 1:
-        resegmenter = _resegmenter(talkers, solo, excerpt, heard.voices, hints)
+        prior = LabelPrior.of(talkers.names, hints.labels, length)
+        resegmenter = Resegmenter(Classifier(excerpt, solo), heard.voices, talkers, prior)
         steps = round(CLASSIFIER_STEPS * crowd)
         solo = resegmenter.learn(excerpt, solo, steps, threads, part_of(progress, 0.1, 0.7))
         activity = resegmenter.decode(downmix, threads, part_of(progress, 0.7, 1))
@@ -200,16 +201,6 @@ def _match_samples(
             if sample and name not in labelled:
                 row[present] = sample.matches(voices, channel)
     return {name: row for name, row in zip(hints.samples, ratios, strict=True) if name not in labelled}
-
-
-def _resegmenter(
-    talkers: Talkers, solo: Flags, excerpt: Excerpt, voices: Voices, hints: Hints
-) -> Resegmenter:
-    samples = [hints.samples.get(name or "") for name in talkers.names]
-    examples = [sample.speech if sample else None for sample in samples]
-    classifier = Classifier(excerpt, solo, examples)
-    prior = LabelPrior.of(talkers.names, hints.labels, len(voices))
-    return Resegmenter(classifier, voices, talkers, prior)
 
 
 def _final_talkers(talkers: Talkers, activity: Activity, least: int) -> list[list[int]]:

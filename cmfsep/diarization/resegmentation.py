@@ -123,7 +123,7 @@ class Resegmenter:
         solo, places, speech = guess, excerpt.places, excerpt.speech
         clustered = self._clustered[:, places]
         no_other_cluster = clustered.sum(axis=0) == clustered
-        least = (guess.sum(axis=1) + self.classifier.examples).min() / FRAME_RATE
+        least = guess.sum(axis=1).min() / FRAME_RATE
         self._scarcity = float(ramp(least, *SCARCE_SECONDS))
         for done in range(ROUNDS):
             self.classifier.train(solo, steps // (1 + done), threads)
