@@ -1,7 +1,7 @@
 """The noise floor: the stationary part of a sound, which is all that is left of it in every pause.
 
 It is tracked by minimum statistics (Martin, 2001). The minimum lies under a noise's mean, which a network
-learns to allow for. A basis must have the noise's own shape, so there mean shift climbs to the lowest mode.
+learns to allow for, and which does not matter to a basis, as only its shape counts.
 """
 
 import numpy as np
@@ -21,9 +21,6 @@ SMOOTHING_FRAMES = 8
 BLOCK_SECONDS = 0.1
 # The floor looks this far to each side, so a sound that lasts twice as long counts as steady.
 REACH_BLOCKS = 12
-# A steady noise's log magnitude varies by about this much from block to block.
-NOISE_SPREAD_NEPERS = 0.3
-MEAN_SHIFT_STEPS = 2
 FLOOR_BASES = 4
 SILENCE = np.float32(1e-9)
 
@@ -40,35 +37,13 @@ def lowest_nearby(name: str, powers: Real, past: Past | None) -> Real:
 
 
 def track_floor(observed: Real, grid: Grid) -> Real:
-    """The floor's magnitudes under the observed ones, both (frames, bands).
-
-    Each band is at its lowest mode nearby, and not at a mean, so neither a bang nor a silence moves it.
-    """
-    levels, counts = block_levels(observed, grid)
-    # Take the highest of the nearby minima. Unlike the minima themselves, it follows a step up without delay.
-    floor = _nearby(_nearby(levels).min(axis=0)).max(axis=0)
-    for _ in range(MEAN_SHIFT_STEPS):
-        distance = _nearby(levels) - (floor + np.float32(NOISE_SPREAD_NEPERS / 2))
-        closeness = _closeness(distance)
-        floor = (
-            floor
-            + np.float32(NOISE_SPREAD_NEPERS / 2)
-            + (closeness * distance).sum(axis=0) / closeness.sum(axis=0)
-        )
-    return np.repeat(np.exp(floor), counts, axis=0)
-
-
-def block_levels(observed: Real, grid: Grid) -> tuple[Real, NDArray[np.intp]]:
-    """The log magnitudes of blocks of frames, and how many frames each has."""
+    """The floor's magnitudes under the observed ones, both (frames, bands)."""
     starts = np.arange(0, len(observed), max(round(BLOCK_SECONDS / grid.hop), 1))
     counts = np.diff(starts, append=len(observed))
-    return np.log(np.add.reduceat(observed, starts) / counts[:, None].astype(np.float32) + SILENCE), counts
-
-
-def _closeness(distance: Real) -> Real:
-    return np.asarray(
-        np.exp(np.maximum(np.square(distance) * np.float32(-0.5 / NOISE_SPREAD_NEPERS**2), -30))
-    )
+    levels = np.asarray(np.add.reduceat(observed, starts) / counts[:, None], np.float32) + SILENCE
+    # Take the highest of the nearby minima. Unlike the minima themselves, it follows a step up without delay.
+    floor = _nearby(_nearby(levels).min(axis=0)).max(axis=0)
+    return np.repeat(floor, counts, axis=0)
 
 
 def _nearby(levels: Real) -> Real:

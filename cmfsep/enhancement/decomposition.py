@@ -32,14 +32,8 @@ from cmfsep.enhancement.universal import universal_dictionary
 
 # Of two bases that explain a sound alike, the one with the lower sparsity penalty takes it.
 SAMPLE_PENALTY = 1.7
-# The next three are added to that penalty: for the universal dictionary when it stands for a second talker,
-# for the bases that are learned from the recording's own noise, and for the noise floor.
-RIVAL_PENALTY = -0.35
-FREE_PENALTY = -0.3
-FLOOR_PENALTY = -1.4
-# Noise hisses too, so a universal basis pays this for each unit by which its sum exceeds a vowel's.
-HISS_PENALTY = 0.1
-VOWEL_SUM = 8
+# The noise floor's penalty is lower by this much, so that a steady sound goes to it and not to a voice.
+FLOOR_DISCOUNT = 1.4
 
 SPOKEN_SHARES = 0.05, 0.2  # Between these shares of frames with speech, a recording becomes one of speech.
 # The mask loses its say as the share of its speech that sampled noises explain rises over this range.
@@ -88,13 +82,8 @@ class Decomposer:
             dictionary = dictionary.charged(dictionary.penalty + np.float32(SAMPLE_PENALTY - PENALTY))
         if unsampled:
             universal = universal_dictionary(dictionary.grid)
-            if any(voices):
-                more = np.full(len(universal.spectra), RIVAL_PENALTY, np.float32)
-            else:
-                more = HISS_PENALTY * np.maximum(universal.spectra.sum(axis=1) - VOWEL_SUM, 0)
-            dictionary = dictionary.extended(
-                [universal.spectra], dictionary.penalty[0] + more, universal.loudness
-            )
+            penalty = np.full_like(universal.loudness, dictionary.penalty[0])
+            dictionary = dictionary.extended([universal.spectra], penalty, universal.loudness)
         return cls(replace(solver, dictionary=dictionary), tuple(voices), unsampled, rest, trust)
 
     @property
@@ -130,7 +119,7 @@ class Decomposer:
             trust = min(trust, 1 - spoken * float(ramp(mistaken, *MISTAKEN_SHARES)))
         known = dictionary.only(self.noises) if self.noises else None
         free = learn_noise_bases((1 - spoken * share) * observed, known, threads)
-        dictionary = self._with(dictionary, free, FREE_PENALTY * spoken)
+        dictionary = self._with(dictionary, free)
         return replace(self, solver=replace(self.solver, dictionary=dictionary), trust=trust, spoken=spoken)
 
     def _mistaken_share(self, dictionary: Dictionary, observed: Real, share: Real, floor: Real) -> float:
@@ -138,7 +127,7 @@ class Decomposer:
 
         A song or an instrument may pass for speech, above all in a narrow band or over a noise.
         """
-        dictionary, threads = self._with(dictionary, floor_bases(floor), FLOOR_PENALTY), self.solver.threads
+        dictionary, threads = self._with(dictionary, floor_bases(floor), FLOOR_DISCOUNT), self.solver.threads
         weights = fit_weights(dictionary, observed, BUDGETS["fast"], threads)
         explained = shares(np.square(source_models(dictionary, weights, threads) + np.float32(1e-7)))
         kept = np.square(share * observed)
@@ -150,7 +139,7 @@ class Decomposer:
         observed, budget, threads = grid.detail.pool(np.abs(spectrum)), solver.budget, solver.threads
         if past is None:
             dictionary = self._with(
-                solver.dictionary, floor_bases(track_floor(observed, grid)), FLOOR_PENALTY
+                solver.dictionary, floor_bases(track_floor(observed, grid)), FLOOR_DISCOUNT
             )
             weights = fit_weights(dictionary, observed, budget, threads)
         else:
@@ -187,9 +176,9 @@ class Decomposer:
         claims[voices] = claims[voices].sum(axis=0) * shares(fit.phase.claims[voices])
         return replace(fit, phase=replace(fit.phase, claims=claims))
 
-    def _with(self, dictionary: Dictionary, spectra: Real, more_penalty: float) -> Dictionary:
-        """With one more source."""
-        penalty = np.full(len(spectra), max(self.solver.dictionary.penalty[0] + more_penalty, 0), np.float32)
+    def _with(self, dictionary: Dictionary, spectra: Real, discount: float = 0) -> Dictionary:
+        """With one more source, whose sparsity penalty is that of the samples less the discount."""
+        penalty = np.full(len(spectra), max(self.solver.dictionary.penalty[0] - discount, 0), np.float32)
         return dictionary.extended(
             [spectra / norms(spectra / dictionary.grid.detail.roots)[:, None]], penalty
         )
@@ -202,8 +191,8 @@ class Decomposer:
         past["frames"] = past.get("frames", 0) + len(observed)
         if past["frames"] >= REFRESH_FRAMES or "dictionary" not in past:
             copies, floor = noise[:: -RECENT_FRAMES // RANK], np.median(noise, axis=0, keepdims=True)
-            dictionary = self._with(self.solver.dictionary, copies, FREE_PENALTY)
-            past["dictionary"], past["frames"] = self._with(dictionary, floor, FLOOR_PENALTY), 0
+            dictionary = self._with(self.solver.dictionary, copies)
+            past["dictionary"], past["frames"] = self._with(dictionary, floor, FLOOR_DISCOUNT), 0
         recent: Dictionary = past["dictionary"]
         return recent
 
