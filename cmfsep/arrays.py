@@ -39,10 +39,9 @@ def power(spectrum: Complex) -> Real:
 
 
 def scale_frames(spectra: Complex, gains: Real) -> Complex:
-    """Multiply (..., frames, bins) by (frames, 1) in place. As pairs of floats, it takes half the time."""
-    floats = spectra.view(np.float32)
-    floats *= gains
-    return spectra
+    """(..., frames, bins) times (..., frames). As pairs of floats, it takes half the time."""
+    floats = np.ascontiguousarray(spectra).view(np.float32)
+    return np.multiply(floats, gains[..., None], dtype=np.float32).view(np.complex64)
 
 
 def planes(spectrum: Complex) -> Real:

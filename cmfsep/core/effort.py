@@ -53,9 +53,9 @@ BUDGETS = {
         candidates=16, atoms=12, rounds=(2,), kameoka_steps=5,
     ),
     "normal": Budget(
-        pitches=5, pitch_step=0.03, stride=3, shortlist=128, steps=18,
+        pitches=5, pitch_step=0.03, stride=4, shortlist=128, steps=18,
         search=Search(steps=4, together=2), search_again=Search(steps=2, together=4),
-        candidates=24, atoms=16, rounds=(2, 2), kameoka_steps=10, guided_rounds=(2, 1),
+        candidates=24, atoms=12, rounds=(2, 2), kameoka_steps=10, guided_rounds=(2, 1),
     ),
     "best": Budget(
         pitches=13, pitch_step=0.015, stride=2, shortlist=256, steps=39,

@@ -17,20 +17,24 @@ Render = Callable[[Fit, Complex], Complex]
 
 def share_out(fit: Fit, spectrum: Complex) -> Complex:
     """(frames, bins) -> (sources, frames, bins): the fitted spectrum, all of it shared among the sources."""
-    parts = fit.grid.detail.repeat(shares(fit.power)) * spectrum[:, : fit.grid.bins]
+    bins, parts = fit.grid.bins, np.empty((len(fit.power), *spectrum.shape), np.complex64)
+    np.multiply(fit.grid.detail.repeat(shares(fit.power)), spectrum[:, :bins], out=parts[:, :, :bins])
     if fit.phase:
         parts[:, :, : fit.phase.waveforms.shape[2]] = fit.phase.estimates(spectrum)
-    return _widen(parts, spectrum)
+    _share_treble(parts, spectrum, bins)
+    return parts
 
 
 def model_alone(fit: Fit, spectrum: Complex) -> Complex:
     """The copy-to-train paper's resynthesis: each source's model, with the mixture's phase if it has none."""
-    phasors = np.exp(1j * np.angle(spectrum[:, : fit.grid.bins]))
-    parts: Complex = fit.grid.detail.spread(np.sqrt(fit.power)) * phasors
+    bins, parts = fit.grid.bins, np.empty((len(fit.power), *spectrum.shape), np.complex64)
+    phasors = np.exp(1j * np.angle(spectrum[:, :bins]))
+    parts[:, :, :bins] = fit.grid.detail.spread(np.sqrt(fit.power)) * phasors
     phase = fit.phase
     if phase:
         parts[phase.sources, :, : phase.waveforms.shape[2]] = phase.waveforms[phase.sources]
-    return _widen(parts, spectrum)
+    _share_treble(parts, spectrum, bins)
+    return parts
 
 
 def split_audio(
@@ -60,16 +64,12 @@ def split_audio(
     return stems
 
 
-def _widen(parts: Complex, spectrum: Complex) -> Complex:
-    """Share the bins above the bases as each frame's top octave below them was shared."""
-    bins = parts.shape[2]
+def _share_treble(parts: Complex, spectrum: Complex, bins: int) -> None:
+    """Fill in the parts above so many bins, sharing each frame as its top octave below them was shared."""
     if bins == spectrum.shape[1]:
-        return parts
-    octave = parts[:, :, bins // 2 :].view(np.float32)
+        return
+    octave = parts[:, :, bins // 2 : bins].view(np.float32)
     octave_shares = shares(np.einsum("jtf,jtf->jt", octave, octave))
-    wide = np.empty((len(parts), *spectrum.shape), np.complex64)
-    wide[:, :, :bins] = parts
     # As pairs of floats, the product takes two thirds of the time.
     treble = np.ascontiguousarray(spectrum).view(np.float32)[:, 2 * bins :]
-    np.multiply(octave_shares[:, :, None], treble, out=wide.view(np.float32)[:, :, 2 * bins :])
-    return wide
+    np.multiply(octave_shares[:, :, None], treble, out=parts.view(np.float32)[:, :, 2 * bins :])

@@ -71,12 +71,13 @@ def features(pair: Complex, past: Past | None = None) -> Real:
     usual = usual_power(heard / widths, past)
     silence = FAINTEST * usual
     heard += silence * widths
-    maps = np.empty((8, 2, *heard.shape), np.float32)
+    maps = np.empty((*heard.shape, 8, 2), np.float32)
     for n, sign in enumerate((1, -1)):
         own = powers[n] + silence * widths
-        maps[0, n] = np.log(own / (usual * widths)) / 4 + 1
-        maps[1, n] = np.log(own / heard).clip(-9, 4) / 3 + 0.5
-        maps[2, n] = (2 * (powers[n] + in_phase) / heard - 1).clip(-3, 3)
-        maps[3, n] = (2 * sign * in_quadrature / heard).clip(-3, 3)
-        maps[4:, n] = phase_turns(f"stem {n}", pair[n], BANDS, silence, past)
-    return np.ascontiguousarray(maps.transpose(2, 3, 0, 1))
+        level = np.log(own / (usual * widths)) / 4 + 1
+        against_mixture = np.log(own / heard).clip(-9, 4) / 3 + 0.5
+        real = (2 * (powers[n] + in_phase) / heard - 1).clip(-3, 3)
+        imaginary = (2 * sign * in_quadrature / heard).clip(-3, 3)
+        turns = phase_turns(f"stem {n}", pair[n], BANDS, silence, past)
+        np.stack([level, against_mixture, real, imaginary, *turns], axis=-1, out=maps[..., n])
+    return maps

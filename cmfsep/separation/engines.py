@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.arrays import Complex, power, scale_frames, shares
+from cmfsep.arrays import Complex, Real, power, scale_frames, shares
 from cmfsep.core.fit import Fit
 from cmfsep.core.rendering import Render
 from cmfsep.core.solver import Solver
@@ -66,59 +66,61 @@ class Engine:
 
         scale: what the recording's samples were divided by. seconds: when each frame is in it.
         """
-        contributions = []
+        contributions, noise = [], None
         if self.background:
             contributions = self.background.split(spectrum, scale, seconds, render)
             noise = reduce(np.add, (each.spectrum for each in contributions))
-        if self.background and not self.activity:
-            spectrum = spectrum - noise
-        parts = self._parts(spectrum, scale, seconds, render)
+        if self.activity and isinstance(self.model, Solver):
+            parts = self._by_turns(self.model, spectrum, noise, self.activity.at(seconds), render)
+        else:
+            parts = self._at_once(spectrum if noise is None else spectrum - noise, scale, render)
         if self.weight < 1:
             parts *= np.float32(self.weight)
-        if self.background and self.activity:
-            # Bases that are copied from the recording have the background in them, so it comes off last.
-            for part, share in zip(parts, shares(power(parts)), strict=True):
-                part -= share * noise
         if self.activity and self.pauses is not None:
-            nobody = self.activity.nobody(seconds)[:, None]
+            nobody = self.activity.nobody(seconds)
             contributions.append(Contribution(self.pauses, scale_frames(parts.sum(axis=0), nobody)))
-            scale_frames(parts, 1 - nobody)
+            parts = scale_frames(parts, 1 - nobody)
         pairs = zip(self.rows, parts, strict=True)
         return contributions + [Contribution(row, part) for row, part in pairs if row is not None]
 
-    def _parts(
-        self, spectrum: Complex, scale: float, seconds: NDArray[np.float64], render: Render
-    ) -> Complex:
-        """(sources, frames, bins)."""
-        model = self.model
+    def _at_once(self, spectrum: Complex, scale: float, render: Render) -> Complex:
+        """(sources, frames, bins), for sources that may all sound in any frame."""
+        model, everyone = self.model, list(range(len(self.rows)))
         if model is None:
             return np.repeat(spectrum[None] / len(self.rows), len(self.rows), axis=0)
-        everyone = list(range(len(self.rows)))
         if isinstance(model, Denoiser):
             parts = model.split(spectrum, scale, render)
             if not self.corrected:
                 return parts
             energies = shares(power(parts[:, :, : model.grid.bins]).sum(axis=(1, 2)))
-            return self._correct(
-                parts, everyone, model.grid, float(ramp(energies[self.corrected].sum(), *CLEAR_SHARES))
-            )
-        grid = model.dictionary.grid
+            clear = float(ramp(energies[self.corrected].sum(), *CLEAR_SHARES))
+            return self._correct(parts, everyone, model.grid, clear)
 
-        def factorise(frames: Complex, among: list[int]) -> Complex:
-            def corrected(fit: Fit, strength: float = 1) -> Complex:
-                return self._correct(render(fit, frames), among, grid, strength)
+        def corrected(fit: Fit, strength: float = 1) -> Complex:
+            return self._correct(render(fit, spectrum), everyone, fit.grid, strength)
 
-            # In the brief overlaps of a conversation, guiding costs about 0.7 dB.
-            if model.budget.guided_rounds and self.corrected and not self.activity:
-                return corrected(
-                    model.fit(frames, among, guide=partial(corrected, strength=GUIDING_STRENGTH)),
-                    GUIDED_STRENGTH,
-                )
-            return corrected(model.fit(frames, among))
+        if model.budget.guided_rounds and self.corrected:
+            guide = partial(corrected, strength=GUIDING_STRENGTH)
+            return corrected(model.fit(spectrum, everyone, guide), GUIDED_STRENGTH)
+        return corrected(model.fit(spectrum, everyone))
 
-        if self.activity:
-            return split_by_turns(spectrum, *self.activity.at(seconds), grid.overlap - 1, factorise)
-        return factorise(spectrum, everyone)
+    def _by_turns(
+        self, solver: Solver, spectrum: Complex, noise: Complex | None, who: tuple[Real, Real], render: Render
+    ) -> Complex:
+        """(talkers, frames, bins), without the noise. who: as `Activity.at` gives it."""
+        grid = solver.dictionary.grid
+
+        def split_overlap(frames: list[int], among: list[int]) -> Complex:
+            # The fit is not guided, as in such brief overlaps that costs about 0.7 dB.
+            overlap = spectrum[frames]
+            parts = self._correct(render(solver.fit(overlap, among), overlap), among, grid)
+            if noise is not None:
+                # Bases that are copied from the recording have the background in them, so it comes off last.
+                parts -= shares(power(parts)) * noise[frames]
+            return parts
+
+        voices = spectrum if noise is None else spectrum - noise
+        return split_by_turns(voices, *who, grid.overlap - 1, split_overlap)
 
     def _correct(self, parts: Complex, sources: list[int], grid: Grid, strength: float = 1) -> Complex:
         voices = [n for n, source in enumerate(sources) if source in self.corrected]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cmfsep.arrays import Complex, Real, shares
+from cmfsep.arrays import Complex, Real, scale_frames, shares
 from cmfsep.diarization.activity import POSSIBLE_OVERLAP
 from cmfsep.dsp.smoothing import dilate, running_maximum, runs
 
@@ -18,8 +18,8 @@ MISS_COST = 10
 # A talker is in an overlap if their peak probability is at least this share of the second likeliest's.
 MIN_PARTICIPANT_SHARE = 0.2
 
-# A Split takes a spectrum, (frames, bins), and the talkers that it holds, and returns their parts of it.
-Split = Callable[[Complex, list[int]], Complex]
+# A Split takes some frames' indices and the talkers who are in them, and returns their parts of those frames.
+Split = Callable[[list[int], list[int]], Complex]
 
 
 def split_by_turns(spectrum: Complex, alone: Real, shared: Real, context: int, split: Split) -> Complex:
@@ -34,18 +34,20 @@ def split_by_turns(spectrum: Complex, alone: Real, shared: Real, context: int, s
         peaks = shared[:, start:stop].max(axis=1)
         participants = np.flatnonzero(peaks >= MIN_PARTICIPANT_SHARE * np.sort(peaks)[-2])
         groups[tuple(participants.tolist())] += range(start, stop)
-    parts: Complex = shares(alone + 1e-6 * shared)[:, :, None] * spectrum
+    chance = overlap.clip(0, 1)
+    weight = np.zeros_like(chance)
+    for frames in groups.values():
+        weight[frames] = MISS_COST * chance[frames] / (MISS_COST * chance[frames] + 1 - chance[frames])
+    parts = scale_frames(spectrum, (1 - weight) * shares(alone + 1e-6 * shared))
     for talkers, frames in groups.items():
         among = list(talkers)
-        found = split(spectrum[frames], among)
+        found = split(frames, among)
         if len(among) > 2:
             # Only two talkers overlap at a time, so what the solver gave an absent one goes to those present.
             present = shared[among][:, frames] + np.float32(1e-9)
             present = (present / np.sort(present, axis=0)[-2]).clip(0, 1)[:, :, None]
             spare = ((1 - present) * found).sum(axis=0)
             found = present * found + shares(present * np.abs(found) ** 2) * spare
-        chance = overlap[frames, None].clip(0, 1)
-        weight = MISS_COST * chance / (MISS_COST * chance + 1 - chance)
-        parts[:, frames] *= 1 - weight
-        parts[np.ix_(among, frames)] += weight * found
+        for talker, part in zip(among, scale_frames(found, weight[frames]), strict=True):
+            parts[talker, frames] += part
     return parts

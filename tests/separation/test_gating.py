@@ -11,7 +11,7 @@ def test_the_solver_is_given_only_the_overlap_and_its_talkers():
 
     def split(frames, among):
         asked.append((len(frames), among))
-        return np.stack([0.75 * frames, 0.25 * frames])
+        return np.stack([0.75 * spectrum[frames], 0.25 * spectrum[frames]])
 
     parts = split_by_turns(spectrum, sole, shared, 3, split)
     assert asked == [(10 + 2 * (4 + 3), [0, 2])]
@@ -24,5 +24,7 @@ def test_the_solver_is_given_only_the_overlap_and_its_talkers():
 def test_a_talker_who_has_left_a_long_overlap_gets_none_of_it():
     spectrum, shared = np.ones((20, 4), np.complex64), np.zeros((3, 20), np.float32)
     shared[0] = shared[1, :10] = shared[2, 10:] = 1
-    parts = split_by_turns(spectrum, 0 * shared, shared, 3, lambda frames, among: np.stack([frames / 3] * 3))
+    parts = split_by_turns(
+        spectrum, 0 * shared, shared, 3, lambda frames, _: np.stack([spectrum[frames] / 3] * 3)
+    )
     np.testing.assert_allclose(parts[:, :, 0], shared / 2, atol=1e-5)
