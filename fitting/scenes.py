@@ -77,7 +77,7 @@ def _scene(casting: Casting, corpus: Corpus, random: Generator) -> Iterator[Scen
     trials = []
     for person in talk.people[0], Person.draw(casting.like(talk.people[0].name, random), random):
         sample = Sample.of(person.sample(corpus, random), RATE)
-        if len(sample.segments):
+        if len(sample.spans):
             rows = sample.statistics([segments[owners == talker] for talker in present], channel)
             for row, talker in zip(rows, (talk.people[n] for n in present), strict=True):
                 # The same voice at another speed is neither the same person nor a stranger.

@@ -23,7 +23,7 @@ def count_voices(spectrogram: Spectrogram) -> Real:
     return softmax(fitted("speech")(spectrogram.for_speech))
 
 
-def without_faint_speech(voices: Voices, level: Real) -> Voices:
+def without_faint_speech(voices: Voices | Real, level: Real) -> Voices:
     """The detector hears only a few seconds, so in a long pause it would take a television for a talker.
 
     level: (frames,), in dB against the recording's loud speech.

@@ -7,17 +7,16 @@ import numpy as np
 import soxr
 
 from cmfsep.arrays import Real
-from cmfsep.audio.recording import ArrayRecording
-from cmfsep.diarization.embedding import Segments, embed
+from cmfsep.diarization.detection import count_voices, without_faint_speech
+from cmfsep.diarization.embedding import Segments, Spans, cut, embed
 from cmfsep.diarization.excerpt import Excerpt
 from cmfsep.diarization.features import Spectrogram
-from cmfsep.diarization.frames import RATE, Frames
+from cmfsep.diarization.frames import RATE, Frames, near_the_peak
 from cmfsep.diarization.reflections import is_reverberant
-from cmfsep.diarization.scanning import scan
 from cmfsep.diarization.verification import match_statistics
+from cmfsep.dsp.levels import audible, loud_level
 from cmfsep.dsp.smoothing import dilate
 from cmfsep.networks.inference import fitted
-from cmfsep.system.threads import Threads
 
 MAX_SAMPLE_SECONDS = 40  # More of a sample than this is not embedded.
 MISSING_RATIO = 15  # A band that is so many times weaker in the recording than in the sample is missing.
@@ -43,23 +42,28 @@ class Channel:
 
 @dataclass(frozen=True)
 class Sample:
-    """voices: as the detector gives them. share: of its sound that is speech."""
+    """voices: as the detector gives them. spans: its speech, in segments. share: of its sound that is speech.
+
+    It is embedded only when it is matched, because it must first pass through that recording's channel.
+    """
 
     spectrogram: Spectrogram
     voices: Real
-    segments: Segments
+    spans: Spans
     share: float
     reverberant: bool
 
     @classmethod
     def of(cls, audio: Real, rate: int) -> "Sample":
         audio = np.pad(soxr.resample(audio[: MAX_SAMPLE_SECONDS * rate], rate, RATE), (0, 1))
-        heard = scan(ArrayRecording(audio, RATE, ""), Threads())
-        voices = heard.voices.astype(np.float32)
-        share = float(1 - voices[heard.sounding, 0].mean()) if len(heard.segments) else 0
+        spectrogram = Spectrogram.of(audio)
+        level = spectrogram.level
+        voices = without_faint_speech(count_voices(spectrogram), level - loud_level(level)).astype(np.float32)
+        spans = cut(near_the_peak(level) & (voices[:, 0] < 0.5))
+        share = float(1 - voices[audible(10 ** (level / 10)), 0].mean()) if len(spans) else 0
         frames = Frames.of(audio)
         reverberant = is_reverberant(frames.level, frames.loud & (voices[:, 0] < 0.5))
-        return cls(Spectrogram.of(audio), voices, heard.segments, share, reverberant)
+        return cls(spectrogram, voices, spans, share, reverberant)
 
     def matches(self, talkers: Sequence[Segments], channel: Channel) -> Real:
         """For each, the log of how much likelier it is this person than a stranger with a like voice."""
@@ -76,7 +80,7 @@ class Sample:
         gains = np.minimum(np.quantile(ratios, 0.6), MISSING_RATIO * ratios).astype(np.float32)
         heard = Spectrogram(bands * gains[:, None] + np.resize(channel.noise, bands.shape))
         nowhere = self.voices[:, :0]  # A seat in another recording says nothing of this one.
-        return embed(heard.for_speakers, heard.level, self.voices, nowhere, nowhere, self.segments.spans)
+        return embed(heard.for_speakers, heard.level, self.voices, nowhere, nowhere, self.spans)
 
 
 def _mean_spectrum(bands: Real) -> Real:
