@@ -56,8 +56,9 @@ class Decomposer:
     """The solver's sources are the samples, then any universal dictionary, and then the free bases.
 
     voices: which of the samples are. rest: the stem of the noise that has no sample, if there is one.
-    spoken: from 0 to 1, whether the recording holds speech. If not, the mask estimator has no say.
-    trust: from 0 to 1, whether the mask estimator is right about the samples. Nor has it if not.
+    spoken: from 0 to 1, whether the recording holds speech.
+    trust: from 0 to 1, whether what the mask keeps as speech is speech, and not a sampled noise or song.
+    The mask decides only as far as both hold. Otherwise the factorisation does.
     """
 
     solver: Solver
@@ -69,12 +70,7 @@ class Decomposer:
 
     @classmethod
     def of(
-        cls,
-        solver: Solver,
-        voices: Sequence[bool],
-        unsampled: Unsampled | None,
-        rest: int | None,
-        trust: float,
+        cls, solver: Solver, voices: Sequence[bool], unsampled: Unsampled | None, rest: int | None
     ) -> "Decomposer":
         """From a solver of the samples alone."""
         dictionary = solver.dictionary
@@ -84,7 +80,7 @@ class Decomposer:
             universal = universal_dictionary(dictionary.grid)
             penalty = np.full_like(universal.loudness, dictionary.penalty[0])
             dictionary = dictionary.extended([universal.spectra], penalty, universal.loudness)
-        return cls(replace(solver, dictionary=dictionary), tuple(voices), unsampled, rest, trust)
+        return cls(replace(solver, dictionary=dictionary), tuple(voices), unsampled, rest)
 
     @property
     def noises(self) -> list[int]:
@@ -113,10 +109,10 @@ class Decomposer:
             gains[samples:] = 1  # With a channel of its own, the universal dictionary would become any sound.
             dictionary = dictionary.through(gains)
         spoken = float(ramp(np.mean(norms(share * observed) > norms(observed) / 2), *SPOKEN_SHARES))
-        trust = self.trust
+        trust = 1.0
         if spoken and self.noises:
             mistaken = self._mistaken_share(dictionary, observed, share, floor)
-            trust = min(trust, 1 - spoken * float(ramp(mistaken, *MISTAKEN_SHARES)))
+            trust = 1 - spoken * float(ramp(mistaken, *MISTAKEN_SHARES))
         known = dictionary.only(self.noises) if self.noises else None
         free = learn_noise_bases((1 - spoken * share) * observed, known, threads)
         dictionary = self._with(dictionary, free)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cmfsep.arrays import TINY, Complex, Real, power, sigmoid
+from cmfsep.arrays import Complex, Real, sigmoid
 from cmfsep.dsp.bands import Grid
 from cmfsep.dsp.running import Past
 from cmfsep.dsp.stft import Stft
@@ -37,15 +37,6 @@ def estimate(spectrum: Complex, stft: Stft, grid: Grid, past: Past | None = None
     cells[:, : spectrum.shape[1]] = spectrum[:, :BINS]
     odds = fitted("denoiser")(features(cells, past), past=past).reshape(len(cells), -1, 2)[frames]
     return Odds(*(odds[:, :, n].take(nearest_bands(grid), axis=1) for n in range(2)))
-
-
-def taken_for_speech(audio: Real, rate: int) -> float:
-    """The share of this sound's power that the mask would keep."""
-    stft = Stft.lasting(WINDOW_SECONDS, rate, OVERLAP)
-    grid = estimator_grid(stft, rate)
-    spectrum = stft.analyse(audio, grid.bins)
-    powers = grid.detail.pool(power(spectrum))
-    return float((mask(estimate(spectrum, stft, grid).speech) * powers).sum() / (powers.sum() + TINY))
 
 
 def estimator_grid(stft: Stft, rate: int) -> Grid:

@@ -87,9 +87,7 @@ class Fitter:
         )
         rest = len(stage.parts) - 1 if "free" in stage.parts[-1].bases else None
         solver = self._solver(stage, known)
-        decomposer = Decomposer.of(
-            solver, [part.speaks for part in known], next(unsampled, None), rest, self.samples.trust_in_mask
-        )
+        decomposer = Decomposer.of(solver, [part.speaks for part in known], next(unsampled, None), rest)
         denoiser = Denoiser(self.stft, solver.dictionary.grid, level, decomposer)
         if not self.downmix:
             return denoiser

@@ -13,9 +13,7 @@ from cmfsep.core.dictionary import Dictionary
 from cmfsep.core.effort import BUDGETS
 from cmfsep.core.solver import PENALTY, Solver
 from cmfsep.diarization.frames import RATE, STFT
-from cmfsep.dsp.levels import ramp
 from cmfsep.dsp.stft import OVERLAP, Stft
-from cmfsep.enhancement.estimator import taken_for_speech
 from cmfsep.enhancement.universal import universal_dictionary
 from cmfsep.errors import CmfsepError
 from cmfsep.separation.enrolment import Embedded, common_grid, embed_sample, prepare
@@ -23,10 +21,6 @@ from cmfsep.system.threads import Threads
 
 # The latest so many dictionaries are kept, as a batch may alternate between a few rates or windows.
 KEPT_DICTIONARIES = 3
-# The denoiser's mask is tried on this much of each voice's sample.
-TRIAL_SECONDS = 8
-# The mask is trusted as the share of that sample which it keeps rises over this range.
-KEPT_SHARES = 0.03, 0.12
 
 
 class Samples:
@@ -49,16 +43,6 @@ class Samples:
         """Whether all are of voices in a room with an echo."""
         speeches = [sample.speech if sample.voice > 0.5 else None for sample in self.embedded.values()]
         return bool(speeches) and all(speech and speech.reverberant for speech in speeches)
-
-    @cached_property
-    def trust_in_mask(self) -> float:
-        """From 0 to 1. A voice's sample shows if the mask would take it for noise, as it may a singer."""
-        kept = [
-            taken_for_speech(bases.audio[: TRIAL_SECONDS * bases.rate], bases.rate)
-            for name, bases in self.bases.items()
-            if bases.method == "copy" and self.voices[name] > 0.5
-        ]
-        return float(ramp(min(kept, default=1.0), *KEPT_SHARES))
 
     def keep(self, key: Hashable, make: Callable[[], Dictionary]) -> Dictionary:
         """An lru_cache would refer back to this object, which could then linger with all of its arrays."""
