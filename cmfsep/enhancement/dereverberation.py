@@ -74,8 +74,11 @@ def direct_share(spectrum: Complex, stft: Stft, grid: Grid, past: Past | None = 
 def predicted_echo(spectra: Complex, sources: Complex, direct: Real) -> Complex:
     """(channels, frames, bins), from the earlier frames of `sources`. direct: λ, which is (frames, bins)."""
     frames, taps = spectra.shape[1], round(TAPS / len(sources) ** 0.5)
-    weights = 1 / np.sqrt(direct + FAINTEST_DIRECT * direct.mean(axis=0) + TINY).T
-    delayed = np.pad(sources.transpose(2, 0, 1), ((0, 0), (0, 0), (DELAY_FRAMES + taps - 1, 0)))
+    deviations = np.sqrt(direct + FAINTEST_DIRECT * direct.mean(axis=0) + TINY).T
+    # Both are laid out along time and in one type, so that NumPy multiplies them in whole vectors.
+    weights = np.ascontiguousarray(1 / deviations, np.complex64)
+    by_bin = np.ascontiguousarray(sources.transpose(2, 0, 1))
+    delayed = np.pad(by_bin, ((0, 0), (0, 0), (DELAY_FRAMES + taps - 1, 0)))
     echo = np.empty_like(spectra)
     for first in range(0, spectra.shape[2], BINS_AT_ONCE):
         bins = slice(first, first + BINS_AT_ONCE)
@@ -88,5 +91,6 @@ def predicted_echo(spectra: Complex, sources: Complex, direct: Real) -> Complex:
         ridge = RIDGE * np.einsum("fii->fi", normal).real.mean(axis=1) + TINY
         normal += ridge[:, None, None] * np.eye(normal.shape[1])
         filters = np.linalg.solve(normal.swapaxes(1, 2), (heard @ adjoint).swapaxes(1, 2)).swapaxes(1, 2)
-        echo[:, :, bins] = (filters.astype(np.complex64) @ earlier / weights[bins, None]).transpose(1, 2, 0)
+        predicted = filters.astype(np.complex64) @ earlier * deviations[bins, None]
+        echo[:, :, bins] = predicted.transpose(1, 2, 0)
     return echo
