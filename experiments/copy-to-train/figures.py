@@ -66,7 +66,7 @@ def bars(panel: Any, ticks: Sequence[str], series: dict[str, list[Estimate]]) ->
     panel.grid(axis="y", alpha=0.3)
     panel.set_axisbelow(True)
     if len(series) > 1:
-        panel.figure.legend(loc="outside lower center", ncols=len(series), frameon=False)
+        panel.figure.legend(loc="outside lower center", ncols=2, frameon=False)
 
 
 FIGURES = {"2": copy_over_factorise, "3": against_the_mixture, "4": cmf_over_nmf}
