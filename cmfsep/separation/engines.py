@@ -74,14 +74,15 @@ class Engine:
             parts = self._by_turns(self.model, spectrum, noise, self.activity.at(seconds), render)
         else:
             parts = self._at_once(spectrum if noise is None else spectrum - noise, scale, render)
-        if self.weight < 1:
-            parts *= np.float32(self.weight)
         if self.activity and self.pauses is not None:
             nobody = self.activity.nobody(seconds)
             contributions.append(Contribution(self.pauses, scale_frames(parts.sum(axis=0), nobody)))
             parts = scale_frames(parts, 1 - nobody)
         pairs = zip(self.rows, parts, strict=True)
-        return contributions + [Contribution(row, part) for row, part in pairs if row is not None]
+        contributions += [Contribution(row, part) for row, part in pairs if row is not None]
+        if self.weight < 1:
+            return [Contribution(stem, np.float32(self.weight) * part) for stem, part in contributions]
+        return contributions
 
     def _at_once(self, spectrum: Complex, scale: float, render: Render) -> Complex:
         """(sources, frames, bins), for sources that may all sound in any frame."""

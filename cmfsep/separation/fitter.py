@@ -71,9 +71,7 @@ class Fitter:
             weight=stage.weight,
             corrected=[n for n, part in enumerate(stage.parts) if stage.corrected and part.speaks],
             activity=talk.activity if talk and stage.engine == "diarization" else None,
-            background=self.engine(replace(stage.background, weight=stage.weight))
-            if stage.background
-            else None,
+            background=self.engine(stage.background) if stage.background else None,
             pauses=stems.index(stage.pauses) if stage.pauses else None,
         )
 
