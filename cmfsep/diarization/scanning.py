@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmfsep.arrays import Flags, Real
+from cmfsep.arrays import Real
 from cmfsep.audio.recording import Recording
 from cmfsep.diarization.detection import Voices, count_voices, without_faint_speech
 from cmfsep.diarization.embedding import Segments, cut, embed
@@ -12,7 +12,7 @@ from cmfsep.diarization.features import Spectrogram
 from cmfsep.diarization.frames import Chunk, map_chunks, near_the_peak
 from cmfsep.diarization.reflections import ripples
 from cmfsep.diarization.spatial_features import directions
-from cmfsep.dsp.levels import audible, loud_level
+from cmfsep.dsp.levels import loud_level
 from cmfsep.progress import Progress, no_progress
 from cmfsep.system.threads import Threads
 
@@ -24,10 +24,7 @@ SPEAKER_FRAMES = 8
 
 @dataclass(frozen=True)
 class Scan:
-    """sounding: (frames,), which are no pause, whatever their sound is."""
-
     voices: Voices
-    sounding: Flags
     segments: Segments
 
 
@@ -40,7 +37,7 @@ def scan(downmix: Recording, threads: Threads, progress: Progress = no_progress)
     if len(segments):
         voices = without_faint_speech(voices, level - loud_level(segments.level))
         segments = segments[segments.means(voices[:, :1].astype(np.float32))[:, 0] < 0.5]
-    return Scan(voices, audible(10 ** (level / 10)), segments)
+    return Scan(voices, segments)
 
 
 def _scan_chunk(chunk: Chunk) -> tuple[Voices, Real, Segments]:

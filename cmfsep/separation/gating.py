@@ -30,14 +30,13 @@ def split_by_turns(spectrum: Complex, alone: Real, shared: Real, context: int, s
     # The faint start and end of a second voice go unnoticed, so an overlap is widened by a window.
     overlap = running_maximum(shared.sum(axis=0) / 2, context + 1)
     groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
-    for start, stop in runs(dilate(overlap > POSSIBLE_OVERLAP, context)):
+    solved = dilate(overlap > POSSIBLE_OVERLAP, context)
+    for start, stop in runs(solved):
         peaks = shared[:, start:stop].max(axis=1)
         participants = np.flatnonzero(peaks >= MIN_PARTICIPANT_SHARE * np.sort(peaks)[-2])
         groups[tuple(participants.tolist())] += range(start, stop)
-    chance = overlap.clip(0, 1)
-    weight = np.zeros_like(chance)
-    for frames in groups.values():
-        weight[frames] = MISS_COST * chance[frames] / (MISS_COST * chance[frames] + 1 - chance[frames])
+    chance = np.where(solved, overlap.clip(0, 1), 0)
+    weight = MISS_COST * chance / (MISS_COST * chance + 1 - chance)
     parts = scale_frames(spectrum, (1 - weight) * shares(alone + 1e-6 * shared))
     for talkers, frames in groups.items():
         among = list(talkers)
